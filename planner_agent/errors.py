@@ -1,0 +1,24 @@
+"""The errors that users catch. Each message names the cause and, where there is one, the fix."""
+
+
+class PlannerError(Exception):
+    """Base of every error that this package raises on purpose."""
+
+
+class SetupError(PlannerError):
+    """A fault that no retry mends: a missing key or extra, an unknown model, options that conflict."""
+
+
+class PlanError(PlannerError):
+    """A plan or a patch is invalid. `problems` holds one sentence for each fault."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        return "\n".join(self.problems)
+
+
+class Contradiction(Exception):
+    """Raised by a tool or a function worker to say that what it saw breaks a premise of the plan."""
