@@ -1,0 +1,12 @@
+from .errors import Contradiction as Contradiction
+from .errors import PlanError as PlanError
+from .errors import PlannerError as PlannerError
+from .errors import SetupError as SetupError
+from .limits import Limits as Limits
+from .plan import Patch as Patch
+from .plan import Plan as Plan
+from .plan import Ref as Ref
+from .plan import Subtask as Subtask
+from .plan import Text as Text
+from .results import Step as Step
+from .results import SubtaskResult as SubtaskResult

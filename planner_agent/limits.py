@@ -1,0 +1,36 @@
+"""The bounds that make every run end."""
+
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+Price = tuple[NonNegativeFloat, NonNegativeFloat]
+
+MAX_AGENT_NESTING = 8
+MAX_GOAL_CHARS = 1_000_000
+MAX_REPLY_CHARS = 1_000_000
+MAX_CALLS_A_TURN = 128
+
+
+class Limits(BaseModel):
+    """Limits of one run. Budgets of calls, tokens, cost and time include the agents nested in it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    max_parallel: PositiveInt = 32
+    max_steps: PositiveInt = 12
+    """Turns of one subtask's ReAct loop."""
+    max_subtasks: PositiveInt = 1000
+    """Subtasks in the plan, and items in one fan-out."""
+    max_replans: NonNegativeInt = 3
+    max_model_calls: PositiveInt = 1000
+    max_tokens: PositiveInt | None = None
+    max_cost: PositiveFloat | None = None
+    prices: Price | dict[str, Price] | None = None
+    """The price of a million (input, output) tokens: one pair, or a pair for each model name."""
+    model_timeout: PositiveFloat = 180
+    """The longest that a model may stay silent."""
+    tool_timeout: PositiveFloat = 120
+    run_timeout: PositiveFloat = 3600
+    """Running time. Waiting for a person does not count."""
+
+    def price(self, model: str) -> Price | None:
+        return self.prices.get(model) if isinstance(self.prices, dict) else self.prices

@@ -1,0 +1,151 @@
+"""The plan, and the patch that revises it."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any, Self
+
+import networkx as nx
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from planner_agent.errors import PlanError
+from planner_agent.plan.mermaid import mermaid
+from planner_agent.plan.subtask import Subtask
+
+
+def unknown(name: str, known: Collection[str], kind: str) -> str:
+    """The end of a sentence about a name that does not exist, with the likeliest fix."""
+    if close := get_close_matches(name, list(known)[:1000], n=1):
+        return f"unknown {kind} {name!r}. Did you mean {close[0]!r}?"
+    return f"unknown {kind} {name!r}. Known: {', '.join(list(known)[:30]) or 'none'}."
+
+
+def _repeats(subtasks: Iterable[Subtask]) -> list[str]:
+    counts = Counter(subtask.id for subtask in subtasks)
+    return [
+        f"The id {id!r} is used {n} times; give each subtask its own." for id, n in counts.items() if n > 1
+    ]
+
+
+class Patch(BaseModel):
+    """A revision. An added subtask whose id exists replaces that subtask."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    add: list[Subtask] = []
+    drop: list[str] = []
+
+    def __bool__(self) -> bool:
+        return bool(self.add or self.drop)
+
+
+class Plan(BaseModel):
+    """A goal and a DAG of subtasks. Building an invalid one raises `PlanError`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    goal: str = ""
+    subtasks: list[Subtask] = []
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        graph = self.to_networkx()
+        problems = _repeats(self.subtasks)
+        for subtask in self.subtasks:
+            for name in subtask.depends_on:
+                if name not in graph and len(problems) < 20:
+                    problems.append(f"Subtask {subtask.id!r} depends on {unknown(name, graph, 'subtask')}")
+        if loops := list(nx.nodes_with_selfloops(graph)):
+            problems += [f"Subtask {id!r} depends on itself." for id in loops]
+        elif not nx.is_directed_acyclic_graph(graph):
+            knot = next(part for part in nx.strongly_connected_components(graph) if len(part) > 1)
+            cycle = [edge[0] for edge in nx.find_cycle(graph.subgraph(knot), min(knot))]
+            problems.append(
+                f"These subtasks form a cycle: {' -> '.join([*cycle, cycle[0]])}. Remove one link."
+            )
+        if problems:
+            raise PlanError(*problems)
+        return self
+
+    def __getitem__(self, id: str) -> Subtask:
+        for subtask in self.subtasks:
+            if subtask.id == id:
+                return subtask
+        raise KeyError(id)
+
+    def apply(self, patch: Patch) -> "Plan":
+        """The revised plan. A replacement keeps its place; new subtasks go last."""
+        kept = {subtask.id: subtask for subtask in self.subtasks}
+        problems = _repeats(patch.add)
+        problems += [f"The patch drops {unknown(id, kept, 'subtask')}" for id in patch.drop if id not in kept]
+        gone = set(patch.drop) - {subtask.id for subtask in patch.add}
+        kept |= {subtask.id: subtask for subtask in patch.add}
+        subtasks = [subtask for id, subtask in kept.items() if id not in gone]
+        problems += [
+            f"Subtask {subtask.id!r} still needs {name!r}, which is dropped. Drop or replace it too."
+            for subtask in subtasks
+            for name in subtask.needs
+            if name in gone
+        ]
+        if problems:
+            raise PlanError(*problems)
+        return Plan(goal=self.goal, subtasks=subtasks)
+
+    def diff(self, other: "Plan") -> Patch:
+        """The patch that turns this plan into `other`."""
+        mine, theirs = ({subtask.id: subtask for subtask in plan.subtasks} for plan in (self, other))
+        add = [subtask for id, subtask in theirs.items() if mine.get(id) != subtask]
+        return Patch(add=add, drop=[id for id in mine if id not in theirs])
+
+    def levels(self) -> list[list[str]]:
+        """Ids by depth: the subtasks of one level do not depend on each other."""
+        return list(nx.topological_generations(self.to_networkx()))
+
+    def critical_path(self, durations: Mapping[str, float] | None = None) -> list[str]:
+        """The longest chain. Without `durations`, every subtask counts as 1."""
+        graph = self.to_networkx()
+        length: dict[str, float] = {}
+        before: dict[str, str | None] = {}
+        for id in nx.topological_sort(graph):
+            previous = before[id] = max(graph.pred[id], key=length.__getitem__, default=None)
+            own = 1 if durations is None else durations.get(id, 0)
+            length[id] = own + (0 if previous is None else length[previous])
+        path = []
+        last = max(reversed(length), key=length.__getitem__, default=None)
+        while last is not None:
+            path.append(last)
+            last = before[last]
+        return path[::-1]
+
+    def descendants(self, *ids: str) -> set[str]:
+        """Every subtask that needs one of `ids`, directly or not."""
+        graph = self.to_networkx()
+        if missing := [id for id in ids if id not in graph]:
+            raise PlanError(f"The plan has an {unknown(missing[0], graph, 'subtask')}")
+        return {edge[1] for edge in nx.edge_bfs(graph, ids)} if ids else set()
+
+    def to_networkx(self) -> "nx.DiGraph[str]":
+        """A graph with an edge from each dependency to its dependant. Nodes carry their `subtask`."""
+        graph: nx.DiGraph[str] = nx.DiGraph(goal=self.goal)
+        graph.add_nodes_from((subtask.id, {"subtask": subtask}) for subtask in self.subtasks)
+        # networkx would create a node for a name that is an input, or unknown.
+        graph.add_edges_from((name, s.id) for s in self.subtasks for name in s.needs if name in graph)
+        return graph
+
+    @classmethod
+    def from_networkx(cls, graph: "nx.DiGraph[Any]", goal: str | None = None) -> "Plan":
+        """Edges become dependencies. A node's attributes are its `subtask`, or `Subtask` fields."""
+        subtasks = []
+        for node, attributes in graph.nodes(data=True):
+            fields = dict(attributes.get("subtask", {"task": str(node)}))
+            fields |= {name: value for name, value in attributes.items() if name in Subtask.model_fields}
+            listed = fields.get("depends_on", [])
+            fields |= {"id": str(node), "depends_on": []}
+            implied = Subtask(**fields).needs
+            edges = [str(name) for name in graph.pred[node]]
+            fields["depends_on"] = [name for name in edges if name in listed or name not in implied]
+            subtasks.append(Subtask(**fields))
+        return cls(goal=graph.graph.get("goal", "") if goal is None else goal, subtasks=subtasks)
+
+    def to_mermaid(self) -> str:
+        return mermaid(self.to_networkx())

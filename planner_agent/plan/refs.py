@@ -1,0 +1,105 @@
+"""Values in a subtask's arguments that are filled in when it runs."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from planner_agent.errors import PlanError
+
+ITEM = "item"
+MAX_NESTING = 32
+_TAGS = ("$ref", "$text", "$literal")
+
+
+@dataclass(frozen=True, init=False)
+class Ref:
+    """Another subtask's output, or a named input, passed as the object it is.
+
+    `Ref("rows", 0, "name")` picks out `rows[0]["name"]`. In a `for_each` subtask, `Ref("item")` is the item.
+    """
+
+    id: str
+    path: tuple[str | int, ...]
+
+    def __init__(self, id: str | int, *path: str | int) -> None:
+        object.__setattr__(self, "id", str(id))
+        object.__setattr__(self, "path", path)
+
+    def __repr__(self) -> str:
+        return f"Ref({', '.join(map(repr, (self.id, *self.path)))})"
+
+    def pick(self, values: Mapping[str, Any]) -> Any:
+        value = values[self.id]
+        for part in self.path:
+            if hasattr(value, "__getitem__") or not isinstance(part, str):
+                value = value[part]
+            else:
+                value = vars(value)[part]  # fields only: a model may have written the path
+        return value
+
+
+@dataclass(frozen=True, init=False)
+class Text:
+    """A string with outputs in it: `Text("population of ", Ref("city"))`."""
+
+    parts: tuple[str | Ref, ...]
+
+    def __init__(self, *parts: str | Ref) -> None:
+        object.__setattr__(self, "parts", parts)
+
+
+def refs_in(value: Any, depth: int = 0) -> Iterator[Ref]:
+    if depth > MAX_NESTING:
+        raise PlanError(f"Arguments are nested more than {MAX_NESTING} deep; pass such a value in `inputs`.")
+    if isinstance(value, Ref):
+        yield value
+    elif isinstance(value, Text):
+        yield from refs_in(value.parts, depth)
+    elif isinstance(value, dict | list | tuple):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from refs_in(inner, depth + 1)
+
+
+def _each(value: Any, convert: Callable[[Any], Any]) -> Any:
+    if type(value) is dict:
+        return {key: convert(inner) for key, inner in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(convert, value))
+    return value
+
+
+def resolve(value: Any, values: Mapping[str, Any], as_text: Callable[[Any], str]) -> Any:
+    """Fill in every `Ref` and `Text`. What is filled in is never looked into, so data stays data."""
+    if isinstance(value, Ref):
+        return value.pick(values)
+    if isinstance(value, Text):
+        return "".join(part if isinstance(part, str) else as_text(part.pick(values)) for part in value.parts)
+    return _each(value, lambda inner: resolve(inner, values, as_text))
+
+
+def _tag(value: Any) -> str | None:
+    return (
+        next((tag for tag in _TAGS if tag in value), None)
+        if type(value) is dict and len(value) == 1
+        else None
+    )
+
+
+def encode(value: Any) -> Any:
+    """The JSON form. A user's dict that looks like one of our tags is wrapped, so that it stays a dict."""
+    if isinstance(value, Ref):
+        return {"$ref": [value.id, *value.path] if value.path else value.id}
+    if isinstance(value, Text):
+        return {"$text": [encode(part) for part in value.parts]}
+    return {"$literal": _each(value, encode)} if _tag(value) else _each(value, encode)
+
+
+def decode(value: Any) -> Any:
+    match _tag(value):
+        case "$ref":
+            return Ref(*value["$ref"]) if isinstance(value["$ref"], list) else Ref(value["$ref"])
+        case "$text":
+            return Text(*map(decode, value["$text"]))
+        case "$literal":
+            return _each(value["$literal"], decode)
+    return _each(value, decode)

@@ -1,0 +1,76 @@
+"""Plans and patches written in the wire form, for prompts and for scripted models."""
+
+import json
+import keyword
+import reprlib
+from collections.abc import Mapping
+from typing import Any
+
+from planner_agent.plan.dag import Patch, Plan
+from planner_agent.plan.refs import Ref, Text
+from planner_agent.plan.subtask import Subtask
+
+
+def write(plan: Plan | Patch, aliases: Mapping[str, str] | None = None) -> str:
+    """`aliases` maps a tool's name to the one that models see."""
+    subtasks, drop = (plan.subtasks, []) if isinstance(plan, Plan) else (plan.add, plan.drop)
+    lines = [f"drop({', '.join(map(_id, drop))})"] if drop else []
+    return "\n".join([*lines, *(write_subtask(subtask, aliases or {}) for subtask in subtasks), "end"])
+
+
+def write_subtask(subtask: Subtask, aliases: Mapping[str, str]) -> str:
+    tool = subtask.tool and aliases.get(subtask.tool, subtask.tool)
+    after = [_id(name) for name in subtask.depends_on]
+    if subtask.args is None:
+        line = f"task({', '.join([_literal(subtask.task), *after])})" + (
+            f".using({_id(tool)})" if tool else ""
+        )
+    else:
+        args = [
+            f"{name}={_literal(value)}" if _is_name(name) else f"**{_literal({name: value})}"
+            for name, value in subtask.args.items()
+        ]
+        line = f"{tool}({', '.join(args)})"
+        if subtask.follow_up or subtask.task != line:
+            line += f".{'then' if subtask.follow_up else 'label'}({_literal(subtask.task)})"
+        if after:
+            line += f".after({', '.join(after)})"
+    if (source := subtask.for_each) is not None:
+        line += f".each({_id(source) if isinstance(source, str) else _literal(source)})"
+    if subtask.assumes:
+        line += f".assumes({_literal(subtask.assumes)})"
+    if subtask.worker:
+        line += f".by({_id(subtask.worker)})"
+    if subtask.output_schema:
+        line += f".returns({_literal(subtask.model_dump(include={'output_schema'})['output_schema'])})"
+    return f"{_id(subtask.id)} = {line}{'.partial()' * subtask.allow_partial}{'.answer()' * subtask.final}"
+
+
+def _is_name(name: str) -> bool:
+    return name.isidentifier() and not keyword.iskeyword(name) and name not in ("true", "false", "null")
+
+
+def _id(name: str) -> str:
+    return name if _is_name(name) else _literal(name)
+
+
+def _literal(value: Any) -> str:
+    match value:
+        case Ref(id=id, path=path):
+            head = id if _is_name(id) else f"ref({_literal(id)})"
+            return head + "".join(f"[{_literal(part)}]" for part in path)
+        case Text(parts=parts) if all(isinstance(p, str) or (_is_name(p.id) and not p.path) for p in parts):
+            pieces = (
+                p.replace("{", "{{").replace("}", "}}") if isinstance(p, str) else f"{{{p.id}}}"
+                for p in parts
+            )
+            return f"f{_literal(''.join(pieces))}"
+        case Text(parts=parts):
+            return f"text({', '.join(map(_literal, parts))})"
+        case dict():
+            return (
+                "{" + ", ".join(f"{_literal(key)}: {_literal(inner)}" for key, inner in value.items()) + "}"
+            )
+        case list() | tuple():
+            return f"[{', '.join(map(_literal, value))}]"
+    return json.dumps(value, ensure_ascii=False, default=reprlib.repr)

@@ -1,0 +1,83 @@
+"""What a run leaves behind: steps, results and revisions."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from planner_agent.plan import Patch
+
+Status = Literal["pending", "running", "waiting", "done", "failed", "skipped", "cancelled", "contradicted"]
+RunStatus = Literal["done", "partial", "failed"]
+Outcome = Literal["ok", "error", "contradiction", "rejected", "in_doubt"]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Call(_Record):
+    """One use of a tool, or of a worker whose own calls cannot be seen."""
+
+    name: str
+    args: dict[str, Any] = {}
+    effects: bool = False
+
+
+class Step(_Record):
+    """A thought, the call that it led to, and what came back. A worker's last step has no call."""
+
+    thought: str = ""
+    call: Call | None = None
+    observation: Any = None
+    artifact: Any = None
+    outcome: Outcome = "ok"
+
+
+class SubtaskResult(_Record):
+    id: str
+    status: Status
+    output: Any = None
+    """For a contradicted subtask, what was seen. For a fan-out, the outputs of the children that have one."""
+    artifact: Any = None
+    """The last object that a tool returned beside, or in place of, text."""
+    error: str | None = None
+    steps: list[Step] = []
+    children: list["SubtaskResult"] = []
+    reused: bool = False
+    """Taken from an earlier run by `rerun`."""
+
+    @property
+    def value(self) -> Any:
+        """What a `Ref` to this subtask passes on."""
+        return self.output if self.artifact is None else self.artifact
+
+    @property
+    def evidence(self) -> list[Step]:
+        """The calls that succeeded, those of a fan-out's children included."""
+        own = [step for step in self.steps if step.call and step.outcome == "ok"]
+        return own + [step for child in self.children for step in child.evidence]
+
+
+class Problem(_Record):
+    """A reason to re-plan. A `gap` found while answering, or a person's `edit`, has no subtask."""
+
+    kind: Literal["contradiction", "failure", "gap", "edit"]
+    subtask: str | None = None
+    observation: str
+
+
+class Revision(_Record):
+    patch: Patch
+    problems: list[Problem]
+
+    @property
+    def observation(self) -> str:
+        """What was seen that caused the patch."""
+        return "\n".join(problem.observation for problem in self.problems)
+
+
+class InDoubt(_Record):
+    """A call with effects that began, and whose outcome is unknown."""
+
+    subtask: str
+    call: Call
