@@ -1,0 +1,79 @@
+"""Turn a SmolLM2 checkpoint (Llama layout, bfloat16 safetensors) into a GGUF file, without torch."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from gguf.utility import SafetensorsLocal
+from numpy.typing import NDArray
+from tqdm.auto import tqdm
+
+SOURCES = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
+# 8 bits lose next to nothing, and on a CPU they read prompts about as fast as 4 bits do.
+STORED = gguf.GGMLQuantizationType.Q8_0
+
+
+def convert(source: Path, target: Path) -> None:
+    """Write the checkpoint in the folder `source` to `target`."""
+    config, tokenizer, chat = (json.loads((source / name).read_bytes()) for name in SOURCES[:3])
+    writer = gguf.GGUFWriter(target, "llama")
+    _add_shape(writer, config)
+    _add_vocabulary(writer, tokenizer)
+    writer.add_chat_template(chat["chat_template"])
+    for name, weights in _tensors(source / SOURCES[3], config):
+        if weights.ndim == 1:
+            writer.add_tensor(name, weights)
+        else:
+            writer.add_tensor(name, gguf.quantize(weights, STORED), raw_dtype=STORED)
+    try:
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+    finally:
+        writer.close()
+
+
+def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
+
+
+def _add_vocabulary(writer: gguf.GGUFWriter, tokenizer: dict[str, Any]) -> None:
+    vocabulary = tokenizer["model"]["vocab"]
+    tokens = sorted(vocabulary, key=vocabulary.get)
+    special = {token["content"] for token in tokenizer["added_tokens"]}
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens)
+    writer.add_token_types(
+        [gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens]
+    )
+    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_add_bos_token(False)  # the chat template opens with it
+
+
+def _tensors(path: Path, config: dict[str, Any]) -> Iterator[tuple[str, NDArray[np.float32]]]:
+    """Each tensor under llama.cpp's name and in its layout, one in memory at a time."""
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    head_size = config["hidden_size"] // config["num_attention_heads"]
+    with SafetensorsLocal(path) as tensors:
+        for name, tensor in tqdm(tensors.items(), desc="Converting the model", unit="tensor"):
+            weights = gguf.dequantize(tensor.mmap_bytes(), gguf.GGMLQuantizationType.BF16).reshape(
+                tensor.shape
+            )
+            if name.endswith(("q_proj.weight", "k_proj.weight")):
+                # RoPE pairs a head's two halves in the checkpoint, but neighbouring rows in llama.cpp.
+                halves = weights.reshape(-1, 2, head_size // 2, weights.shape[1])
+                weights = halves.swapaxes(1, 2).reshape(weights.shape)
+            yield f"{names.get_name(name.removesuffix('.weight'))}.weight", weights
