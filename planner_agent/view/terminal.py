@@ -1,0 +1,129 @@
+"""A run's progress in a terminal, or as plain lines in a pipe."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from threading import Lock
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from planner_agent.events import Event
+from planner_agent.plan import Subtask
+from planner_agent.view.story import Story, Task
+from planner_agent.view.text import count, one_line
+
+# In the order in which they get a row when there is no room for all.
+_MARKS = {
+    "waiting": ("‖", "magenta"),
+    "running": ("▸", "blue"),
+    "failed": ("✗", "red"),
+    "contradicted": ("!", "yellow"),
+    "pending": ("○", "dim"),
+    "done": ("✓", "green"),
+    "skipped": ("»", "dim"),
+    "cancelled": ("⊘", "dim"),
+    "dropped": ("−", "dim"),
+}
+_MOST_ROWS = 20
+
+
+@contextmanager
+def progress(console: Console) -> Iterator[Callable[[Event], None]]:
+    """Yields a function that takes each event of a run."""
+    story, lock = Story(), Lock()
+    animated = console.is_terminal and not console.is_dumb_terminal
+    spinner = Spinner("dots", style="blue")
+
+    def board() -> RenderableType:
+        with lock:
+            return _board(story, spinner, max(1, min(_MOST_ROWS, console.height - 4)))
+
+    def take(event: Event) -> None:
+        with lock:
+            story.add(event)
+            lines = [] if event.get("within") else _news(story, event, animated)
+        for line in lines:
+            console.print(Text(line, "yellow" if animated else ""), soft_wrap=not animated)
+
+    if not animated:
+        yield take
+        return
+    # Standard output may be a pipe that waits for the answer, so it is left alone.
+    with Live(console=console, get_renderable=board, refresh_per_second=8, redirect_stdout=False):
+        try:
+            yield take
+        finally:
+            if story.status == "running":
+                waits = any(task.status == "waiting" for task in story.rows())
+                story.status = "paused" if waits else "stopped"
+
+
+def _news(story: Story, event: Event, animated: bool) -> list[str]:
+    """The lines that stay. A terminal has the rest on its board."""
+    if event["type"] == "replan_started":
+        replan = story.replans[-1]
+        causes = [
+            f"{p.kind}{f' in {p.subtask}' if p.subtask else ''}: {p.observation}" for p in replan.problems
+        ]
+        return [one_line(f"re-plan {replan.number}, {cause}") for cause in causes]
+    if event["type"] == "plan_revised":
+        replan = story.replans[-1]
+        changes = "; ".join(f"{verb} {_names(group)}" for verb, group in replan.changes.items())
+        return [one_line(f"re-plan {replan.number}: {changes or 'no change'}")]
+    if animated:
+        return []
+    if event["type"] == "plan_ready":
+        return [f"plan: {count(len(story.plan.subtasks), 'subtask')}"]
+    if event["type"] == "run_ended":
+        return [one_line(f"run {story.status}: {', '.join(story.summary())}. {story.reason}")]
+    if event["type"] == "subtask_started" and event["subtask"]:
+        return [one_line(f"started {event['subtask']}: {story.task(event['subtask']).spec.task}")]
+    if event["type"] == "subtask_ended" and event["subtask"]:
+        task = story.task(event["subtask"])
+        line = f"{event['status']} {task.id}" + (f" ({task.note})" if task.note else "")
+        return [one_line(f"{line}: {task.trouble}" if task.trouble else line)]
+    return []
+
+
+def _names(group: list[Subtask]) -> str:
+    return ", ".join(spec.id for spec in group[:6]) + (f" and {len(group) - 6} more" if group[6:] else "")
+
+
+def _board(story: Story, spinner: Spinner, room: int) -> RenderableType:
+    order = list(_MARKS)
+    urgent = sorted(story.tasks.values(), key=lambda task: order.index(task.status))
+    shown = {task.id for task in urgent[:room]}
+    table = Table.grid(padding=(0, 1), expand=True)
+    table.add_column(width=1)
+    table.add_column(no_wrap=True, max_width=24)
+    table.add_column(no_wrap=True, ratio=1)
+    table.add_column(no_wrap=True, justify="right", style="dim")
+    for task in story.tasks.values():
+        if task.id in shown:
+            mark = spinner if task.status == story.status == "running" else Text(*_MARKS[task.status])
+            name = Text(one_line(task.id), "dim strike" if task.status == "dropped" else "bold")
+            table.add_row(mark, name, _doing(task), Text(task.note))
+    facts = story.summary() + ([f"{len(urgent) - room:,} not listed"] if len(urgent) > room else [])
+    footer = Text.assemble((_phase(story), "bold"), (" · " + " · ".join(facts), "dim"))
+    return Group(table, footer) if shown else Text(_phase(story), "bold")
+
+
+def _phase(story: Story) -> str:
+    if story.status != "running":
+        return story.status
+    if story.replans and story.replans[-1].end is None:
+        return "re-planning"
+    return "running" if story.plan.subtasks or story.changes else "planning"
+
+
+def _doing(task: Task) -> Text:
+    if task.trouble:
+        return Text(one_line(task.trouble), _MARKS[task.status][1])
+    text = Text(one_line(task.spec.task), "dim" if _MARKS[task.status][1] == "dim" else "")
+    if task.status == "running":
+        for call in task.attempts[-1].unfinished.values():
+            text.append(f"  {one_line(call['tool'])}…", "blue")
+    return text
