@@ -10,3 +10,9 @@ from .plan import Subtask as Subtask
 from .plan import Text as Text
 from .results import Step as Step
 from .results import SubtaskResult as SubtaskResult
+from .view import awatch as awatch
+from .view import load_run as load_run
+from .view import save_html as save_html
+from .view import save_run as save_run
+from .view import show as show
+from .view import watch as watch

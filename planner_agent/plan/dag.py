@@ -149,3 +149,14 @@ class Plan(BaseModel):
 
     def to_mermaid(self) -> str:
         return mermaid(self.to_networkx())
+
+    def to_svg(self) -> str:
+        """The DAG as a self-contained SVG document."""
+        from planner_agent.view import show  # view/ builds on plan/, so it loads on first use
+
+        return show(self).to_svg()
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        from planner_agent.view import show
+
+        return show(self)._repr_mimebundle_()

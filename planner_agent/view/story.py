@@ -171,6 +171,11 @@ class Story:
         else:
             self._step(self.task(event["subtask"]), event)
 
+    def halt(self, why: Literal["paused", "stopped"]) -> None:
+        """No more events come. A run that has not ended is paused, or was stopped by an error."""
+        if self.status == "running":
+            self.status = why
+
     def task(self, id: str) -> Task:
         """Made on first mention: the stream of a resumed run names subtasks whose plan it never carried."""
         name, bracket, _ = id.partition("[")

@@ -55,10 +55,9 @@ def progress(console: Console) -> Iterator[Callable[[Event], None]]:
     with Live(console=console, get_renderable=board, refresh_per_second=8, redirect_stdout=False):
         try:
             yield take
+            story.halt("paused")
         finally:
-            if story.status == "running":
-                waits = any(task.status == "waiting" for task in story.rows())
-                story.status = "paused" if waits else "stopped"
+            story.halt("stopped")
 
 
 def _news(story: Story, event: Event, animated: bool) -> list[str]:

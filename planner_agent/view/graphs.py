@@ -1,0 +1,60 @@
+"""What goes on the cards: of a plan or run, and of a compiled LangGraph graph."""
+
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from planner_agent.plan import Subtask
+from planner_agent.view.diagram import Card, diagram
+from planner_agent.view.markup import Picture
+from planner_agent.view.story import Story
+from planner_agent.view.text import count, one_line
+
+if TYPE_CHECKING:
+    from langchain_core.runnables.graph import Graph
+
+
+def detail(spec: Subtask) -> str:
+    """Who does the work, and how often."""
+    facts = [f"{spec.tool}()" if spec.tool else "", f"by {spec.worker}" if spec.worker else ""]
+    if spec.for_each is not None:
+        items = spec.for_each if isinstance(spec.for_each, str) else count(len(spec.for_each), "item")
+        facts.append(f"for each of {items}")
+    return " · ".join(filter(None, facts))
+
+
+def dag(story: Story) -> Picture:
+    """The plan as it stands, with what re-plans dropped from it."""
+    path = story.critical_path()
+    on_path, path_edges = set(path), set(pairwise(path))
+    cards, edges = [], {}
+    for id, task in story.tasks.items():
+        cards.append(
+            Card(
+                id,
+                title=id,
+                text=task.spec.task,
+                status=task.status,
+                note=task.note,
+                detail=detail(task.spec),
+                trouble=task.trouble,
+                badge=task.badge,
+                stacked=task.spec.for_each is not None,
+                critical=id in on_path,
+            )
+        )
+        style = "dashed" if task.status == "dropped" else "plain"
+        for name in task.spec.needs:
+            if name in story.tasks:
+                edges[name, id] = "critical" if (name, id) in path_edges else style
+    return diagram(cards, edges, one_line(f"Plan of {count(len(cards), 'subtask')}: {story.goal}"))
+
+
+def graph_bundle(drawable: "Graph") -> dict[str, str]:
+    """A notebook's mimebundle for `compiled.get_graph()`. Conditional edges are dashed."""
+    ends = {"__start__": "start", "__end__": "end"}
+    names = {id: ends.get(id, node.name) for id, node in drawable.nodes.items()}
+    cards = [Card(id, name, terminal=id in ends) for id, name in names.items()]
+    edges = {(edge.source, edge.target): "dashed" if edge.conditional else "plain" for edge in drawable.edges}
+    text = "\n".join(one_line(f"{names[source]} -> {names[target]}") for source, target in edges)
+    picture = diagram(cards, edges, one_line(f"Graph of {', '.join(names.values())}"), down=True)
+    return {"text/html": picture.img(), "text/plain": text}

@@ -1,0 +1,122 @@
+"""`watch`: run an agent and show it as it goes."""
+
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, aclosing, closing, contextmanager
+from contextvars import copy_context
+from threading import Event as Flag
+from threading import Thread
+from time import thread_time
+from typing import Any, Literal, get_args, get_type_hints
+
+from rich.console import Console
+
+from planner_agent.events import Event
+from planner_agent.view.notebook import bundle
+from planner_agent.view.saved import Reasoning, check_reasoning, events_of
+from planner_agent.view.story import Story
+from planner_agent.view.terminal import progress
+
+_MODES = ["custom", "updates", "values"]
+_FIELDS = {get_args(get_type_hints(kind)["type"])[0]: kind.__required_keys__ for kind in get_args(Event)}
+_PAUSE = 0.25
+_SHARE = 0.02
+"""Of the run's time, the most that redrawing may take. A large plan is redrawn less often."""
+
+
+def watch(
+    agent: Any, input: Any, config: Any = None, *, reasoning: Reasoning = "full", **kwargs: Any
+) -> dict[str, Any]:
+    """Like `agent.invoke`, with one live output in a notebook, and progress on standard error elsewhere."""
+    with (
+        _screen(reasoning) as take,
+        closing(agent.stream(input, config, stream_mode=_MODES, **kwargs)) as stream,
+    ):
+        reader = _Reader(input, take)
+        for mode, chunk in stream:
+            reader.read(mode, chunk)
+    return reader.result
+
+
+async def awatch(
+    agent: Any, input: Any, config: Any = None, *, reasoning: Reasoning = "full", **kwargs: Any
+) -> dict[str, Any]:
+    """Like `agent.ainvoke`; see `watch`."""
+    with _screen(reasoning) as take:
+        reader = _Reader(input, take)
+        async with aclosing(agent.astream(input, config, stream_mode=_MODES, **kwargs)) as stream:
+            async for mode, chunk in stream:
+                reader.read(mode, chunk)
+    return reader.result
+
+
+class _Reader:
+    """Passes on a stream's events, and builds from the rest what `invoke` would have returned."""
+
+    def __init__(self, input: Any, take: Callable[[Event], None]) -> None:
+        self.take = take
+        # On a new turn, the state's first events may be those of the turn before.
+        self.resuming = input is None or getattr(input, "resume", None) is not None
+        self.values: dict[str, Any] = {}
+        self.interrupts: list[Any] = []
+
+    def read(self, mode: str, chunk: Any) -> None:
+        if not isinstance(chunk, Mapping):
+            return
+        if mode == "updates":
+            self.interrupts += chunk.get("__interrupt__", ())
+        elif mode == "values":
+            self.values = dict(chunk)
+            if self.resuming:
+                self.resuming = False
+                for event in chunk.get("events", ()):
+                    self.take(event)
+        elif (fields := _FIELDS.get(str(chunk.get("type")))) and fields <= chunk.keys():
+            self.take(chunk)  # tools may write anything else to the same stream
+
+    @property
+    def result(self) -> dict[str, Any]:
+        return self.values | ({"__interrupt__": self.interrupts} if self.interrupts else {})
+
+
+def _screen(reasoning: Reasoning) -> AbstractContextManager[Callable[[Event], None]]:
+    check_reasoning(reasoning)
+    ipython = sys.modules.get("IPython")
+    if ipython and hasattr(ipython.get_ipython(), "kernel"):
+        return _cell(sys.modules["IPython.display"].display, reasoning)
+    return progress(Console(stderr=True))
+
+
+@contextmanager
+def _cell(display: Callable[..., Any], reasoning: Reasoning) -> Iterator[Callable[[Event], None]]:
+    """One output, replaced in place by a thread of its own, so that the run never waits for a picture."""
+    story, finished = Story(), Flag()
+    inbox: deque[Event] = deque()
+    output = display(bundle(story), raw=True, display_id=True)
+
+    def catch_up() -> None:
+        for event in events_of({"events": [inbox.popleft() for _ in range(len(inbox))]}, reasoning):
+            story.add(event)
+
+    def paint() -> None:
+        pause = _PAUSE
+        while not finished.wait(pause):
+            if inbox:
+                began = thread_time()
+                catch_up()
+                output.update(bundle(story), raw=True)
+                pause = max(_PAUSE, (thread_time() - began) / _SHARE)
+
+    painter = Thread(target=copy_context().run, args=[paint], name="planner-agent-watch", daemon=True)
+    painter.start()
+    unended: Literal["paused", "stopped"] = "stopped"
+    try:
+        yield inbox.append
+        unended = "paused"
+    finally:
+        finished.set()
+        painter.join()
+        catch_up()
+        story.halt(unended)
+        output.update(bundle(story), raw=True)

@@ -1,0 +1,140 @@
+"""Runs as versioned JSON, and what is shown of a model's reasoning."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from functools import cache, reduce
+from math import isfinite
+from operator import or_
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_type_hints
+
+import typing_extensions
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from planner_agent.errors import PlannerError
+from planner_agent.events import Event
+from planner_agent.plan import Plan, Subtask
+from planner_agent.results import InDoubt, Revision, RunStatus, Step, SubtaskResult
+from planner_agent.usage import usage_of
+from planner_agent.view.story import Story
+from planner_agent.view.text import one_line
+
+Reasoning = Literal["full", "summary", "hidden"]
+File = str | PathLike[str]
+
+FORMAT, VERSION = "planner-agent-run", 1
+_DEEPEST = 100
+
+
+class _Run(BaseModel):
+    """The keys of a result that are saved. Inputs, messages and runtime context are not among them."""
+
+    goal: str = ""
+    status: RunStatus | None = None
+    reason: str | None = None
+    answer: str | None = None
+    structured_response: Any = None
+    plan: Plan | None = None
+    revisions: list[Revision] = []
+    results: dict[str, SubtaskResult] = {}
+    in_doubt: list[InDoubt] = []
+    events: list[Any]
+
+
+def _thought(text: str, reasoning: Reasoning) -> str:
+    if reasoning == "summary":
+        return one_line(re.split(r"(?<=[^\d\s][.!?])\s|(?<=[。！？])|\n", text.strip(), maxsplit=1)[0], 160)
+    return text if reasoning == "full" else ""
+
+
+def events_of(result: Mapping[str, Any], reasoning: Reasoning) -> list[Event]:
+    """A result's events, with each thought whole, cut to its first sentence, or left out."""
+    check_reasoning(reasoning)
+    if not isinstance(result, Mapping) or "events" not in result:
+        raise TypeError(
+            f"Expected what a planner agent's invoke() returns, with its 'events'; this {type(result).__name__} has none."
+        )
+    return [
+        {**event, "text": _thought(event["text"], reasoning)} if event["type"] == "thought" else event
+        for event in result["events"]
+        if event["type"] != "thought" or reasoning != "hidden"
+    ]
+
+
+def check_reasoning(reasoning: Reasoning) -> None:
+    if reasoning not in get_args(Reasoning):
+        raise ValueError(f"reasoning must be 'full', 'summary' or 'hidden', not {reasoning!r}.")
+
+
+def _plain(value: Any, reasoning: Reasoning, inside: tuple[int, ...] = ()) -> Any:
+    """The JSON form. What has none becomes its text; an iterator is never consumed."""
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and isfinite(value)):
+        return value
+    if id(value) in inside or len(inside) > _DEEPEST:
+        return "…"
+    inside = (*inside, id(value))
+    if isinstance(value, Step):
+        value = value.model_copy(update={"thought": _thought(value.thought, reasoning)})
+    if isinstance(value, Subtask):
+        value = value.model_dump(exclude_defaults=True)  # its own serialisers write refs and schemas
+    elif isinstance(value, BaseModel):
+        value = dict(value)
+    elif is_dataclass(value) and not isinstance(value, type):
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): _plain(inner, reasoning, inside) for key, inner in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(inner, reasoning, inside) for inner in value]
+    return str(value)
+
+
+def save_run(result: Mapping[str, Any], path: File, *, reasoning: Reasoning = "full") -> Path:
+    """Writes a run as JSON. Outputs and steps are kept whole; a value with no JSON form, as its text."""
+    events = events_of(result, reasoning)
+    run = {key: result[key] for key in _Run.model_fields if result.get(key) is not None} | {"events": events}
+    text = json.dumps(
+        {"format": FORMAT, "version": VERSION, **_plain(run, reasoning)}, ensure_ascii=False, indent=1
+    )
+    # A lone surrogate becomes the JSON escape that reads back as itself.
+    Path(path).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+    return Path(path)
+
+
+@cache
+def _event_list() -> TypeAdapter[list[Event]]:
+    # Before Python 3.12, pydantic takes only the TypedDict of typing_extensions.
+    make: Any = typing_extensions.TypedDict
+    kinds = [make(kind.__name__, get_type_hints(kind, include_extras=True)) for kind in get_args(Event)]
+    event: Any = Annotated[reduce(or_, kinds), Field(discriminator="type")]
+    return TypeAdapter(list[event], config=ConfigDict(allow_inf_nan=False))
+
+
+def load_run(path: File) -> dict[str, Any]:
+    """Reads what `save_run` wrote, in the shape of a result. Raises `PlannerError` for any other file."""
+    try:
+        data = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise PlannerError(f"{path} is not JSON, or is cut short: {error}") from None
+    if not isinstance(data, dict) or data.get("format") != FORMAT:
+        raise PlannerError(f"{path} is not a saved run: save_run() did not write it.")
+    if (version := data.get("version")) != VERSION:
+        newer = isinstance(version, int) and version > VERSION
+        advice = "Upgrade planner-agent to read it." if newer else "The file is damaged."
+        raise PlannerError(
+            f"{path} has format version {version!r}, and this release reads {VERSION}. {advice}"
+        )
+    try:
+        run = _Run.model_validate(data)
+        events = _event_list().validate_python(run.events)
+        Story(events)  # checks the plans and patches inside the events
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise PlannerError(
+            f"{path} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}."
+        ) from None
+    except PlannerError as error:
+        raise PlannerError(f"{path} is damaged: {error}") from None
+    return {key: value for key, value in run if key in data} | {"events": events, "usage": usage_of(events)}
