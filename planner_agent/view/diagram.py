@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from planner_agent.view.layout import Box, Edge, Point, layout
-from planner_agent.view.markup import Markup, Picture, join, tag
+from planner_agent.view.markup import Content, Markup, Picture, join, tag
 from planner_agent.view.text import clip, one_line, width, wrap
 
 MARGIN = 20
-_WIDTH, _PAD, _LINE, _HEAD = 196, 12, 16, 36
+_WIDTH, _PAD, _LINE, _HEAD = 204, 12, 16, 36
 _ROOM = _WIDTH - 2 * _PAD
+_NOTE = 46
+# Bold letters are wider, so titles are measured above their size.
+_TITLE = 13.7
 
 # Strokes inside a disc, so that no status is told by colour alone.
 ICONS = {
@@ -42,9 +45,12 @@ class Card:
 
 
 def icon(status: str, x: float, y: float) -> Markup:
-    return tag(
-        "g.icon", tag("circle", r=7), tag("path", d=ICONS[status]), transform=f"translate({x:g} {y:g})"
-    )
+    disc = tag("circle", r=7), tag("path", d=ICONS[status])
+    return tag("g.icon", disc, transform=f"translate({x:.1f} {y:.1f})")
+
+
+def _note_fits(card: Card) -> bool:
+    return not card.note or 20 + width(card.title, _TITLE) + max(_NOTE, width(card.note, 11) + 4) <= _ROOM
 
 
 def _lines(card: Card) -> list[tuple[str, str]]:
@@ -53,12 +59,13 @@ def _lines(card: Card) -> list[tuple[str, str]]:
         *(("detail", line) for line in wrap(card.detail, _ROOM, 11, 2)),
         *(("trouble", line) for line in wrap(card.trouble, _ROOM, 11, 3)),
         *(("badge", line) for line in wrap(card.badge, _ROOM, 11, 1)),
+        *([] if _note_fits(card) else [("note", card.note)]),
     ]
 
 
 def _size(card: Card, lines: list[tuple[str, str]]) -> Point:
     if card.status is None:
-        return min(_WIDTH, max(96, round(width(card.title, 14)) + 40)), _HEAD
+        return min(_WIDTH, max(96, round(width(card.title, _TITLE)) + 40)), _HEAD
     return _WIDTH, _HEAD + (_LINE * len(lines) + 4 if lines else 0)
 
 
@@ -68,20 +75,19 @@ def _card(card: Card, lines: list[tuple[str, str]], box: Box) -> Markup:
         at = shift or None
         return tag(f"rect.{kind}", x=at, y=at, width=box.width, height=box.height, rx=radius)
 
-    # Bold letters are wider, so titles are measured one size up.
+    head: Content
     if card.status is None:
-        head = [tag("text.title.middle", clip(card.title, _ROOM, 14), x=box.width / 2, y=22.5)]
+        head = tag("text.title.middle", clip(card.title, _ROOM, _TITLE), x=box.width / 2, y=22.5)
     else:
-        room = _ROOM - 20 - max(42, width(card.note, 11) + 4)
         head = [
             icon(card.status, _PAD + 7, 18),
-            tag("text.title", clip(card.title, room, 14), x=_PAD + 20, y=22.5),
-            tag("text.note.end", card.note, x=_WIDTH - _PAD, y=22),
+            tag("text.title", clip(card.title, _ROOM - 20, _TITLE), x=_PAD + 20, y=22.5),
+            tag("text.note.end", card.note, x=_WIDTH - _PAD, y=22) if _note_fits(card) else None,
         ]
     return tag(
         "g.card" + ".critical" * card.critical + ".terminal" * card.terminal,
         tag("title", one_line(f"{card.title}: {card.text}" if card.text else card.title, 1000)),
-        [rect("frame.behind", 8), rect("frame.behind", 4)] if card.stacked else None,
+        [rect("frame.behind", 6), rect("frame.behind", 3)] if card.stacked else None,
         rect("frame"),
         rect("tint"),
         head,

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
-from math import inf
+from math import copysign, inf
 from typing import NamedTuple
 
 import networkx as nx
@@ -20,7 +20,7 @@ Point = tuple[float, float]
 _BOX_GAP, _LANE_GAP = 18, 9
 _RANK_GAP, _WIDEST_RANK_GAP = 44, 150
 _BACK_OFFSET = 22
-"""Keeps an edge that leads back clear of its opposite."""
+_PAGE = 1100
 
 
 class Box(NamedTuple):
@@ -51,36 +51,42 @@ class _Slot:
     after: list["_Slot"] = field(default_factory=list)
 
 
-def layout(
-    sizes: Mapping[str, Point], edges: Iterable[Edge], *, down: bool | None = None, page: float = 1100
-) -> Layout:
-    """Flows to the right, unless that overruns the `page` and flowing down is narrower."""
+def layout(sizes: Mapping[str, Point], edges: Iterable[Edge], *, down: bool | None = None) -> Layout:
+    """Flows to the right, unless that overruns a page and flowing down is narrower.
+
+    An edge from a box to itself gets room beside the box, but no route.
+    """
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_nodes_from(sizes)
-    graph.add_edges_from(edge for edge in edges if edge[0] != edge[1])
-    forward = _without_cycles(graph)
-    levels = list(nx.topological_generations(forward))
+    graph.add_edges_from(edges)
+    loops = list(nx.selfloop_edges(graph))
+    graph.remove_edges_from(loops)
+    levels = list(nx.topological_generations(_without_cycles(graph)))
     if down is None:
         pitch = max((width for width, _ in sizes.values()), default=0) + _RANK_GAP
-        down = len(levels) * pitch > page and 1.5 * max(map(len, levels)) <= len(levels)
+        down = len(levels) * pitch > _PAGE and 1.5 * max(map(len, levels)) <= len(levels)
 
     def turned(along: float, across: float) -> Point:
         return (across, along) if down else (along, across)
 
     slots = {id: _Slot(rank, *turned(*sizes[id])) for rank, level in enumerate(levels) for id in level}
-    chains = _chains(forward, slots)
-    ranks = _order([slots[id] for id in (levels[0] if levels else [])], len(levels))
-    breadth = _place(ranks)
+    for id, _ in loops:
+        slots[id].breadth += 2 * _BOX_GAP
+    chains = _chains(list(graph.edges), slots)
+    ranks = _order([slot for slot in slots.values() if slot.rank == 0], len(levels))
+    _place(ranks)
+    breadth = _close_up(ranks)
     bands = _bands(ranks)
 
-    boxes = {}
-    for id, slot in slots.items():
-        boxes[id] = Box(*turned(bands[slot.rank][0], slot.across - slot.breadth / 2), *sizes[id])
+    boxes = {
+        id: Box(*turned(bands[slot.rank][0], slot.across - turned(*sizes[id])[1] / 2), *sizes[id])
+        for id, slot in slots.items()
+    }
     routes = {}
-    for source, target in graph.edges:
-        back = slots[source].rank > slots[target].rank
-        points = _route(chains[(target, source) if back else (source, target)], bands, _BACK_OFFSET * back)
-        routes[source, target] = [turned(*point) for point in (points[::-1] if back else points)]
+    for edge, chain in chains.items():
+        back = chain[0] is not slots[edge[0]]
+        points = [turned(*point) for point in _route(chain, bands, aside=back)]
+        routes[edge] = points[::-1] if back else points
     return Layout(boxes, routes, *turned(bands[-1][1] if bands else 0, breadth), down)
 
 
@@ -93,18 +99,21 @@ def _without_cycles(graph: "nx.DiGraph[str]") -> "nx.DiGraph[str]":
     return forward
 
 
-def _chains(graph: "nx.DiGraph[str]", slots: Mapping[str, _Slot]) -> dict[Edge, list[_Slot]]:
-    """The slots that each edge passes. Long edges share lanes at whichever end has more of them."""
-    long = [(a, b) for a, b in graph.edges if slots[b].rank - slots[a].rank > 1]
+def _chains(edges: list[Edge], slots: Mapping[str, _Slot]) -> dict[Edge, list[_Slot]]:
+    """The slots that each edge passes, by rank. Long edges share lanes at whichever end has more of them."""
+    long = [(a, b) for a, b in edges if slots[b].rank - slots[a].rank > 1]
     leaving, arriving = Counter(a for a, _ in long), Counter(b for _, b in long)
     lanes: dict[tuple[str, bool], dict[int, _Slot]] = {}
     links: set[tuple[_Slot, _Slot]] = set()
     chains = {}
-    for a, b in graph.edges:
+    for a, b in edges:
+        first, last = slots[a], slots[b]
         trunk = lanes.setdefault((a, True) if leaving[a] >= arriving[b] else (b, False), {})
-        crossed = range(slots[a].rank + 1, slots[b].rank)
+        if first.rank > last.rank:
+            first, last, trunk = last, first, {}
+        crossed = range(first.rank + 1, last.rank)
         trunk.update((rank, _Slot(rank)) for rank in crossed if rank not in trunk)
-        chain = chains[a, b] = [slots[a], *map(trunk.__getitem__, crossed), slots[b]]
+        chain = chains[a, b] = [first, *map(trunk.__getitem__, crossed), last]
         for link in pairwise(chain):
             if link not in links:
                 links.add(link)
@@ -163,8 +172,8 @@ def _gap(first: _Slot, second: _Slot) -> float:
     return (first.breadth + second.breadth) / 2 + (_BOX_GAP if first.breadth or second.breadth else _LANE_GAP)
 
 
-def _place(ranks: list[list[_Slot]]) -> float:
-    """Pulls each slot towards its neighbours in other ranks. Returns the breadth of the whole."""
+def _place(ranks: list[list[_Slot]]) -> None:
+    """Pulls each slot towards its neighbours in other ranks."""
     offsets = [list(accumulate((_gap(*pair) for pair in pairwise(rank)), initial=0.0)) for rank in ranks]
     rows = list(zip(ranks, offsets, strict=True))
     for rank, offset in rows:
@@ -176,11 +185,23 @@ def _place(ranks: list[list[_Slot]]) -> float:
             _settle(rank, offset, [_pull(slot, slot.after or slot.before) for slot in rank])
     for rank in ranks[1:]:
         _straighten(rank)
-    slots = [slot for rank in ranks for slot in rank]
-    low = min((slot.across - slot.breadth / 2 for slot in slots), default=0)
-    for slot in slots:
-        slot.across = round(slot.across - low, 1)
-    return max((slot.across + slot.breadth / 2 for slot in slots), default=0)
+
+
+def _close_up(ranks: list[list[_Slot]]) -> float:
+    """Removes the empty strips between parts that drifted apart. Returns the breadth of the whole."""
+
+    def reach(slot: _Slot) -> Point:
+        ends = [slot.across - slot.breadth / 2, slot.across + slot.breadth / 2]
+        ends += [after.across for after in slot.after]
+        return min(ends), max(ends)
+
+    reaches = sorted(((*reach(slot), slot) for rank in ranks for slot in rank), key=lambda row: row[0])
+    shift = far = reaches[0][0] if reaches else 0
+    for low, high, slot in reaches:
+        shift += max(0, low - far - _BOX_GAP)
+        far = max(far, high)
+        slot.across = round(slot.across - shift, 1)
+    return far - shift
 
 
 def _pull(slot: _Slot, neighbours: list[_Slot]) -> float:
@@ -223,14 +244,17 @@ def _bands(ranks: list[list[_Slot]]) -> list[Point]:
     return bands
 
 
-def _route(chain: list[_Slot], bands: list[Point], offset: float) -> list[Point]:
-    def across(slot: _Slot) -> float:
-        return slot.across + offset if slot.breadth else slot.across
-
+def _route(chain: list[_Slot], bands: list[Point], *, aside: bool) -> list[Point]:
+    """`aside` moves the two ends off centre, clear of the edges that lead the other way."""
     first, last = chain[0], chain[-1]
-    points = [(bands[first.rank][0] + first.length, across(first))]
-    for slot, after in pairwise(chain):
-        if across(slot) != across(after):
-            points += [(bands[slot.rank][1], across(slot)), (bands[after.rank][0], across(after))]
-    points.append((bands[last.rank][0], across(last)))
+    across = [slot.across for slot in chain]
+    if aside:
+        side = copysign(_BACK_OFFSET, across[1] - across[0])
+        across[0] += side
+        across[-1] += copysign(_BACK_OFFSET, across[-2] - across[-1]) if chain[2:] else side
+    points = [(bands[first.rank][0] + first.length, across[0])]
+    for rank, (here, there) in enumerate(pairwise(across), first.rank):
+        if here != there:
+            points += [(bands[rank][1], here), (bands[rank + 1][0], there)]
+    points.append((bands[last.rank][0], across[-1]))
     return list(dict.fromkeys(points))

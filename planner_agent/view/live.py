@@ -8,7 +8,7 @@ from contextvars import copy_context
 from threading import Event as Flag
 from threading import Thread
 from time import thread_time
-from typing import Any, Literal, get_args, get_type_hints
+from typing import Any, Literal, cast, get_args, get_type_hints
 
 from rich.console import Console
 
@@ -73,7 +73,7 @@ class _Reader:
                 for event in chunk.get("events", ()):
                     self.take(event)
         elif (fields := _FIELDS.get(str(chunk.get("type")))) and fields <= chunk.keys():
-            self.take(chunk)  # tools may write anything else to the same stream
+            self.take(cast(Event, chunk))  # tools may write anything else to the same stream
 
     @property
     def result(self) -> dict[str, Any]:

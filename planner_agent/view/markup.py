@@ -33,11 +33,7 @@ def tag(name: str, /, *content: Content, **attributes: str | float | None) -> Ma
     opening = f'{name} class="{escape(classes.replace(".", " "))}"' if classes else name
     for key, value in attributes.items():
         if value is not None:
-            text = (
-                escape(printable(value))
-                if isinstance(value, str)
-                else round(value, 4 if key.startswith("data") else 1)
-            )
+            text = escape(printable(value)) if isinstance(value, str) else round(value, 3)
             opening += f' {key.replace("_", "-")}="{text}"'
     return Markup(f"<{opening}>" if name == "img" else f"<{opening}>{join(content)}</{name}>")
 

@@ -39,15 +39,15 @@ def _earlier_stages(events: list[Event]) -> list[Markup]:
 
 def page(story: Story, events: list[Event]) -> str:
     sections = [
-        _section("Re-plans", "revisions", map(revision, story.replans)) if story.replans else None,
         _section("Timeline", "timeline", timeline(story).svg(alone=False)) if events else None,
+        _section("Re-plans", "revisions", map(revision, story.replans)) if story.replans else None,
         _section("Answer", "text.answer", story.answer) if story.answer else None,
     ]
     traces = (
         tag("article.trace", tag("h3", trace_title(task)), trace(task), data_trace=task.id, hidden="")
         for task in story.rows()
     )
-    changes = [(round(at, 4), printable(id), status, note) for at, id, status, note in story.changes]
+    changes = [(round(at, 3), printable(id), status, note) for at, id, status, note in story.changes]
     replay = {
         "seconds": story.now,
         "changes": changes,

@@ -54,14 +54,15 @@ def events_of(result: Mapping[str, Any], reasoning: Reasoning) -> list[Event]:
     """A result's events, with each thought whole, cut to its first sentence, or left out."""
     check_reasoning(reasoning)
     if not isinstance(result, Mapping) or "events" not in result:
-        raise TypeError(
-            f"Expected what a planner agent's invoke() returns, with its 'events'; this {type(result).__name__} has none."
-        )
-    return [
-        {**event, "text": _thought(event["text"], reasoning)} if event["type"] == "thought" else event
-        for event in result["events"]
-        if event["type"] != "thought" or reasoning != "hidden"
-    ]
+        kind = type(result).__name__
+        raise TypeError(f"Expected the result of a planner agent, with its 'events'; this {kind} has none.")
+    events: list[Event] = []
+    for event in result["events"]:
+        if event["type"] != "thought":
+            events.append(event)
+        elif reasoning != "hidden":
+            events.append(event | {"text": _thought(event["text"], reasoning)})
+    return events
 
 
 def check_reasoning(reasoning: Reasoning) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from math import inf
 from typing import Literal, NamedTuple
 
 from planner_agent.events import Event, ModelCalled, PlanRevised, SubtaskEnded, ToolStarted
@@ -187,8 +188,9 @@ class Story:
         return parent.children[id] if bracket else parent
 
     def rows(self) -> list[Task]:
-        """Every subtask, each fan-out followed by its children."""
-        return [row for task in self.tasks.values() for row in (task, *task.children.values())]
+        """Every subtask in the order of its first start, each fan-out followed by its children."""
+        tasks = sorted(self.tasks.values(), key=lambda task: task.attempts[0].start if task.attempts else inf)
+        return [row for task in tasks for row in (task, *task.children.values())]
 
     def critical_path(self) -> list[str]:
         """By measured time for a run that has ended, by depth for a plan, and none in between."""
@@ -203,7 +205,9 @@ class Story:
         return [model_span(call) for call in self.calls if call["subtask"] is None and not call.get("within")]
 
     def summary(self) -> list[str]:
-        statuses = Counter(task.status for task in self.tasks.values() if task.status != "dropped")
+        statuses: Counter[str] = Counter(
+            task.status for task in self.tasks.values() if task.status != "dropped"
+        )
         total = count(statuses.total(), "subtask")
         if self.status == "planned":
             return [total, count(len(self.plan.levels()), "level")]

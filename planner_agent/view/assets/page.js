@@ -105,7 +105,7 @@ function seek(time, wanted = stages.findLast((one) => time >= seconds || one.dat
   byId("clock").value = `${now.toFixed(seconds < 10 ? 2 : 1)} s`;
   stage = wanted;
   stages.forEach((one, index) => {
-    one.hidden = one !== stage;
+    one.classList.toggle("current", one === stage);
     tabs[index].setAttribute("aria-pressed", one === stage);
   });
 
