@@ -8,11 +8,11 @@ from typing import Any
 import gguf
 import numpy as np
 from gguf.utility import SafetensorsLocal
+from huggingface_hub.utils.tqdm import tqdm
 from numpy.typing import NDArray
-from tqdm.auto import tqdm
 
 SOURCES = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
-# 8 bits lose next to nothing, and on a CPU they read prompts about as fast as 4 bits do.
+# 4 bits are faster, but change the answers of a model this small (see docs/local-model.md).
 STORED = gguf.GGMLQuantizationType.Q8_0
 
 
@@ -68,7 +68,7 @@ def _tensors(path: Path, config: dict[str, Any]) -> Iterator[tuple[str, NDArray[
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     head_size = config["hidden_size"] // config["num_attention_heads"]
     with SafetensorsLocal(path) as tensors:
-        for name, tensor in tqdm(tensors.items(), desc="Converting the model", unit="tensor"):
+        for name, tensor in tqdm(tensors.items(), desc="Converting"):  # type: ignore[no-untyped-call]
             weights = gguf.dequantize(tensor.mmap_bytes(), gguf.GGMLQuantizationType.BF16).reshape(
                 tensor.shape
             )

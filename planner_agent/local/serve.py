@@ -8,7 +8,7 @@ import os
 import sys
 from pathlib import Path
 
-import xllamacpp
+import xllamacpp  # type: ignore[import-untyped]
 
 
 def _threads() -> int:
@@ -32,7 +32,6 @@ def main() -> None:
     params.n_parallel = 1
     params.cache_ram_mib = 2048
     params.n_batch = 128  # a closed connection is noticed only between batches
-    params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED  # slower on a CPU
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
     server = xllamacpp.Server(params)
     print(server.listening_address, flush=True)
