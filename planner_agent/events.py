@@ -3,7 +3,9 @@
 Events are plain JSON. Long values appear as previews; the whole values are in the results.
 """
 
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
 
 from planner_agent.results import Outcome, RunStatus, Status
 
@@ -15,6 +17,8 @@ class _Event(TypedDict):
     """Seconds of running time since the run began. The clock stands still while the run is paused or dead."""
     subtask: str | None
     """A subtask's id, `id[0]` for a child of a fan-out, or None for the run itself."""
+    step: NotRequired[str]
+    """On a thought or the end of a tool call: a name that is unique in the run."""
     within: NotRequired[list[str]]
     """On an event of a nested planner agent: the enclosing subtasks, outermost first."""
 

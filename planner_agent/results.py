@@ -43,6 +43,8 @@ class SubtaskResult(_Record):
     error: str | None = None
     steps: list[Step] = []
     children: list["SubtaskResult"] = []
+    item: Any = None
+    """For a child of a fan-out, the item that it worked on."""
     reused: bool = False
     """Taken from an earlier run by `rerun`."""
 

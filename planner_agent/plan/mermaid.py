@@ -9,7 +9,8 @@ def mermaid(graph: "nx.DiGraph[str]") -> str:
     # Generated node names and entity codes keep ids and tasks from being read as syntax.
     names = {id: f"n{index}" for index, id in enumerate(graph)}
     lines = ["flowchart TD"]
-    for id, subtask in graph.nodes(data="subtask"):
+    for id in graph:
+        subtask = graph.nodes[id]["subtask"]
         label = re.sub(
             r"[^\w ,.?!'-]|_", lambda m: f"#{ord(m[0])};", " ".join(f"{id}: {subtask.task}".split())
         )

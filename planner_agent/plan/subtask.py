@@ -5,11 +5,8 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, field_serializer, field_validator, model_validator
 
 from planner_agent.errors import PlanError
-from planner_agent.plan.classes import class_name, loaded_class
 from planner_agent.plan.refs import ITEM, decode, encode, refs_in
-
-Schema = type[BaseModel] | dict[str, Any]
-_CLASS = "x-python-class"
+from planner_agent.plan.schemas import Schema, restored, stored
 
 
 class Subtask(BaseModel):
@@ -51,6 +48,10 @@ class Subtask(BaseModel):
         source = [self.for_each] if isinstance(self.for_each, str) else []
         return list(dict.fromkeys([*self.depends_on, *names, *source]))
 
+    def mentions(self, name: str) -> bool:
+        """Whether it uses `name` other than as the source of its items."""
+        return name in self.depends_on or any(ref.id == name for ref in refs_in(self.args))
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.id.strip() or len(self.id) > 200 or "[" in self.id:
@@ -71,11 +72,8 @@ class Subtask(BaseModel):
     @field_validator("output_schema")
     @classmethod
     def _read_schema(cls, schema: Schema | None) -> Schema | None:
-        found = loaded_class(schema.get(_CLASS, "")) if isinstance(schema, dict) else None
-        return found if found and issubclass(found, BaseModel) else schema
+        return None if schema is None else restored(schema)
 
     @field_serializer("output_schema")
     def _write_schema(self, schema: Schema | None) -> dict[str, Any] | None:
-        if isinstance(schema, type):
-            return {**schema.model_json_schema(), _CLASS: class_name(schema)}
-        return schema
+        return None if schema is None else stored(schema)
