@@ -1,0 +1,91 @@
+"""One request to a model, under a deadline that we keep ourselves."""
+
+from collections.abc import Callable
+from contextlib import aclosing, closing
+from time import monotonic
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+
+from planner_agent.limits import MAX_REPLY_CHARS
+from planner_agent.models.reply import join
+from planner_agent.runtime.budget import Hold, Unfinishable, estimate_tokens
+from planner_agent.runtime.io import IO, Stopped
+
+
+class Silent(TimeoutError):
+    pass
+
+
+class Request:
+    """Runs beside its caller, who can therefore walk away from a server that has gone silent."""
+
+    def __init__(
+        self,
+        model: Runnable[Any, Any],
+        messages: list[BaseMessage],
+        config: RunnableConfig,
+        hold: Hold,
+        on_text: Callable[[str], None] | None,
+    ) -> None:
+        self._model, self._messages, self._config = model, messages, config
+        self._hold, self._on_text = hold, on_text
+        self.chunks: list[AIMessage] = []
+        self._heard = monotonic()
+        self._characters = self._tokens = 0
+        self._abandoned = False
+
+    async def send(self, io: IO, stream: bool, silence: float, timeout: float) -> AIMessage:
+        io.check()
+        deadline = monotonic() + timeout
+        task = io.launch(lambda: self._sync(stream), lambda: self._async(stream))
+        try:
+            while not task.done:
+                left = min(self._heard + silence, deadline) - monotonic()
+                if left <= 0:
+                    raise Silent(f"no reply for {silence:g} s (model_timeout)")
+                await io.wait(task, left)
+        finally:
+            self._abandoned = True
+            if task.cancel:
+                task.cancel()
+        task.result()
+        return join(self.chunks)
+
+    def _sync(self, stream: bool) -> None:
+        var_child_runnable_config.set(self._config)
+        if not stream:
+            return self._take(self._model.invoke(self._messages, self._config))
+        chunks: Any = self._model.stream(self._messages, self._config)
+        with closing(chunks):
+            for chunk in chunks:
+                self._take(chunk)
+        return None
+
+    async def _async(self, stream: bool) -> None:
+        var_child_runnable_config.set(self._config)
+        if not stream:
+            return self._take(await self._model.ainvoke(self._messages, self._config))
+        chunks: Any = self._model.astream(self._messages, self._config)
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                self._take(chunk)
+        return None
+
+    def _take(self, chunk: AIMessage) -> None:
+        if self._abandoned:
+            raise Stopped
+        self._heard = monotonic()
+        self.chunks.append(chunk)
+        text = chunk.content if isinstance(chunk.content, str) else str(chunk.text)
+        written = text + "".join(part["args"] or "" for part in getattr(chunk, "tool_call_chunks", ()))
+        self._characters += len(written)
+        if self._characters > MAX_REPLY_CHARS:
+            raise Unfinishable(f"The model's reply passed {MAX_REPLY_CHARS:,} characters.")
+        if written and not chunk.usage_metadata:
+            self._tokens += max(1, estimate_tokens(written) - 1)
+            self._hold.grow(self._tokens)
+        if text and self._on_text:
+            self._on_text(text)

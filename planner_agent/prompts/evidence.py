@@ -1,0 +1,48 @@
+"""Results as they are put before a model: marked as data, and cut to fit."""
+
+from collections.abc import Iterable, Mapping
+
+from planner_agent.results import SubtaskResult
+from planner_agent.text import as_text, fair_share
+
+OBSERVATION_CHARS = 12_000
+RESULTS_CHARS = 96_000
+
+
+def cut(text: str, size: int, source: str | None = None) -> str:
+    """`source` is the name under which a worker can read the rest."""
+    if len(text) <= size:
+        return text
+    rest = f' read_more(source="{source}", start={size}) gives the rest.' if source else ""
+    return f"{text[:size]}\n[Cut: {len(text) - size:,} more characters.{rest}]"
+
+
+def result_text(result: SubtaskResult) -> str:
+    if result.status == "done":
+        return as_text(result.output)
+    has_more = result.output not in (None, result.error) if isinstance(result.output, str | None) else True
+    return f"[{result.status}] {result.error or ''}" + (f"\n{as_text(result.output)}" if has_more else "")
+
+
+def result_texts(results: Iterable[SubtaskResult]) -> dict[str, str]:
+    """A fan-out is shown child by child, so that each output stays beside its item."""
+    texts = {}
+    for result in results:
+        for child in result.children:
+            texts[f"{child.id} {as_text(child.item)[:100]}"] = result_text(child)
+        if not result.children:
+            texts[result.id] = result_text(result)
+    return texts
+
+
+def blocks(texts: Mapping[str, str], scale: float, readable: bool = False) -> str:
+    size = max(fair_share([len(text) for text in texts.values()], int(RESULTS_CHARS * scale)), 40)
+    size = min(size, max(int(4 * OBSERVATION_CHARS * scale), 40))
+    return "\n".join(
+        f"<result {name}>\n{_sealed(cut(text, size, name if readable else None))}\n</result>"
+        for name, text in texts.items()
+    )
+
+
+def _sealed(text: str) -> str:
+    return text.replace("</result", "<\\/result")
