@@ -1,0 +1,41 @@
+"""Marks on tools that tell the scheduler how freely it may call them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.tools import BaseTool, tool
+
+from planner_agent.errors import SetupError
+
+ToolLike = BaseTool | Callable[..., Any]
+
+
+def to_tool(like: ToolLike) -> BaseTool:
+    if isinstance(like, BaseTool):
+        return like
+    if not callable(like):
+        raise SetupError(f"A tool must be a function or a LangChain tool, not {type(like).__name__}.")
+    return tool(like, description=None if like.__doc__ else like.__name__.replace("_", " "))
+
+
+def _marked(like: ToolLike, **marks: Any) -> BaseTool:
+    original = to_tool(like)
+    return original.model_copy(update={"metadata": {**(original.metadata or {}), **marks}})
+
+
+def read_only(tool: ToolLike) -> BaseTool:
+    """A copy marked free of side effects: it may start while the plan is unfinished, and be called again."""
+    return _marked(tool, read_only=True)
+
+
+def exclusive(tool: ToolLike, at_once: int = 1) -> BaseTool:
+    """A copy of which only `at_once` calls run together, in all runs. With 1, it is taken to be stateful."""
+    if at_once < 1:
+        raise SetupError("`at_once` must be at least 1.")
+    return _marked(tool, max_concurrency=at_once)
+
+
+def is_read_only(tool: BaseTool) -> bool:
+    marks = tool.metadata or {}
+    hints = {**marks, **marks.get("mcp", {}).get("tool", {}).get("annotations", {})}
+    return any(hints.get(name) is True for name in ("read_only", "read_only_hint", "readOnlyHint"))

@@ -1,0 +1,91 @@
+"""What a worker is given, and what the loop remembers."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from planner_agent import prompts
+from planner_agent.plan import Subtask
+from planner_agent.plan.refs import ITEM
+from planner_agent.plan.schemas import json_schema
+from planner_agent.prompts.evidence import blocks, result_texts
+from planner_agent.results import Step, SubtaskResult
+from planner_agent.text import as_text, is_plain
+
+Ending = Literal["result", "contradiction", "failed"]
+
+
+@dataclass(frozen=True)
+class Job:
+    """One attempt at one subtask. It holds only data, so it can be sent to another process."""
+
+    goal: str
+    subtask: Subtask
+    id: str
+    """The subtask's id, or `id[0]` for a child of a fan-out."""
+    item: Any = None
+    needs: dict[str, SubtaskResult] = field(default_factory=dict)
+    inputs: dict[str, Any] = field(default_factory=dict)
+    today: str = ""
+    steps: list[Step] = field(default_factory=list)
+    """Steps to go on from; the last is a thought that a person edited."""
+    conversation: list[BaseMessage] | None = None
+    """Set when the loop runs alone, where it takes the place of the brief."""
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """What a `Ref` can name."""
+        item = {} if self.subtask.for_each is None else {ITEM: self.item}
+        return self.inputs | {id: result.value for id, result in self.needs.items()} | item
+
+    @cached_property
+    def sources(self) -> dict[str, str]:
+        return {name: as_text(value) for name, value in self.inputs.items()} | result_texts(
+            self.needs.values()
+        )
+
+    def brief(self, scale: float = 1, readable: bool = False) -> str:
+        """The job in words."""
+        subtask = self.subtask
+        schema = subtask.output_schema and as_text(json_schema(subtask.output_schema))
+        lines = [
+            f"Your subtask: {subtask.task}",
+            subtask.for_each is not None and f"Item: {as_text(self.item)}",
+            subtask.assumes and f"Assumption to check: {subtask.assumes}",
+            schema and f"Give the result as JSON that fits this schema: {schema}",
+            subtask.final and prompts.FINAL,
+        ]
+        return prompts.join(
+            f"{f'Today is {self.today}. ' if self.today else ''}Goal: {self.goal}",
+            blocks(self.sources, scale, readable),
+            prompts.OBJECTS if not all(map(is_plain, self.values.values())) else None,
+            "\n".join(line for line in lines if isinstance(line, str) and line),
+        )
+
+
+@dataclass(frozen=True)
+class Request:
+    """A call as it was asked for. With a `fault` it is answered without being made."""
+
+    id: str
+    name: str
+    args: dict[str, Any]
+    fault: str | None = None
+
+
+@dataclass(frozen=True)
+class Move:
+    """One turn of the loop: calls, an ending, or a reply that could not be used (`fault`)."""
+
+    thought: str = ""
+    requests: list[Request] = field(default_factory=list)
+    ending: Ending | None = None
+    text: str = ""
+    fault: str | None = None
+    message: AIMessage | None = None
+    """None where no model wrote the move: a seeded call, or a step given by a person."""
+    form: str = ""
+    steps: list[Step] = field(default_factory=list)
+    """One for each request, once the calls have been made."""

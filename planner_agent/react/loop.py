@@ -1,0 +1,275 @@
+"""The ReAct loop. `reason`, `act` and `observe` are the nodes of `react_graph`; `run` steps through them itself."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.messages import BaseMessage, SystemMessage
+from langchain_core.tools import StructuredTool
+
+from planner_agent import prompts
+from planner_agent.errors import SetupError
+from planner_agent.models.faults import Refused
+from planner_agent.models.model import Ask, Model
+from planner_agent.models.reply import Reply
+from planner_agent.plan.refs import resolve
+from planner_agent.plan.schemas import conform
+from planner_agent.react.acting import READ_MORE, Acting, is_refused_repeat
+from planner_agent.react.approval import Approvals, InterruptOn
+from planner_agent.react.forms import FORMS, MARKUP, Offer, ToolMode
+from planner_agent.react.job import Job, Move, Request
+from planner_agent.react.tools import Tool, Toolbox
+from planner_agent.react.transcript import CUT_MARK, say, transcript
+from planner_agent.results import Status, Step, SubtaskResult
+from planner_agent.runtime.codec import Unsaved
+from planner_agent.runtime.run import Site
+from planner_agent.text import as_text, describe_error, is_plain, parse_json, preview
+
+_MOST_FAULTS = 3
+# A feature, the words by which a server's refusal names it, and the form that needs it.
+_FEATURES = {
+    "tool_choice": ("tool_choice", "tool choice"),
+    "native": ("tool", "function", "notimplementederror"),
+    "schema": ("json_schema", "response_format", "text.format", "grammar"),
+}
+
+
+def _read_more(source: str, start: int) -> None:
+    """Read on in a text that was cut."""
+
+
+_READ_MORE = Tool(StructuredTool.from_function(_read_more, name=READ_MORE))
+_READ_MORE.alias = READ_MORE
+
+
+class React:
+    def __init__(
+        self,
+        model: Model | None,
+        tools: Toolbox,
+        instructions: str = "",
+        interrupt_on: InterruptOn | None = None,
+        tool_mode: ToolMode | None = None,
+    ) -> None:
+        if tool_mode not in (None, *FORMS):
+            raise SetupError(f"tool_mode must be one of {', '.join(FORMS)}, not {tool_mode!r}.")
+        self.model, self.tools, self.instructions = model, tools, instructions
+        self.approvals = Approvals(interrupt_on)
+        self._pinned = tool_mode
+
+    def within(self, instructions: str, interrupt_on: InterruptOn) -> "React":
+        """This loop as a worker of an agent."""
+        return React(
+            self.model, self.tools, prompts.join(instructions, self.instructions), interrupt_on, self._pinned
+        )
+
+    async def run(self, site: Site, job: Job, moves: list[Move]) -> SubtaskResult:
+        """`moves` is filled as the loop goes, so that the caller has the steps however it ends."""
+        moves += self.opening(job)
+        while True:
+            if moves and moves[-1].requests and not moves[-1].steps:
+                moves[-1] = await self.act(site, job, moves)
+            if result := self.observe(site, job, moves):
+                return result
+            moves.append(await self.reason(site, job, moves))
+
+    def opening(self, job: Job) -> list[Move]:
+        """The moves that are given: steps to go on from, or the seeded call."""
+        subtask = job.subtask
+        if job.steps:
+            return [
+                Move(s.thought, [Request("given", s.call.name, s.call.args)], steps=[s])
+                if s.call
+                else Move(s.thought)
+                for s in job.steps
+            ]
+        if subtask.tool is None or subtask.args is None:
+            return []
+        try:
+            args, fault = resolve(subtask.args, job.values, as_text), None
+            if lost := [value for value in args.values() if isinstance(value, Unsaved)]:
+                fault = f"An argument could not be saved, and was lost when the run stopped: {lost[0].description}"
+        except (LookupError, TypeError) as error:
+            args, fault = {}, f"A reference in the arguments does not fit its value: {describe_error(error)}"
+        return [Move(requests=[Request("seeded", subtask.tool, args, fault)])]
+
+    async def reason(self, site: Site, job: Job, moves: Sequence[Move]) -> Move:
+        """One model call. It also judges `assumes`, so checking costs no call of its own."""
+        model = self.model
+        if model is None:
+            seen = next((f": {preview(step.observation)}" for move in moves for step in move.steps), ".")
+            return Move(ending="failed", text=f"There is no model to go on with{seen}")
+        while True:
+            ask = self._ask(site, job, moves, model)
+            try:
+                reply = await model.ask(site, (len(moves),), ask)
+                break
+            except Refused as refusal:
+                self._step_down(model, ask, str(refusal))
+        move = self._read(job, reply, len(moves))
+        ignored = move.fault == MARKUP and any(earlier.fault == MARKUP for earlier in moves)
+        if ask.tool_choice and move.ending == "result":
+            move = replace(move, ending=None, fault=f"Call {ask.tool_choice} first.")
+            ignored = True
+        if ignored and reply.form == "native":  # the server took the tools and dropped them
+            model.lacks.add("native")
+        if move.thought:
+            site.emit_once(str(len(moves)), "thought", text=preview(move.thought))
+        return move
+
+    async def act(self, site: Site, job: Job, moves: Sequence[Move]) -> Move:
+        return replace(moves[-1], steps=await Acting(site, job, moves, self.tools, self.approvals).run())
+
+    def observe(self, site: Site, job: Job, moves: Sequence[Move]) -> SubtaskResult | None:
+        """The result, if the loop is over."""
+        if not moves:
+            return None
+        last = moves[-1]
+
+        def result(status: Status, output: Any = None, error: str | None = None) -> SubtaskResult:
+            steps = steps_of(moves)
+            artifact = None if status == "failed" else _artifact(steps, output)
+            return SubtaskResult(
+                id=job.id, status=status, output=output, artifact=artifact, error=error, steps=steps
+            )
+
+        for step in last.steps:
+            if step.outcome == "contradiction":
+                return result("contradicted", step.observation, step.observation)
+        for step in last.steps:
+            if step.outcome == "rejected" and job.conversation is None:  # or what follows it would go ahead
+                return result("failed", error=step.observation)
+        direct = _direct(job, moves)
+        if direct and not job.subtask.assumes:
+            return result("done", direct[0])
+        if last.ending == "result":
+            return result("done", direct[0] if direct else _typed(job, last.text))
+        if last.ending == "contradiction":
+            return result("contradicted", direct[0] if direct else last.text, last.text)
+        if last.ending == "failed":
+            return result("failed", error=last.text)
+        if len(moves) >= _MOST_FAULTS and all(move.fault for move in moves[-_MOST_FAULTS:]):
+            return result(
+                "failed", error=f"The model gave no usable reply. {last.fault} It wrote: {last.text[:300]!r}"
+            )
+        if _repeats(moves) > 2:
+            return result("failed", error="The model kept repeating the same call.")
+        if _turns(moves) >= (limit := site.run.limits.max_steps):
+            return result("failed", error=f"The limit max_steps={limit} was reached.")
+        return None
+
+    def _ask(self, site: Site, job: Job, moves: Sequence[Move], model: Model) -> Ask:
+        name = self._pinned or model.hints.get("tool_mode")
+        name = name or next(form for form in ("native", "schema", "json") if form not in model.lacks)
+        form, alone = FORMS[name], job.conversation is not None
+        must_end = bool(moves) and (_turns(moves) + 1 >= site.run.limits.max_steps or _repeats(moves) >= 2)
+        first = None if moves or not job.subtask.tool else self.tools.aliases.get(job.subtask.tool)
+        whole = transcript(job, moves, self.tools, name, 1)
+        was_cut = any(CUT_MARK in message.text for message in whole)
+        offer = Offer(
+            Toolbox([*self.tools, _READ_MORE]) if was_cut else self.tools, first, must_end, not alone
+        )
+        options = form.options(offer)
+        if "tool_choice" in model.lacks:
+            options.pop("tool_choice", None)
+        system = prompts.join(
+            prompts.REACT if alone else prompts.WORKER, self.instructions, form.instructions(offer)
+        )
+
+        def prompt(scale: float) -> list[BaseMessage]:
+            messages = list(whole) if scale == 1 else transcript(job, moves, self.tools, name, scale)
+            if first:
+                say(messages, f"Begin by calling {first}.")
+            elif _direct(job, moves):
+                say(messages, prompts.JUDGE)
+            elif must_end:
+                say(messages, prompts.CONCLUDE)
+            return [SystemMessage(system), *messages]
+
+        def ending(reply: Reply) -> str | None:
+            move = self._read(job, reply, len(moves))
+            return "failed" if move.fault else move.ending
+
+        return Ask(
+            "worker",
+            prompt,
+            form=name,
+            sound=lambda reply: ending(reply) != "failed",
+            alarming=lambda reply: not alone and ending(reply) == "contradiction",
+            **options,
+        )
+
+    def _read(self, job: Job, reply: Reply, turn: int) -> Move:
+        move = replace(FORMS[reply.form].read(reply, self.tools, turn), form=reply.form)
+        if move.ending == "result" and not (
+            job.subtask.assumes and move.text.strip(" .") == "OK" and turn == 1
+        ):
+            try:
+                _typed(job, move.text)
+            except ValueError as error:
+                return replace(
+                    move, ending=None, fault=f"The result does not fit the schema: {describe_error(error)}"
+                )
+        return move
+
+    def _step_down(self, model: Model, ask: Ask, refusal: str) -> None:
+        """Do without a feature that the server named in its refusal. Any other refusal stands."""
+        used = {"tool_choice": ask.tool_choice, "native": ask.tools, "schema": ask.schema}
+        for feature, words in _FEATURES.items():
+            lower = refusal.lower()
+            about_support = any(
+                w in lower for w in ("support", "unknown", "unrecognized", "requires", "implemented")
+            )
+            named = any(word in lower for word in words) and (about_support or feature != "native")
+            if used[feature] and named and (feature == "tool_choice" or not self._pinned):
+                return model.lacks.add(feature)
+        raise Refused(refusal)
+
+
+def steps_of(moves: Sequence[Move]) -> list[Step]:
+    return [
+        step for move in moves for step in move.steps or ([] if move.fault else [Step(thought=move.thought)])
+    ]
+
+
+def _turns(moves: Sequence[Move]) -> int:
+    return sum(move.message is not None for move in moves)
+
+
+def _repeats(moves: Sequence[Move]) -> int:
+    return sum(bool(move.steps) and all(map(is_refused_repeat, move.steps)) for move in moves)
+
+
+def _typed(job: Job, text: str) -> Any:
+    return conform(parse_json(text), schema) if (schema := job.subtask.output_schema) else text
+
+
+def _direct(job: Job, moves: Sequence[Move]) -> tuple[Any] | None:
+    """The seeded call's observation, if that is the output."""
+    subtask = job.subtask
+    if (
+        subtask.args is None
+        or subtask.follow_up
+        or job.steps
+        or not moves
+        or any(m.requests for m in moves[1:])
+    ):
+        return None
+    step = moves[0].steps[0]
+    if step.outcome != "ok":
+        return None
+    try:
+        return (
+            conform(step.observation, subtask.output_schema) if subtask.output_schema else step.observation,
+        )
+    except ValueError:
+        return None
+
+
+def _artifact(steps: Sequence[Step], output: Any) -> Any:
+    for step in reversed(steps):
+        if step.outcome == "ok" and step.artifact is not None:
+            return step.artifact
+        if step.outcome == "ok" and isinstance(output, str) and not is_plain(step.observation):
+            return step.observation
+    return None

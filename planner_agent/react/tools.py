@@ -1,0 +1,178 @@
+"""Tools as the loop sees them, and calling one."""
+
+import keyword
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Any
+from uuid import uuid4
+from weakref import WeakKeyDictionary, WeakValueDictionary
+
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt import ToolRuntime
+from langgraph.types import Command
+
+from planner_agent.errors import SetupError
+from planner_agent.marks import ToolLike, is_read_only, to_tool
+from planner_agent.plan.wire import RESERVED, Signature
+from planner_agent.react.schemas import parameters_of, signature
+from planner_agent.results import Step
+from planner_agent.runtime import pregel
+from planner_agent.runtime.calls import Code
+from planner_agent.runtime.codec import digest
+from planner_agent.runtime.slots import Slots
+
+_slots: WeakValueDictionary[int, Slots] = WeakValueDictionary()
+_identities: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+
+
+def alias_of(name: str) -> str:
+    """Providers take only ASCII names, and the wire form only identifiers."""
+    alias = re.sub(r"[^A-Za-z0-9_]", "_", name)
+    if not name.isascii() or len(name) > 60:
+        return f"{alias.strip('_')[:40].lstrip('0123456789') or 'tool'}_{digest(name)[:4]}"
+    if alias in RESERVED or alias == "read_more" or keyword.iskeyword(alias):
+        return f"{alias}_tool"
+    return alias if alias.isidentifier() else f"tool_{alias}"
+
+
+class Tool:
+    def __init__(self, tool: BaseTool) -> None:
+        self.tool, self.name, self.alias = tool, tool.name, alias_of(tool.name)
+        self.effects = not is_read_only(tool)
+        self.parameters = parameters_of(tool)
+        self.description = tool.description if self.name.isascii() else f"{self.name}: {tool.description}"
+        at_once = (tool.metadata or {}).get("max_concurrency")
+        self.slots = _slots.setdefault(id(tool), Slots(at_once)) if at_once else None
+        self.stateful = at_once == 1
+        self._injected = pregel.injected_args(tool)
+        if hasattr(tool, "coroutine"):
+            self._sync, self._async = bool(getattr(tool, "func", None)), bool(tool.coroutine)
+        else:
+            self._sync, self._async = True, type(tool)._arun is not BaseTool._arun
+        # Given a call id, LangChain turns the return value into text, so one is given only where it must be.
+        handles_errors = tool.handle_tool_error or tool.handle_validation_error
+        self._needs_id = bool(
+            tool.response_format != "content"
+            or handles_errors
+            or self._injected.all_injected_keys - self._filled
+        )
+
+    @property
+    def _filled(self) -> set[str | None]:
+        return {self._injected.runtime, self._injected.store, *self._injected.state}
+
+    @cached_property
+    def spec(self) -> dict[str, Any]:
+        function = {"name": self.alias, "description": self.description, "parameters": self.parameters}
+        return {"type": "function", "function": function}
+
+    @cached_property
+    def line(self) -> str:
+        head, _, notes = signature(self.alias, self.parameters).partition("\n")
+        return f"{head}: {' '.join(self.description.split())}" + (f"\n{notes}" if notes else "")
+
+    @cached_property
+    def identity(self) -> str | None:
+        """Names the function itself, so that a tool defined again does not get the old one's cached results."""
+        if self.effects or self.stateful or self._injected.store or self._injected.state:
+            return None
+        function = getattr(self.tool, "func", None) or getattr(self.tool, "coroutine", None)
+        try:
+            return _identities.setdefault(function, uuid4().hex)
+        except TypeError:
+            return uuid4().hex
+
+    def fault_in(self, args: dict[str, Any]) -> str | None:
+        """LangChain would drop a misspelt argument without a word."""
+        known, required = self.parameters["properties"], self.parameters.get("required", ())
+        takes_any = self.parameters.get("additionalProperties") or "kwargs" in known
+        faults = [f"unknown argument {name!r}" for name in args if name not in known and not takes_any]
+        faults += [f"missing argument {name!r}" for name in required if name not in args]
+        return f"Wrong arguments: {', '.join(faults)}. The tool is {self.line}" if faults else None
+
+    def code(self, args: dict[str, Any], call_id: str, state: dict[str, Any], timeout: float) -> Code:
+        def options(config: RunnableConfig) -> dict[str, Any]:
+            return {
+                "tool_input": self._with_injected(args, call_id, state, config),
+                "tool_call_id": call_id if self._needs_id else None,
+                "config": config,
+                **{name: config.get(name) for name in ("callbacks", "tags", "metadata")},
+            }
+
+        def sync(config: RunnableConfig) -> Step:
+            return _observation(self.tool.run(**options(config)))
+
+        async def async_(config: RunnableConfig) -> Step:
+            return _observation(await self.tool.arun(**options(config)))
+
+        twins = sync if self._sync else None, async_ if self._async else None
+        return Code(*twins, timeout, self.slots, atomic=True, repeatable=self.stateful)
+
+    def _with_injected(
+        self, args: dict[str, Any], call_id: str, state: dict[str, Any], config: RunnableConfig
+    ) -> Any:
+        injected, runtime = self._injected, pregel.runtime(config)
+        given = {name: value for name, value in args.items() if name not in injected.all_injected_keys}
+        given |= {name: state[key] if key else state for name, key in injected.state.items()}
+        if injected.store:
+            if runtime.store is None:
+                raise SetupError(
+                    f"The tool {self.name!r} needs a store. Pass `store=` when you build the agent."
+                )
+            given[injected.store] = runtime.store
+        if injected.runtime:
+            given[injected.runtime] = ToolRuntime(
+                state=state,
+                context=runtime.context,
+                config=config,
+                stream_writer=runtime.stream_writer,
+                tool_call_id=call_id,
+                store=runtime.store,
+                execution_info=runtime.execution_info,
+                server_info=runtime.server_info,
+            )
+        return given
+
+
+def _observation(returned: Any) -> Step:
+    if isinstance(returned, Command):  # there is no shared state to update, so only its message counts
+        messages = returned.update.get("messages") if isinstance(returned.update, dict) else None
+        returned = messages[-1] if messages else None
+    if not isinstance(returned, ToolMessage):
+        return Step(observation=returned)
+    blocks = returned.content if isinstance(returned.content, list) else []
+    texts = [block["text"] for block in blocks if isinstance(block, dict) and block.get("type") == "text"]
+    content = "\n".join(texts) if blocks and len(texts) == len(blocks) else returned.content
+    artifact = returned.artifact
+    if isinstance(artifact, dict) and artifact.keys() == {"structured_content"}:  # from an MCP server
+        artifact = artifact["structured_content"]
+        artifact = (
+            artifact["result"] if isinstance(artifact, dict) and artifact.keys() == {"result"} else artifact
+        )
+    return Step(
+        observation=content, artifact=artifact, outcome="error" if returned.status == "error" else "ok"
+    )
+
+
+class Toolbox:
+    def __init__(self, tools: Iterable[ToolLike | Tool] = ()) -> None:
+        self._tools = [like if isinstance(like, Tool) else Tool(to_tool(like)) for like in tools]
+        self._named: dict[str, Tool] = {}
+        for tool in self._tools:
+            if tool.alias in self._named or tool.name in self._named:
+                raise SetupError(f"Two tools are called {tool.name!r}. Rename one.")
+            self._named |= {tool.name: tool, tool.alias: tool}
+        self.aliases = {tool.name: tool.alias for tool in self._tools}
+        self.signatures = {t.alias: Signature(t.name, list(t.parameters["properties"])) for t in self._tools}
+
+    def __iter__(self) -> Iterator[Tool]:
+        return iter(self._tools)
+
+    def __len__(self) -> int:
+        return len(self._tools)
+
+    def get(self, name: str) -> Tool | None:
+        return self._named.get(name)

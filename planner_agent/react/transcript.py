@@ -1,0 +1,62 @@
+"""The moves so far, as the messages of the next prompt."""
+
+from collections.abc import Sequence
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+
+from planner_agent import prompts
+from planner_agent.prompts.evidence import OBSERVATION_CHARS, RESULTS_CHARS, cut
+from planner_agent.react.forms import FORMS
+from planner_agent.react.job import Job, Move
+from planner_agent.react.tools import Toolbox
+from planner_agent.results import Step
+from planner_agent.text import arguments_text, as_text, fair_share
+
+CUT_MARK = "read_more(source="
+
+
+def observation_text(step: Step) -> str:
+    text = as_text(step.observation) or "(empty)"
+    return text if step.outcome == "ok" else f"Error: {text}"
+
+
+def observations(moves: Sequence[Move]) -> dict[str, str]:
+    """Every observation in full, under the name by which the rest of a cut one is read."""
+    return {
+        f"step {turn + 1}.{n + 1}": observation_text(step)
+        for turn, move in enumerate(moves)
+        for n, step in enumerate(move.steps)
+    }
+
+
+def say(messages: list[BaseMessage], text: str) -> None:
+    """Add words from us. Some servers refuse two user messages in a row."""
+    if messages and isinstance(last := messages[-1], HumanMessage) and isinstance(last.content, str):
+        messages[-1] = HumanMessage(f"{last.content}\n\n{text}")
+    else:
+        messages.append(HumanMessage(text))
+
+
+def transcript(job: Job, moves: Sequence[Move], tools: Toolbox, form: str, scale: float) -> list[BaseMessage]:
+    messages = list(job.conversation or [HumanMessage(job.brief(scale, readable=True))])
+    texts = observations(moves)
+    share = fair_share([len(text) for text in texts.values()], int(2 * RESULTS_CHARS * scale))
+    size = max(min(share, int(OBSERVATION_CHARS * scale)), 40)
+    shown = iter(cut(text, size, name) for name, text in texts.items())
+    for move in moves:
+        seen = [next(shown) for _ in move.steps]
+        if move.fault:
+            messages += [AIMessage(move.text[:2000] or "(nothing usable)"), HumanMessage(move.fault)]
+        elif move.message and move.form == form:
+            messages += FORMS[form].replay(move, seen)
+        elif not move.requests:
+            messages += [AIMessage(move.thought), HumanMessage(prompts.GO_ON)]
+        else:
+            # Told in words: providers that sign their reasoning refuse a tool call they did not write.
+            for request, text in zip(move.requests, seen, strict=True):
+                call = f"{tools.aliases.get(request.name, request.name)}({arguments_text(request.args)})"
+                thought = (
+                    f"You thought: {move.thought}\n" if move.thought and request is move.requests[0] else ""
+                )
+                say(messages, f"{thought}You called {call}. Observation:\n{text}")
+    return messages
