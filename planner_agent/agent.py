@@ -1,0 +1,106 @@
+"""The factory that wires the four nodes into one graph."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from langgraph.cache.base import BaseCache
+from langgraph.graph import END, START, StateGraph
+from langgraph.store.base import BaseStore
+from langgraph.types import Checkpointer
+
+from planner_agent.errors import PlannerError
+from planner_agent.limits import Limits
+from planner_agent.marks import ToolLike
+from planner_agent.models.model import Model, ModelLike
+from planner_agent.nodes.plan import Planner
+from planner_agent.nodes.replan import Replanner
+from planner_agent.nodes.respond import Responder
+from planner_agent.nodes.roles import Player, RoleLike
+from planner_agent.nodes.schedule import Scheduler
+from planner_agent.nodes.state import PlannerInput, PlannerOutput, PlannerState, next_node
+from planner_agent.nodes.turns import NO_INPUT
+from planner_agent.react.approval import InterruptOn
+from planner_agent.react.forms import ToolMode
+from planner_agent.runtime.budget import Budget
+from planner_agent.runtime.graph import Graph, Logic, Node
+from planner_agent.scheduling.driver import Executor
+from planner_agent.scheduling.team import Team, Workers
+
+
+class _State(PlannerState, total=False):
+    earlier: Any
+
+
+class PlannerAgent(Graph):
+    private = ("turn", "earlier")
+    team: Team
+
+    def prepare(self, input: dict[str, Any]) -> dict[str, Any]:
+        if not any(input.get(key) for key in ("goal", "messages", "plan")):
+            raise PlannerError(NO_INPUT)
+        if not isinstance(inputs := input.get("inputs") or {}, dict):
+            raise PlannerError(f"`inputs` must be a dict of named values, not {type(inputs).__name__}.")
+        # Whatever the input leaves out is cleared, so that nothing of the last turn is taken as given.
+        own = {key: input.get(key) for key in ("goal", "plan", "earlier")}
+        return {"messages": input.get("messages") or [], **own, "inputs": inputs, "turn": None}
+
+
+def create_planner_agent(
+    model: ModelLike | None,
+    tools: Sequence[ToolLike] = (),
+    *,
+    system_prompt: str = "",
+    workers: Workers | None = None,
+    planner: RoleLike | None = None,
+    replanner: RoleLike | None = None,
+    responder: RoleLike | None = None,
+    limits: Limits | None = None,
+    review_plan: bool = False,
+    interrupt_on: InterruptOn | None = None,
+    tool_mode: ToolMode | None = None,
+    executor: Executor | None = None,
+    context_schema: type[Any] | None = None,
+    checkpointer: Checkpointer = None,
+    store: BaseStore | None = None,
+    cache: BaseCache[Any] | None = None,
+    name: str = "planner_agent",
+) -> PlannerAgent:
+    """A compiled graph that plans a goal as a DAG, runs it in parallel, repairs it and answers.
+
+    `model` may be None when plans are given and every subtask is a seeded call or has its own worker.
+    """
+    limits, shared = limits or Limits(), None if model is None else Model.of(model)
+    team = Team(shared, tools, workers, system_prompt, interrupt_on, tool_mode)
+    roles = {"planner": planner, "replanner": replanner, "responder": responder}
+    players = {role: Player(role, given, shared, system_prompt) for role, given in roles.items()}
+    for used in filter(
+        None, [*(p.model for p in players.values()), *(loop.model for loop in team.loops.values())]
+    ):
+        Budget(limits, None).price(used.name)  # a cost cap without prices is refused now, not mid-run
+
+    replan = Replanner(players["replanner"], team, limits, review_plan)
+    # A person reviews revisions in the `replan` node. Otherwise `schedule` re-plans beside the running work.
+    schedule = Scheduler(team, limits, None if review_plan else replan, executor)
+    builder = StateGraph(_State, context_schema, output_schema=PlannerOutput)
+    respond = Responder(players["responder"], limits, find_gaps=bool(players["replanner"]))
+    # A node pauses by leading to itself.
+    pausing = {"schedule", *(["plan", "replan"] if review_plan else [])}
+    nodes: list[tuple[str, Logic, Player | None, list[str]]] = [
+        (
+            "plan",
+            Planner(players["planner"], team, limits, review_plan),
+            players["planner"],
+            ["schedule", END],
+        ),
+        ("schedule", schedule, None, ["plan", "replan", "respond"]),
+        ("replan", replan, players["replanner"], ["schedule"]),
+        ("respond", respond, players["responder"], ["replan", END]),
+    ]
+    for node, logic, player, following in nodes:
+        builder.add_node(node, Node(node, logic), input_schema=_State)
+        loop = [node] if node in pausing or (player and player.function) else []
+        builder.add_conditional_edges(node, next_node, following + loop)
+    builder.add_edge(START, "plan")
+    agent = PlannerAgent.of(builder.compile(checkpointer, store=store, cache=cache, name=name), PlannerInput)
+    agent.team = team
+    return agent

@@ -1,0 +1,1 @@
+"""The graph's nodes: plan, schedule, replan and respond."""

@@ -1,0 +1,59 @@
+"""The planner, the re-planner and the responder: each a model with its instructions, or a function."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+
+from planner_agent import prompts
+from planner_agent.errors import SetupError
+from planner_agent.models.model import Model, ModelLike
+from planner_agent.results import Call, Step
+from planner_agent.runtime.calls import Code, perform
+from planner_agent.runtime.journal import Key
+from planner_agent.runtime.run import Site
+
+
+@dataclass(frozen=True)
+class Role:
+    model: ModelLike | None = None
+    """By default, the agent's."""
+    instructions: str = ""
+    examples: Sequence[str] = ()
+    """Shown as they are, after the instructions."""
+
+
+RoleLike = Role | ModelLike | Callable[[Any], Any]
+
+
+class Player:
+    """A role as it is played in one agent."""
+
+    def __init__(
+        self, name: str, role: RoleLike | None, model: Model | None = None, system_prompt: str = ""
+    ) -> None:
+        self.name = name
+        self.function: Callable[[Any], Any] | None = None
+        if isinstance(role, BaseChatModel | str):
+            role = Role(role)
+        elif callable(role):
+            self.function, role, model = role, Role(), None
+        elif not isinstance(role, Role | None):
+            raise SetupError(f"`{name}` must be a Role, a model or a function, not {type(role).__name__}.")
+        role = role or Role()
+        self.model = model if role.model is None else Model.of(role.model)
+        examples = prompts.section("Examples", "\n\n".join(role.examples))
+        self.instructions = prompts.join(system_prompt, role.instructions, examples)
+
+    def __bool__(self) -> bool:
+        return bool(self.model or self.function)
+
+    async def call(self, site: Site, place: Key, state: Mapping[str, Any]) -> Any:
+        """The function's answer for this state. It is recorded, so a resumed run does not ask again."""
+        assert self.function
+        code = Code.of(
+            self.function, lambda config: {k: v for k, v in state.items() if k != "turn"}, trusted=True
+        )
+        step: Step = await perform(site, (self.name, *place), Call(name=self.name), code)
+        return step.observation

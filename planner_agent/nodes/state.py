@@ -1,0 +1,47 @@
+"""The state that the nodes share."""
+
+from typing import Annotated, Any
+
+from langchain_core.messages import AnyMessage
+from langgraph.graph import add_messages
+from typing_extensions import TypedDict
+
+from planner_agent.events import Event
+from planner_agent.plan import Plan
+from planner_agent.results import InDoubt, Problem, Revision, RunStatus, SubtaskResult
+from planner_agent.runtime.turn import Turn
+from planner_agent.usage import Usage
+
+
+class PlannerInput(TypedDict, total=False):
+    """One of `goal`, `messages` and `plan` is needed. Only `messages` carries over to the next turn."""
+
+    goal: str | None
+    messages: Annotated[list[AnyMessage], add_messages]
+    plan: Plan | None
+    inputs: dict[str, Any]
+
+
+class PlannerOutput(PlannerInput, total=False):
+    answer: str
+    status: RunStatus | None
+    """None until the work has ended."""
+    reason: str
+    results: dict[str, SubtaskResult]
+    revisions: list[Revision]
+    contradictions: list[Problem]
+    """What awaits a re-plan."""
+    in_doubt: list[InDoubt]
+    usage: Usage
+    events: list[Event]
+
+
+class PlannerState(PlannerOutput, total=False):
+    turn: Turn | None
+    """The nodes' own bookkeeping."""
+
+
+def next_node(state: PlannerState) -> str:
+    """For `add_conditional_edges` after any of the nodes: "plan", "schedule", "replan", "respond" or END."""
+    assert state["turn"]
+    return state["turn"].next

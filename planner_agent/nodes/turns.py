@@ -1,0 +1,102 @@
+"""Reading a turn's input out of the state."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.runnables import RunnableConfig
+from pydantic import ValidationError
+
+from planner_agent.errors import PlanError, PlannerError
+from planner_agent.limits import MAX_GOAL_CHARS
+from planner_agent.nodes.state import PlannerState
+from planner_agent.plan import Plan
+from planner_agent.runtime import pregel
+from planner_agent.runtime.codec import digest
+from planner_agent.runtime.turn import Turn
+from planner_agent.text import describe_error, preview
+
+HISTORY_CHARS = 24_000
+NO_INPUT = 'Give a goal: {"goal": "..."}, {"messages": [...]} with a user message, or {"plan": Plan(...)}.'
+
+
+def as_plan(given: Any) -> Plan:
+    try:
+        return Plan.model_validate(given)
+    except ValidationError as error:
+        raise PlanError(f"The given plan is invalid: {describe_error(error)}") from None
+
+
+def begin(state: PlannerState, config: RunnableConfig) -> dict[str, Any]:
+    """The update that opens a turn: its goal, its plan if one is given, and nothing from the turn before."""
+    goal, messages, last = state.get("goal"), state.get("messages", []), state.get("turn")
+    plan = None if state.get("plan") is None else as_plan(state["plan"])
+    asked = bool(messages) and messages[-1].type == "human"
+    if last:  # a hand-wired graph on a thread, whose state still holds the last turn's goal and plan
+        same_goal = goal == last.goal
+        if plan and digest(plan) == last.left and (asked or not (same_goal and last.given)):
+            plan = None
+        if same_goal and (asked or plan):
+            goal = None
+    if not isinstance(goal, str | None):
+        raise PlannerError(f"`goal` must be text, not {type(goal).__name__}.")
+    if not goal and plan:
+        goal = plan.goal or (
+            str(messages[-1].text) if asked else "Carry out the plan and report the results."
+        )
+    elif not goal:
+        goal = next(
+            (str(m.text) or "See the attachment." for m in reversed(messages) if m.type == "human"), ""
+        )
+        asked = True
+    if not goal.strip():
+        raise PlannerError(NO_INPUT)
+    if len(goal) > MAX_GOAL_CHARS:
+        raise PlannerError(f"The goal has over {MAX_GOAL_CHARS:,} characters. Pass large data in `inputs`.")
+    said = asked and (goal != state.get("goal") or messages[-1].text == goal)
+    said = said and not (plan and plan.goal and messages[-1].text != goal)
+    new = [] if said else [HumanMessage(goal)]
+    for message in new:
+        pregel.keep_out_of_stream(config, message)
+    history = max(n for n, m in enumerate([*messages, *new]) if m.type == "human")
+    return {
+        "turn": Turn(
+            id=pregel.new_run_id(config), history=history, goal=goal, given=plan is not None, next="plan"
+        ),
+        "goal": goal,
+        "plan": plan and plan.model_copy(update={"goal": goal}),
+        "messages": new,
+        "answer": "",
+        "status": None,
+        "reason": "",
+        "results": {},
+        "revisions": [],
+        "contradictions": [],
+        "in_doubt": [],
+    }
+
+
+def leave(turn: Turn, plan: Plan, config: RunnableConfig) -> Turn:
+    """Note the plan that stays in the state. The agent's own graph clears it at the next input instead."""
+    if config.get("configurable", {}).get(pregel.SESSION):
+        return turn
+    return turn.model_copy(update={"left": digest(plan)})
+
+
+def conversation(messages: Sequence[BaseMessage], turn: Turn, scale: float) -> list[BaseMessage]:
+    """What user and assistant said before this turn: the most recent that fits, as plain text."""
+    room = int(HISTORY_CHARS * scale)
+    kept: list[BaseMessage] = []
+    for message in reversed(messages[: turn.history]):
+        if message.type in ("human", "ai") and message.text and room > 0:
+            text = preview(str(message.text), max(room // 2, 200))
+            kept.append(HumanMessage(text) if message.type == "human" else AIMessage(text))
+            room -= len(text)
+    while kept and kept[-1].type != "human":  # providers want the user to speak first
+        kept.pop()
+    return kept[::-1]
+
+
+def standing_orders(messages: Sequence[BaseMessage]) -> str:
+    """System messages in the input."""
+    return "\n\n".join(dict.fromkeys(str(message.text) for message in messages if message.type == "system"))

@@ -1,0 +1,130 @@
+"""Fixing one thing in a finished run, and running only what depends on it."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.runnables import Runnable, RunnableConfig
+
+from planner_agent.errors import PlanError
+from planner_agent.plan import Patch, Plan
+from planner_agent.plan.dag import unknown
+from planner_agent.results import Step, SubtaskResult
+from planner_agent.scheduling.messages import Planned
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What a new run takes over from an old one."""
+
+    planned: Planned
+    effects: list[tuple[str, Step]]
+
+
+def rerun(
+    agent: Runnable[Any, Any],
+    result: Mapping[str, Any],
+    patch: Patch | None = None,
+    *,
+    outputs: Mapping[str, Any] | None = None,
+    thought: tuple[str, int, str] | None = None,
+    repeat: Collection[str] | bool = False,
+    config: RunnableConfig | None = None,
+    **options: Any,
+) -> Any:
+    """Run `result` again with a change. Unfinished subtasks run too; all other results are reused.
+
+    `outputs` corrects outputs by id. `thought=(id, step, text)` replaces the thought of `steps[step]`, and the
+    subtask goes on from it. A subtask that has made a call with effects runs again only if it is the one
+    changed, or is named in `repeat` (True names all). Other options, such as `context`, go to `invoke`.
+    """
+    return agent.invoke(_input(result, patch, outputs or {}, thought, repeat), config, **options)
+
+
+async def arerun(
+    agent: Runnable[Any, Any],
+    result: Mapping[str, Any],
+    patch: Patch | None = None,
+    *,
+    outputs: Mapping[str, Any] | None = None,
+    thought: tuple[str, int, str] | None = None,
+    repeat: Collection[str] | bool = False,
+    config: RunnableConfig | None = None,
+    **options: Any,
+) -> Any:
+    """`rerun` for async code."""
+    return await agent.ainvoke(_input(result, patch, outputs or {}, thought, repeat), config, **options)
+
+
+def _leaves(result: SubtaskResult) -> Iterator[SubtaskResult]:
+    yield from result.children or [result]
+
+
+def _effects(result: SubtaskResult) -> list[Step]:
+    return [
+        step
+        for step in result.steps
+        if step.call and step.call.effects and step.outcome in ("ok", "in_doubt")
+    ]
+
+
+def _input(
+    result: Mapping[str, Any],
+    patch: Patch | None,
+    outputs: Mapping[str, Any],
+    thought: tuple[str, int, str] | None,
+    repeat: Collection[str] | bool,
+) -> dict[str, Any]:
+    old: Plan | None = result.get("plan")
+    if not (old and old.subtasks):
+        raise PlanError("This result has no plan to run again.")
+    patch = patch or Patch()
+    plan = old.apply(patch)
+    results = [result["results"][s.id] for s in plan.subtasks if s.id in result["results"]]
+    known = {each.id: each for top in results for each in (top, *top.children)}
+    named = set() if isinstance(repeat, bool) else {repeat} if isinstance(repeat, str) else set(repeat)
+    if strange := [id for id in [*outputs, *named, *(thought or ())[:1]] if id not in known]:
+        raise PlanError(f"The result has an {unknown(str(strange[0]), known, 'subtask')}")
+
+    steps = {}
+    if thought:
+        id, index, text = thought
+        if not -len(known[id].steps) <= index < len(known[id].steps):
+            raise PlanError(
+                f"Subtask {id!r} has {len(known[id].steps)} step(s), so there is no step {index}."
+            )
+        steps[id] = [*known[id].steps[:index], Step(thought=text)]
+
+    planned_around = {p.subtask for revision in result.get("revisions", ()) for p in revision.problems}
+    unfinished = {
+        leaf.id
+        for top in results
+        for leaf in _leaves(top)
+        if not (leaf.status == "done" or (leaf.status == "contradicted" and leaf.id in planned_around))
+    }
+    asked = {*(subtask.id for subtask in patch.add), *steps}
+    changed = asked | unfinished | named | outputs.keys()
+    stale = plan.descendants(*{id.partition("[")[0] for id in changed})
+
+    kept = {id: SubtaskResult(id=id, status="done", output=output) for id, output in outputs.items()}
+    effects = []
+    for top in (top for top in results if top.id not in outputs):
+        for leaf in (leaf for leaf in _leaves(top) if leaf.id not in outputs):
+            names = {leaf.id, top.id}
+            again = top.id in stale or bool(names & changed)
+            if again and (repeat is True or names & named):
+                continue
+            effects += [(leaf.id, step) for step in _effects(leaf)]
+            if not again:
+                kept[leaf.id] = leaf.model_copy(update={"reused": True})
+            elif (made := _effects(leaf)) and top.id in stale and not names & asked and made[0].call:
+                error = (
+                    f"It has already called {made[0].call.name}. Pass repeat=[{top.id!r}] to run it again."
+                )
+                before = [step for each in _leaves(top) for step in _effects(each)]
+                kept[top.id] = SubtaskResult(id=top.id, status="skipped", error=error, steps=before)
+    return {
+        "plan": plan,
+        "inputs": result.get("inputs", {}),
+        "earlier": Earlier(Planned(plan, kept, steps), effects),
+    }
