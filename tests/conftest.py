@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.postgres import available, postgres_server
+
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -21,3 +23,12 @@ def run(request):
 @pytest.fixture
 def thread():
     return {"configurable": {"thread_id": "one"}}
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The URL of a real Postgres database, shared by all tests."""
+    if not available():
+        pytest.skip("Postgres is not installed")
+    with postgres_server() as url:
+        yield url
