@@ -182,20 +182,15 @@ def _place(ranks: list[list[_Slot]]) -> None:
         for rank, offset in rows[1:]:
             _settle(rank, offset, [_pull(slot, slot.before) for slot in rank])
         for rank, offset in rows[-2::-1]:
-            _settle(rank, offset, [_pull(slot, slot.after or slot.before) for slot in rank])
+            _settle(rank, offset, [_mean(slot.after or slot.before, slot.across) for slot in rank])
     for rank in ranks[1:]:
         _straighten(rank)
 
 
 def _close_up(ranks: list[list[_Slot]]) -> float:
     """Removes the empty strips between parts that drifted apart. Returns the breadth of the whole."""
-
-    def reach(slot: _Slot) -> Point:
-        ends = [slot.across - slot.breadth / 2, slot.across + slot.breadth / 2]
-        ends += [after.across for after in slot.after]
-        return min(ends), max(ends)
-
-    reaches = sorted(((*reach(slot), slot) for rank in ranks for slot in rank), key=lambda row: row[0])
+    slots = sorted((slot for rank in ranks for slot in rank), key=lambda slot: slot.across - slot.breadth / 2)
+    reaches = [(slot.across - slot.breadth / 2, slot.across + slot.breadth / 2, slot) for slot in slots]
     shift = far = reaches[0][0] if reaches else 0
     for low, high, slot in reaches:
         shift += max(0, low - far - _BOX_GAP)

@@ -18,7 +18,7 @@ from planner_agent.view.saved import Reasoning, check_reasoning, events_of
 from planner_agent.view.story import Story
 from planner_agent.view.terminal import progress
 
-_MODES = ["custom", "updates", "values"]
+_STREAM = {"stream_mode": ["custom", "updates", "values"], "subgraphs": False, "version": "v1"}
 _FIELDS = {get_args(get_type_hints(kind)["type"])[0]: kind.__required_keys__ for kind in get_args(Event)}
 _PAUSE = 0.25
 _SHARE = 0.02
@@ -31,7 +31,7 @@ def watch(
     """Like `agent.invoke`, with one live output in a notebook, and progress on standard error elsewhere."""
     with (
         _screen(reasoning) as take,
-        closing(agent.stream(input, config, stream_mode=_MODES, **kwargs)) as stream,
+        closing(agent.stream(input, config, **_STREAM, **kwargs)) as stream,
     ):
         reader = _Reader(input, take)
         for mode, chunk in stream:
@@ -45,7 +45,7 @@ async def awatch(
     """Like `agent.ainvoke`; see `watch`."""
     with _screen(reasoning) as take:
         reader = _Reader(input, take)
-        async with aclosing(agent.astream(input, config, stream_mode=_MODES, **kwargs)) as stream:
+        async with aclosing(agent.astream(input, config, **_STREAM, **kwargs)) as stream:
             async for mode, chunk in stream:
                 reader.read(mode, chunk)
     return reader.result

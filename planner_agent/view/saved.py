@@ -3,21 +3,18 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
-from functools import cache, reduce
 from math import isfinite
-from operator import or_
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_type_hints
+from typing import Annotated, Any, Literal, get_args
 
-import typing_extensions
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from planner_agent.errors import PlannerError
 from planner_agent.events import Event
 from planner_agent.plan import Plan, Subtask
 from planner_agent.results import InDoubt, Revision, RunStatus, Step, SubtaskResult
+from planner_agent.text import jsonable
 from planner_agent.usage import usage_of
 from planner_agent.view.story import Story
 from planner_agent.view.text import one_line
@@ -32,6 +29,8 @@ _DEEPEST = 100
 class _Run(BaseModel):
     """The keys of a result that are saved. Inputs, messages and runtime context are not among them."""
 
+    model_config = ConfigDict(allow_inf_nan=False)
+
     goal: str = ""
     status: RunStatus | None = None
     reason: str | None = None
@@ -41,7 +40,7 @@ class _Run(BaseModel):
     revisions: list[Revision] = []
     results: dict[str, SubtaskResult] = {}
     in_doubt: list[InDoubt] = []
-    events: list[Any]
+    events: list[Annotated[Event, Field(discriminator="type")]]
 
 
 def _thought(text: str, reasoning: Reasoning) -> str:
@@ -71,29 +70,24 @@ def check_reasoning(reasoning: Reasoning) -> None:
 
 
 def _plain(value: Any, reasoning: Reasoning, inside: tuple[int, ...] = ()) -> Any:
-    """The JSON form. What has none becomes its text; an iterator is never consumed."""
-    if value is None or isinstance(value, str | int) or (isinstance(value, float) and isfinite(value)):
-        return value
+    """The JSON form, with `reasoning` applied to every step, however deep it lies."""
     if id(value) in inside or len(inside) > _DEEPEST:
         return "…"
     inside = (*inside, id(value))
     if isinstance(value, Step):
         value = value.model_copy(update={"thought": _thought(value.thought, reasoning)})
-    if isinstance(value, Subtask):
-        value = value.model_dump(exclude_defaults=True)  # its own serialisers write refs and schemas
-    elif isinstance(value, BaseModel):
-        value = dict(value)
-    elif is_dataclass(value) and not isinstance(value, type):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
-    if isinstance(value, Mapping):
+    if isinstance(value, BaseModel):
+        # A subtask's own serialisers write its refs and schemas.
+        value = value.model_dump(exclude_defaults=True) if isinstance(value, Subtask) else dict(value)
+    if isinstance(value, dict):
         return {str(key): _plain(inner, reasoning, inside) for key, inner in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, list | tuple):
         return [_plain(inner, reasoning, inside) for inner in value]
-    return str(value)
+    return str(value) if isinstance(value, float) and not isfinite(value) else jsonable(value)
 
 
 def save_run(result: Mapping[str, Any], path: File, *, reasoning: Reasoning = "full") -> Path:
-    """Writes a run as JSON. Outputs and steps are kept whole; a value with no JSON form, as its text."""
+    """Writes a run as JSON. Outputs and steps are kept whole; what has no JSON form is described."""
     events = events_of(result, reasoning)
     run = {key: result[key] for key in _Run.model_fields if result.get(key) is not None} | {"events": events}
     text = json.dumps(
@@ -102,15 +96,6 @@ def save_run(result: Mapping[str, Any], path: File, *, reasoning: Reasoning = "f
     # A lone surrogate becomes the JSON escape that reads back as itself.
     Path(path).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
     return Path(path)
-
-
-@cache
-def _event_list() -> TypeAdapter[list[Event]]:
-    # Before Python 3.12, pydantic takes only the TypedDict of typing_extensions.
-    make: Any = typing_extensions.TypedDict
-    kinds = [make(kind.__name__, get_type_hints(kind, include_extras=True)) for kind in get_args(Event)]
-    event: Any = Annotated[reduce(or_, kinds), Field(discriminator="type")]
-    return TypeAdapter(list[event], config=ConfigDict(allow_inf_nan=False))
 
 
 def load_run(path: File) -> dict[str, Any]:
@@ -129,8 +114,7 @@ def load_run(path: File) -> dict[str, Any]:
         )
     try:
         run = _Run.model_validate(data)
-        events = _event_list().validate_python(run.events)
-        Story(events)  # checks the plans and patches inside the events
+        Story(run.events)  # checks the plans and patches inside the events
     except ValidationError as error:
         first = error.errors()[0]
         raise PlannerError(
@@ -138,4 +122,4 @@ def load_run(path: File) -> dict[str, Any]:
         ) from None
     except PlannerError as error:
         raise PlannerError(f"{path} is damaged: {error}") from None
-    return {key: value for key, value in run if key in data} | {"events": events, "usage": usage_of(events)}
+    return {key: value for key, value in run if key in data} | {"usage": usage_of(run.events)}

@@ -93,7 +93,7 @@ def _step(event: Event) -> Iterator[Markup]:
         said = ["from the cache"] if event["cached"] else [duration(event["seconds"]), *said]
         yield _entry("model", where, tag("div.facts", " · ".join(said)), at=at)
     elif event["type"] in ("tool_started", "tool_ended"):
-        call = tag("div.text.call", tag("b", event["tool"]), " ", event["args"])
+        call = tag("div.text.call", tag("b", event["tool"]), f"({event['args']})")
         yield _entry("action", where, call, at=at - event["seconds"] if event["type"] == "tool_ended" else at)
     if event["type"] == "tool_ended":
         outcome = None if event["outcome"] == "ok" else (pill(event["outcome"]), " ")

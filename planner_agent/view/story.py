@@ -223,7 +223,7 @@ class Story:
             parent.tally[task.status] -= task.counted
             parent.tally[status] += 1
             task.counted = True
-        elif status == "pending":
+        elif status == "pending" or (status == "running" and task.status not in OPEN):
             task.tally.clear()
             for child in task.children.values():
                 child.counted = False
@@ -269,7 +269,7 @@ class Story:
         if task.parent:
             words = task.parent.spec.task if item is None else item
             task.spec = task.parent.spec.model_copy(update={"for_each": None, "task": words})
-            if task.parent.status == "pending":
+            if task.parent.status not in ("running", "dropped"):
                 self._start(task.parent, at, None)
         if task.attempts and task.status in OPEN:
             task.attempts[-1].status, task.attempts[-1].ended = "running", None
@@ -279,7 +279,8 @@ class Story:
 
     def _end(self, task: Task, event: SubtaskEnded) -> None:
         status = event["status"]
-        if not (task.attempts and task.attempts[-1].status in OPEN) and status != "pending":
+        begun = task.attempts and task.attempts[-1].status in OPEN
+        if not begun and status != "pending" and task.status != "dropped":
             task.attempts.append(Attempt(task.spec, event["at"]))  # settled without running
         if task.attempts and (last := task.attempts[-1]).status in OPEN:
             last.status, last.ended = "cancelled" if status == "pending" else status, event
