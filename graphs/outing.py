@@ -1,0 +1,50 @@
+"""A weekend outing that is re-planned when the forecast says rain. Run: python -m graphs.outing [GOAL]"""
+
+import sys
+
+from rich.console import Console
+
+from graphs.model import example_model
+from graphs.outing_tools import TOOLS
+from planner_agent import PlannerError, Role, create_planner_agent
+from planner_agent.agent import PlannerAgent
+from planner_agent.models.model import ModelLike
+from planner_agent.plan.writing import write
+from planner_agent.view.terminal import progress
+
+GOAL = "Find a park to visit in Seoul this weekend, and a restaurant."
+
+
+def outing_agent(model: ModelLike) -> PlannerAgent:
+    return create_planner_agent(
+        model,
+        TOOLS,
+        planner=Role(instructions="The forecast step assumes dry weather. Find places after it."),
+        replanner=Role(instructions="In rain, visit an indoor place instead of an outdoor one."),
+    )
+
+
+def graph() -> PlannerAgent:
+    """A factory, so that importing this module starts no model."""
+    return outing_agent(example_model())
+
+
+def main(goal: str) -> int:
+    print(f"Goal: {goal}\nModel: {example_model()}. The tools give sample data.\n", flush=True)
+    with progress(Console(stderr=True)) as show:
+        for mode, chunk in graph().stream({"goal": goal}, stream_mode=["custom", "values"]):
+            if mode == "custom":
+                show(chunk)
+            else:
+                result = chunk
+    for revision in result["revisions"]:
+        print(f"\nSeen: {revision.observation}\nPatch:\n{write(revision.patch)}")
+    print(f"\nAnswer: {result['answer']}")
+    return 0 if result["status"] == "done" else 1
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(" ".join(sys.argv[1:]) or GOAL))
+    except PlannerError as error:
+        sys.exit(str(error))
