@@ -1,0 +1,3 @@
+from planner_agent.cli import app
+
+app(prog_name="planner-agent")

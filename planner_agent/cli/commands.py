@@ -1,0 +1,177 @@
+"""`run`, `resume`, `runs` and `show`."""
+
+import sys
+from contextlib import chdir, redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+import typer
+from pydantic import ValidationError
+from typer import Argument, Option
+
+from planner_agent.cli import store
+from planner_agent.cli.options import (
+    TOOLS_PANEL,
+    BaseUrlOption,
+    DocsOption,
+    ModelOption,
+    ToolsOption,
+    model_name,
+)
+from planner_agent.cli.output import say
+from planner_agent.errors import SetupError
+from planner_agent.limits import Limits
+
+_DEFAULTS = Limits()
+
+
+def _option(panel: str, help: str, *names: str, metavar: str | None = None) -> Any:
+    return Option(*names, help=help, metavar=metavar, rich_help_panel=panel)
+
+
+JsonOption = Annotated[bool, _option("Output", "Print the result as JSON.", "--json")]
+HtmlOption = Annotated[Path | None, _option("Output", "Write the run as one offline page.", metavar="FILE")]
+SaveOption = Annotated[Path | None, _option("Output", "Write the run for `show`.", metavar="RUN.json")]
+RunsOption = Annotated[
+    Path, Option(envvar="PLANNER_AGENT_RUNS_DIR", metavar="DIR", help="Where runs are kept.")
+]
+
+
+def run(
+    goal: Annotated[str, Argument(metavar="GOAL", help='What to do. "-" reads it from standard input.')],
+    model: ModelOption = None,
+    base_url: BaseUrlOption = None,
+    docs: DocsOption = None,
+    tools: ToolsOption = None,
+    mcp: Annotated[
+        list[str] | None,
+        _option(
+            TOOLS_PANEL, "An MCP server's command, or an mcpServers JSON file. Repeatable.", metavar="SERVER"
+        ),
+    ] = None,
+    review: Annotated[bool, _option("Approval", "Ask before each plan and revision.", "--review")] = False,
+    approve: Annotated[
+        list[str] | None,
+        _option("Approval", "Ask before each call of this tool. Repeatable.", metavar="TOOL"),
+    ] = None,
+    json: JsonOption = False,
+    html: HtmlOption = None,
+    save: SaveOption = None,
+    max_parallel: Annotated[
+        int, _option("Limits", "Subtasks at once.", metavar="N")
+    ] = _DEFAULTS.max_parallel,
+    max_replans: Annotated[
+        int, _option("Limits", "Revisions of the plan.", metavar="N")
+    ] = _DEFAULTS.max_replans,
+    max_model_calls: Annotated[
+        int, _option("Limits", "Model calls.", metavar="N")
+    ] = _DEFAULTS.max_model_calls,
+    max_tokens: Annotated[int | None, _option("Limits", "Tokens, read and written.", metavar="N")] = None,
+    tool_timeout: Annotated[
+        float, _option("Limits", "Time for one call.", metavar="SECONDS")
+    ] = _DEFAULTS.tool_timeout,
+    run_timeout: Annotated[
+        float, _option("Limits", "Time for the run.", metavar="SECONDS")
+    ] = _DEFAULTS.run_timeout,
+    runs_dir: RunsOption = store.DEFAULT_FOLDER,
+) -> None:
+    """Plan a goal, carry it out and print the answer.
+
+    Exit codes: 0 done, 1 failed, 2 set-up fault, 3 partial, 4 paused, 130 Ctrl-C.
+    """
+    # Bytes that the locale could not read are taken as UTF-8.
+    goal = (
+        (sys.stdin.read() if goal == "-" else goal).encode(errors="surrogateescape").decode(errors="replace")
+    )
+    if not goal.strip():
+        raise SetupError("The goal is empty.")
+    if base_url and urlsplit(base_url).password:
+        raise SetupError("--base-url is kept with the run, so it must hold no password. Use OPENAI_API_KEY.")
+    try:
+        limits = Limits(
+            max_parallel=max_parallel,
+            max_replans=max_replans,
+            max_model_calls=max_model_calls,
+            max_tokens=max_tokens,
+            tool_timeout=tool_timeout,
+            run_timeout=run_timeout,
+        )
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise SetupError(f"--{str(first['loc'][0]).replace('_', '-')}: {first['msg']}.") from None
+    settings = store.Settings(
+        goal=goal,
+        directory=Path.cwd(),
+        model=model_name(model, base_url),
+        base_url=base_url,
+        docs=docs,
+        tools=tools or [],
+        mcp=mcp or [],
+        review=review,
+        approve=approve or [],
+        limits=limits,
+    )
+    with store.create(runs_dir, _with_output(settings, json, html, save)) as kept:
+        _carry_on(kept)
+
+
+def resume(
+    run: Annotated[
+        str | None, Argument(metavar="[RUN]", help="A run's id. Default: the latest unfinished run.")
+    ] = None,
+    json: JsonOption = False,
+    html: HtmlOption = None,
+    save: SaveOption = None,
+    runs_dir: RunsOption = store.DEFAULT_FOLDER,
+) -> None:
+    """Go on with a paused, stopped or killed run, with the options that it was started with."""
+    with store.reopen(runs_dir, run) as kept:
+        kept.settings = _with_output(kept.settings, json, html, save)
+        _carry_on(kept)
+
+
+def runs(runs_dir: RunsOption = store.DEFAULT_FOLDER) -> None:
+    """List the runs that are kept, latest first."""
+    from planner_agent.view.text import one_line
+
+    for id, state, goal in store.listing(runs_dir):
+        print(f"{id}  {state:<10}  {one_line(goal, 60)}")
+
+
+def show(
+    file: Annotated[Path, Argument(metavar="RUN.json", help="A file from --save or save_run().")],
+    html: HtmlOption = None,
+) -> None:
+    """Print a saved run's plan, re-plans and answer."""
+    from planner_agent import view
+    from planner_agent.view.text import printable
+
+    result = view.load_run(file)
+    print(view.show(result))
+    if answer := result.get("answer"):
+        print(f"\n{printable(answer)}")
+    if html:
+        say(f"Wrote {view.save_html(result, html)}")
+
+
+def _with_output(
+    settings: store.Settings, json: bool, html: Path | None, save: Path | None
+) -> store.Settings:
+    """A file that cannot be written is refused now, and not after the run has been paid for."""
+    files = {name: path.absolute() for name, path in {"html": html, "save": save}.items() if path}
+    for name, path in files.items():
+        if path.is_dir() or not path.parent.is_dir():
+            raise SetupError(f"--{name} needs a file's name in a folder that exists, not {path}.")
+    return settings.model_copy(update={"as_json": json or settings.as_json, **files})
+
+
+def _carry_on(kept: store.KeptRun) -> None:
+    from planner_agent.cli.running import carry_on
+
+    if not kept.settings.directory.is_dir():
+        raise SetupError(f"The run was started in {kept.settings.directory}, which no longer exists.")
+    # What a tool prints must not mix with the result.
+    stdout = sys.stdout
+    with chdir(kept.settings.directory), redirect_stdout(sys.stderr):
+        raise typer.Exit(carry_on(kept, stdout))

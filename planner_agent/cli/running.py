@@ -1,0 +1,126 @@
+"""Carrying a kept run on until it ends or waits for someone who is not there."""
+
+import json
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from typing import Any, TextIO
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.types import Command, Interrupt
+
+from planner_agent.agent import PlannerAgent, create_planner_agent
+from planner_agent.cli import asking
+from planner_agent.cli.mcp import mcp_tools
+from planner_agent.cli.options import chat_model, load_tools
+from planner_agent.cli.output import Exit, console, say
+from planner_agent.cli.store import KeptRun
+from planner_agent.events import Event
+from planner_agent.runtime.io import IO, drive
+from planner_agent.runtime.journal import Journal
+from planner_agent.runtime.savers import with_planner_types
+from planner_agent.text import arguments_text, jsonable
+from planner_agent.view import save_html, save_run
+from planner_agent.view.terminal import progress
+from planner_agent.view.text import printable
+
+_REPORTED = ("goal", "status", "reason", "answer", "plan", "revisions", "results", "in_doubt", "usage")
+
+
+def carry_on(kept: KeptRun, stdout: TextIO) -> Exit:
+    settings = kept.settings
+    with ExitStack() as servers:
+        tools = load_tools(settings.docs, settings.tools)
+        tools += [tool for server in settings.mcp for tool in servers.enter_context(mcp_tools(server))]
+        saver = SqliteSaver(kept.db)
+        agent = create_planner_agent(
+            chat_model(settings.model, settings.base_url),
+            tools,
+            limits=settings.limits,
+            review_plan=settings.review,
+            interrupt_on=dict.fromkeys(settings.approve, True),
+            checkpointer=saver,
+        )
+        return _Sitting(kept, agent, saver, stdout).run()
+
+
+class _Sitting:
+    """One process's share of a run."""
+
+    def __init__(self, kept: KeptRun, agent: PlannerAgent, saver: SqliteSaver, stdout: TextIO) -> None:
+        self._kept, self._agent, self._saver, self._stdout = kept, agent, saver, stdout
+        self._config: RunnableConfig = {"configurable": {"thread_id": kept.id}}
+        # A model that fails midway starts its answer again, and a file or a pipe could not take that back.
+        self._streams = stdout.isatty() and not kept.settings.as_json
+        self._shown = ""
+
+    def run(self) -> Exit:
+        kept = self._kept
+        say(f"run {kept.id} on {kept.settings.model}", "dim")
+        try:
+            state = self._agent.get_state(self._config)
+            if state.next or not state.values:
+                self._stream(None if state.values else {"goal": kept.settings.goal})
+            while (state := self._agent.get_state(self._config)).interrupts:
+                if not (answers := asking.ask(state.interrupts)):
+                    break
+                self._stream(Command(resume=answers))
+        except BaseException:
+            if kept.worth_keeping:
+                say(f"\nStopped. To go on: {kept.resume_command}")
+            raise
+        result = {**state.values, "events": self._events()}
+        if not state.interrupts:
+            kept.finish(result["status"])
+        return self._report(result, state.interrupts)
+
+    def _events(self) -> list[Event]:
+        """All so far. After a kill, the journal has more of them than the graph's state."""
+        saved = with_planner_types(self._saver).get(self._config)
+        if not (turn := saved and saved["channel_values"].get("turn")):
+            return []
+        return drive(Journal.open(IO(None), self._saver, self._kept.id, turn.id)).events
+
+    def _stream(self, input: Any) -> None:
+        events: Any = self._agent.stream(input, self._config, stream_mode="custom")
+        with progress(console) as show, closing(events):
+            for event in events:
+                if not (isinstance(event, dict) and {"type", "at", "subtask"} <= event.keys()):
+                    continue  # a tool may write its own things to the stream
+                if event["type"] != "run_started":
+                    self._kept.worth_keeping = True
+                if event["type"] == "run_ended" and self._shown:
+                    self._write("\n")
+                show(event)  # type: ignore[arg-type]
+                if event["type"] == "answer_token" and self._streams:
+                    if event.get("restart"):
+                        self._write("\n")
+                        say("The answer starts again.", "yellow")
+                    self._shown += event["text"]
+                    self._write(event["text"])
+        self._kept.worth_keeping = True
+
+    def _write(self, text: str) -> None:
+        print(printable(text) if self._stdout.isatty() else text, end="", file=self._stdout, flush=True)
+
+    def _report(self, result: dict[str, Any], questions: Sequence[Interrupt]) -> Exit:
+        kept, settings = self._kept, self._kept.settings
+        code = Exit.paused if questions else Exit[result["status"]]
+        if settings.as_json:
+            report = {"run": kept.id, **{key: result.get(key) for key in _REPORTED}}
+            report |= {"status": code.name, "questions": [question.value for question in questions]}
+            self._write(json.dumps(jsonable(report), ensure_ascii=False, indent=2) + "\n")
+        elif not (questions or self._shown):
+            self._write(f"{result['answer']}\n")
+        for doubt in result.get("in_doubt", ()):
+            call = f"{doubt.call.name}({arguments_text(doubt.call.args)})"
+            say(
+                f"In doubt: {call} in {doubt.subtask}. Check whether it took effect; it was not repeated.",
+                "yellow",
+            )
+        if questions:
+            say(f"Paused. To answer, run this in a terminal: {kept.resume_command}")
+        for path, save in ((settings.save, save_run), (settings.html, save_html)):
+            if path:
+                say(f"Wrote {save(result, path)}", "dim")
+        return code
