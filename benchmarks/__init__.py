@@ -1,0 +1,1 @@
+"""Measurements of speed. Each module runs with `python -m`."""
