@@ -18,7 +18,7 @@ from planner_agent.results import Call, Outcome, Step
 from planner_agent.runtime import pregel
 from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.codec import digest
-from planner_agent.runtime.effects import Intent, Parked
+from planner_agent.runtime.effects import Gate, Intent, Parked
 from planner_agent.runtime.io import GRACE, IO, Stopped, Task
 from planner_agent.runtime.journal import Key
 from planner_agent.runtime.meter import Meter
@@ -29,6 +29,7 @@ from planner_agent.text import describe_error
 _DOUBT = (
     "In doubt: {}, so it may or may not have taken effect. It will not be repeated. Check, or report this."
 )
+_BEGUN_EARLIER = _DOUBT.format("the same call was begun earlier, with no known outcome")
 _LOOP_HINT = " If this async tool is bound to your own event loop, use `await agent.ainvoke(...)`."
 
 
@@ -78,6 +79,8 @@ async def perform(site: Site, place: Key, call: Call, code: Code) -> Step:
         if record is None:
             record = await _make(site, key, call, code, answers)
         if isinstance(record, Step):
+            if record.outcome == "in_doubt" and ("intent", *key) in run.journal.records:
+                await _tell_outer_runs(site, key, call)
             return record
         if record and not any(map(run.answered, record)):
             raise Paused(*record)
@@ -87,6 +90,15 @@ async def perform(site: Site, place: Key, call: Call, code: Code) -> Step:
             await run.journal.put(site.io, used, {q.id: run.answer(q) for q in record if run.answered(q)})
         answers += filter(None, [run.journal.records[used]])
     raise AssertionError
+
+
+async def _tell_outer_runs(site: Site, key: Key, call: Call) -> None:
+    """They report the doubt too, and keep a replacement of this run from repeating the call."""
+    for outer in site.lineage[1:]:
+        name = ("within", site.run.id, *key)
+        if ("intent", *name) not in outer.run.journal.records:
+            await outer.run.ledger.begin(site.io, name, Intent(outer.subtask or "", outer.key, call))
+            outer.run.ledger.end(name)
 
 
 async def _make(site: Site, key: Key, call: Call, code: Code, answers: list[dict[str, Any]]) -> Any:
@@ -120,22 +132,13 @@ async def _already_made(site: Site, call: Call, code: Code) -> Step | None:
         if ("call", *earlier[-1]) in records:
             return records["call", *earlier[-1]]  # type: ignore[no-any-return]
         await site.io.sleep(0.05)
-    if ledger.doubts(call):
-        return _step(
-            call, "in_doubt", _DOUBT.format("the same call was begun earlier, with no known outcome")
-        )
+    if any(each.run.ledger.doubts(call) for each in site.lineage):
+        return _step(call, "in_doubt", _BEGUN_EARLIER)
     return None
 
 
-async def _pass_gates(site: Site) -> None:
-    gates = []
-    above: Site | None = site
-    while above:
-        gates.append(above.run.gate)
-        above = above.run.parent
-    site.io.check()
-    while shut := [gate for gate in gates if not gate.clear]:
-        await shut[0].wait(site.io)
+def _shut_gate(site: Site) -> Gate | None:
+    return next((each.run.gate for each in site.lineage if not each.run.gate.clear), None)
 
 
 async def _run(site: Site, key: Key, call: Call, code: Code, answers: list[dict[str, Any]]) -> Any:
@@ -145,14 +148,15 @@ async def _run(site: Site, key: Key, call: Call, code: Code, answers: list[dict[
     scope = (outer if call.effects and code.atomic else site.io).child()
     try:
         if call.effects:
-            await _pass_gates(site)
+            while gate := _shut_gate(site):
+                await gate.wait(site.io)
+            site.io.check()
             await run.ledger.begin(site.io, key, Intent(site.subtask or "", site.key, call))
-        try:
+            # Saving took a moment. The gate comes first, because a re-plan cancels before it opens the gate.
+            if _shut_gate(site) or site.io.stopped:
+                return []  # certain not to have begun: a pause with no question is tried again
+        else:
             scope.check()
-        except Stopped:
-            if call.effects:  # certain not to have begun: an empty pause makes a resume try again
-                await run.journal.put(site.io, ("call", *key), [])
-            raise
         code.on_start()
         task = _launch(replace(site, io=scope), digest(run.id, *key[:-1]), code, answers)
         try:

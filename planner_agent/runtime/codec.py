@@ -3,17 +3,23 @@
 Unpacking imports no user module and calls no user constructor: a class is used only if already loaded.
 """
 
-import dataclasses
+import re
 from collections import deque
-from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields, is_dataclass
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
+from fractions import Fraction
 from hashlib import blake2b
-from pathlib import PurePath
+from operator import attrgetter
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
+from langchain_core.messages import BaseMessage
+from langgraph.types import Interrupt
 from pydantic import BaseModel
 
 from planner_agent.plan.classes import class_name, loaded_class
@@ -23,8 +29,33 @@ from planner_agent.text import preview
 
 TAG = "$planner"
 _PLAIN = (type(None), bool, float)
-_NATIVE = (date, datetime, time, timedelta, Decimal, UUID)  # LangGraph stores these safely itself
-_COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset, "deque": deque}
+_NATIVE = (bytes, date, timedelta, Decimal, UUID, re.Pattern)  # LangGraph stores these safely and exactly
+_COLLECTIONS = (tuple, set, frozenset, deque)
+_CLOCK = ("hour", "minute", "second", "microsecond", "tzinfo", "fold")
+# Standard types, and the arguments from which each is made again.
+_ARGUMENTS: dict[type, Callable[[Any], Iterable[Any]]] = {
+    datetime: attrgetter("year", "month", "day", *_CLOCK),
+    time: attrgetter(*_CLOCK),
+    timezone: lambda zone: [zone.utcoffset(None)],
+    ZoneInfo: lambda zone: [zone.key],
+    complex: attrgetter("real", "imag"),
+    range: attrgetter("start", "stop", "step"),
+    Fraction: Fraction.as_integer_ratio,
+    bytearray: lambda data: [bytes(data)],
+    **dict.fromkeys([type(Path()), PurePosixPath, PureWindowsPath], lambda path: [str(path)]),
+}
+_STANDARD: dict[str, Any] = {kind.__name__: kind for kind in (*_COLLECTIONS, *_ARGUMENTS)}
+# Any other subclass of these is stored as its base.
+_BASES: dict[type, Callable[[Any], Any]] = {
+    str: str.__str__,
+    int: int.__int__,
+    float: float.__float__,
+    list: list,
+    tuple: tuple,
+    set: set,
+}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+MAX_DEPTH = 60
 _LARGE = 256
 
 
@@ -35,28 +66,43 @@ class Unsaved:
     description: str
 
 
-def _is_langchains(value: Any) -> bool:
-    """Whether LangGraph's serialiser has its own way with this object."""
-    return type(value).__module__.startswith(("langchain", "langgraph")) or isinstance(value, BaseException)
+def _is_langgraphs(value: Any) -> bool:
+    """Whether LangGraph must find this object in a checkpoint as it is."""
+    return isinstance(value, BaseMessage | BaseException) or type(value).__module__.startswith("langgraph.")
+
+
+def _is_utf8(text: str) -> bool:
+    return text.isascii() or not _SURROGATE.search(text)
+
+
+def has_plain_keys(value: dict[Any, Any]) -> bool:
+    return TAG not in value and all(type(key) is str and _is_utf8(key) for key in value)
 
 
 class Packer:
+    """A `canonical` packing is for naming. It leaves out the classes, which a resumed run may not have."""
+
     def __init__(self, share: bool = True, canonical: bool = False) -> None:
         self._canonical = canonical
         # An observation is often the output too; `share` stores such a value once.
         self._shared: dict[int, tuple[int, Any]] | None = {} if share else None
+        self._within: set[int] = set()
         self.lossy = False
 
     def pack(self, value: Any) -> Any:
         kind = type(value)
         if kind in _PLAIN or (kind is str and len(value) < _LARGE and value.isascii()):
             return value
+        if self._shared and id(value) in self._shared:
+            return {TAG: "same", "v": self._shared[id(value)][0]}
+        if id(value) in self._within or len(self._within) >= MAX_DEPTH:
+            return self._lose(f"{kind.__name__}: it contains itself, or is nested too deeply")
+        self._within.add(id(value))
+        packed = self._pack(value)
+        self._within.remove(id(value))
         large = len(value) >= _LARGE if kind in (str, bytes) else tables.is_array(value)
         if self._shared is None or not (large or (kind in (list, dict) and len(value) >= 8)):
-            return self._pack(value)
-        if id(value) in self._shared:
-            return {TAG: "same", "v": self._shared[id(value)][0]}
-        packed = self._pack(value)
+            return packed
         number = len(self._shared)
         self._shared[id(value)] = number, value
         return {TAG: "shared", "v": packed, "number": number}
@@ -64,42 +110,62 @@ class Packer:
     def _pack(self, value: Any) -> Any:
         kind, pack = type(value), self.pack
         if kind is str:
-            try:
-                value.encode()
-            except UnicodeEncodeError:
-                return {TAG: "surrogates", "v": value.encode(errors="surrogatepass")}
-            return value
+            return (
+                value if _is_utf8(value) else {TAG: "surrogates", "v": value.encode(errors="surrogatepass")}
+            )
         if kind is int:
             return value if abs(value) < 2**63 else {TAG: "int", "v": hex(value)}
-        if kind is list:
+        if kind is list or (kind is tuple and self._canonical):
             return [pack(item) for item in value]
         if isinstance(value, dict):
-            if TAG not in value and all(type(key) is str for key in value):
-                keys = sorted(value) if self._canonical else value
-                return {key: pack(value[key]) for key in keys}
+            if has_plain_keys(value):
+                return {key: pack(value[key]) for key in (sorted(value) if self._canonical else value)}
             return {TAG: "dict", "v": [[pack(key), pack(item)] for key, item in value.items()]}
-        if kind in _NATIVE or isinstance(value, bytes | bytearray | PurePath) or _is_langchains(value):
+        if kind is Interrupt and not self._canonical:
+            return self._instance(value, {field.name: getattr(value, field.name) for field in fields(value)})
+        if kind in _NATIVE or _is_langgraphs(value):
             return value
         if isinstance(value, BaseModel):
-            fields = kind.__pydantic_fields__
-            given = {n: v for n, v in value if n not in fields or v is not fields[n].default}
-            return {TAG: "object", "class": class_name(kind), "v": {n: pack(v) for n, v in given.items()}}
-        if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            given = {field.name: pack(getattr(value, field.name)) for field in dataclasses.fields(value)}
-            return {TAG: "object", "class": class_name(kind), "v": given}
+            known = kind.__pydantic_fields__
+            return self._instance(
+                value, {n: v for n, v in value if n not in known or not _is(v, known[n].default)}
+            )
+        if is_dataclass(value) and not isinstance(value, type):
+            return self._instance(value, {f.name: getattr(value, f.name, None) for f in fields(value)})
         if isinstance(value, Enum):
-            return {TAG: "member", "class": class_name(kind), "v": pack(value.value)}
+            return self._instance(value, value.value)
         if isinstance(value, tuple) and hasattr(value, "_fields"):
-            return {TAG: "member", "class": class_name(kind), "v": pack(list(value))}
-        if kind in _COLLECTIONS.values():
-            items = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
-            return {TAG: kind.__name__, "v": [pack(item) for item in items]}
+            return self._instance(value, list(value))
+        if kind in _COLLECTIONS:
+            items = [pack(item) for item in value]
+            return {TAG: kind.__name__, "v": sorted(items, key=repr) if kind in (set, frozenset) else items}
+        if kind in (datetime, time) and type(value.tzinfo) not in (type(None), timezone, ZoneInfo):
+            offset = value.utcoffset()  # another library's zone is kept as its offset
+            value = value.replace(tzinfo=None if offset is None else timezone(offset))
+        if kind in _ARGUMENTS:
+            return {TAG: "made", "kind": kind.__name__, "v": [pack(part) for part in _ARGUMENTS[kind](value)]}
         if isinstance(value, type) and issubclass(value, BaseModel):
             return {TAG: "schema", "v": stored(value)}
         if (parts := tables.take_apart(value)) is not None:
             return {TAG: "table", "v": pack(parts)}
+        for base, plain in _BASES.items():
+            if isinstance(value, base):
+                return pack(plain(value))
+        return self._lose(f"{kind.__name__}: {preview(value, 500)}")
+
+    def _instance(self, value: Any, state: Any) -> Any:
+        packed = self._pack(state) if type(state) in (dict, list) else self.pack(state)
+        return packed if self._canonical else {TAG: "object", "class": class_name(type(value)), "v": packed}
+
+    def _lose(self, description: str) -> Any:
         self.lossy = True
-        return pack(Unsaved(f"{kind.__name__}: {preview(value, 500)}"))
+        return Packer(False, self._canonical).pack(Unsaved(description))
+
+
+def _is(value: Any, default: Any) -> bool:
+    return value is default or (
+        type(value) is type(default) and type(value) in (str, int, float) and value == default
+    )
 
 
 class Unpacker:
@@ -129,9 +195,12 @@ class Unpacker:
                 return restored(value)
             case "table":
                 return tables.put_together(value)
-            case "object" | "member":
+            case "object":
                 return _rebuild(loaded_class(data["class"]), value)
-        return _COLLECTIONS[tag](value)
+            case "made":
+                folded = {"fold": value.pop()} if data["kind"] in ("datetime", "time") else {}
+                return _STANDARD[data["kind"]](*value, **folded)
+        return _STANDARD[tag](value)
 
 
 def _rebuild(cls: Any, value: Any) -> Any:
@@ -143,7 +212,7 @@ def _rebuild(cls: Any, value: Any) -> Any:
         return cls(value)
     if issubclass(cls, tuple):
         return tuple.__new__(cls, value)
-    if not dataclasses.is_dataclass(cls):
+    if not is_dataclass(cls):
         return value
     rebuilt = object.__new__(cls)  # type: ignore[arg-type]
     for name, field in value.items():

@@ -84,6 +84,10 @@ class Ledger:
     def doubts(self, call: Call) -> bool:
         return any(self._outcome(key) == "in_doubt" for key in self._begun.get(digest(call), ()))
 
+    def contradicted(self) -> set[str]:
+        """The attempts in which a call with effects reported a contradiction."""
+        return {intent.attempt for intent, outcome in self.all() if outcome == "contradiction"}
+
     def in_doubt(self) -> list[InDoubt]:
         return [InDoubt(subtask=i.subtask, call=i.call) for i, outcome in self.all() if outcome == "in_doubt"]
 

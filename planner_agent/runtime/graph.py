@@ -1,9 +1,10 @@
 """Our logic as LangGraph nodes, and the compiled graph that stops all of its work when its caller stops."""
 
 import asyncio
+import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
-from contextlib import aclosing
-from contextvars import copy_context
+from contextlib import aclosing, suppress
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -12,12 +13,13 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
-from planner_agent.errors import PlannerError
+from planner_agent.errors import PlannerError, SetupError
 from planner_agent.runtime import pregel
-from planner_agent.runtime.io import GRACE, IO, Task, drive
+from planner_agent.runtime.io import GRACE, IO, drive
 from planner_agent.runtime.savers import with_planner_types
 
 Logic = Callable[[IO, RunnableConfig, Any], Coroutine[Any, Any, Any]]
+_batch: ContextVar[tuple[IO, ...]] = ContextVar("planner_batch", default=())
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,13 @@ class Node(Runnable[Any, Any]):
             await io.close(patient=interrupted)
 
 
+def _aside(io: IO, work: Callable[[], Any]) -> Any:
+    """Wait for work on another thread, which Ctrl-C does not reach."""
+    task = io.launch(work, None)
+    drive(io.wait(task))
+    return task.result()
+
+
 class Graph(CompiledStateGraph[Any, Any, Any, Any]):
     """A compiled graph like any other, with safer defaults."""
 
@@ -67,6 +76,11 @@ class Graph(CompiledStateGraph[Any, Any, Any, Any]):
         compiled.builder.input_schema = input_schema
         compiled.stream_channels = [name for name in compiled.stream_channels_list if name not in cls.private]
         return compiled  # type: ignore[return-value]
+
+    def copy(self, update: dict[str, Any] | None = None) -> Self:
+        copied = super().copy(update)
+        copied.__dict__ = vars(self) | vars(copied)  # LangGraph keeps only the attributes that it knows
+        return copied
 
     def prepare(self, input: dict[str, Any]) -> dict[str, Any]:
         """The input of a new turn, as it is written to the state."""
@@ -82,24 +96,46 @@ class Graph(CompiledStateGraph[Any, Any, Any, Any]):
         return self.prepare(input) if isinstance(input, dict) else input, config
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
-        io = IO(None)
+        io = IO(None, *_batch.get())
+        with suppress(RuntimeError):  # no loop is running
+            if getattr(self.checkpointer, "loop", None) is asyncio.get_running_loop():
+                raise SetupError(
+                    f"{type(self.checkpointer).__name__} needs the event loop that a sync call would block. "
+                    "Use `await agent.ainvoke(...)` or `astream`."
+                )
         chunks: Generator[Any] = super().stream(*self._begin(io, input, config, options), **options)  # type: ignore[assignment]
         # LangGraph waits for running nodes on its way out. It is stepped on another thread, so that Ctrl-C
         # lands here and the nodes are told to stop first.
-        context, end = copy_context(), object()
-        step: Task[Any] | None = None
+        context, end, stepping = copy_context(), object(), threading.Lock()
+
+        def step() -> Any:
+            with stepping:
+                return context.run(next, chunks, end)
+
         try:
-            while True:
-                step = IO(None).launch(lambda: context.run(next, chunks, end), None)
-                drive(IO(None).wait(step))
-                if (chunk := step.result()) is end:
-                    return
+            while (chunk := _aside(IO(None), step)) is not end:
                 yield chunk
         finally:
             io.stop()
-            if step is None or drive(IO(None).wait(step, 2 * GRACE)):
-                context.run(chunks.close)
+            if stepping.acquire(timeout=2 * GRACE):
+                try:
+                    context.run(chunks.close)
+                finally:
+                    stepping.release()
             drive(io.close())
+
+    def batch(self, *args: Any, **options: Any) -> list[Any]:
+        # As in `stream`: LangChain waits for every run on its way out, so they are told to stop first.
+        io, batch = IO(None), super().batch
+
+        def runs() -> list[Any]:
+            _batch.set((io,))
+            return batch(*args, **options)
+
+        try:
+            return _aside(io, runs)  # type: ignore[no-any-return]
+        finally:
+            drive(io.close(patient=True))
 
     async def astream(
         self, input: Any, config: RunnableConfig | None = None, **options: Any
@@ -117,9 +153,12 @@ class Graph(CompiledStateGraph[Any, Any, Any, Any]):
             await io.close()
 
     def _defaults(self, config: RunnableConfig, **options: Any) -> Any:
-        # A journal is found through the checkpoint before it, which must therefore be saved first.
-        if options.get("durability") is None and pregel.DURABILITY not in config["configurable"]:
-            options["durability"] = "sync" if self._resolve_checkpointer(config) else None
+        if self._resolve_checkpointer(config):
+            if "thread_id" not in config["configurable"]:
+                raise SetupError('With a checkpointer, pass config={"configurable": {"thread_id": "..."}}.')
+            # A journal is found through the checkpoint before it, which must therefore be saved first.
+            if options.get("durability") is None and pregel.DURABILITY not in config["configurable"]:
+                options["durability"] = "sync"
         return super()._defaults(config, **options)
 
     def _apply_checkpointer_allowlist(self, checkpointer: Any) -> BaseCheckpointSaver[Any] | None:

@@ -44,7 +44,7 @@ class Journal:
             if saved.checkpoint["channel_values"].get("format", FORMAT) > FORMAT:
                 raise SetupError("A newer planner-agent saved this run. Upgrade to resume it.")
             journal._address = saved.config
-            journal._load([write[2] for write in saved.pending_writes or ()])
+            journal._load([unpack(write[2]) for write in saved.pending_writes or ()])
         else:
             # A fixed id, so that two processes that open it at once share one journal.
             checkpoint = empty_checkpoint()
@@ -58,7 +58,7 @@ class Journal:
 
     def _load(self, writes: list[Any]) -> None:
         for write in sorted(writes, key=lambda write: write["at"]):
-            self.keep(tuple(write["key"]), unpack(write["value"]))
+            self.keep(tuple(write["key"]), write["value"])
             self.events += write["events"]
         self._saved_events = len(self.events)
 
@@ -74,7 +74,7 @@ class Journal:
                 events = self.events[self._saved_events :]
                 self._saved_events += len(events)
             at = events[0]["at"] if events else 0
-            write = {"key": list(key), "value": pack(value), "events": events, "at": at}
+            write = pack({"key": list(key), "value": value, "events": events, "at": at})
             name = str(UUID(digest(*key)))
             await io.call(saver.put_writes, saver.aput_writes, self._address, [("record", write)], name)
         self.keep(key, value)

@@ -93,6 +93,11 @@ class Site:
     def runtime(self) -> Runtime[Any]:
         return pregel.runtime(self.config)
 
+    @property
+    def lineage(self) -> list["Site"]:
+        """This site, and the calls in other runs that it is nested in, from the inside out."""
+        return [self, *(self.run.parent.lineage if self.run.parent else ())]
+
     def emit(self, type: str, **fields: Any) -> None:
         self._send({"type": type, "at": self.run.clock, "subtask": self.subtask, **fields})
 

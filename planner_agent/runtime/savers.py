@@ -4,10 +4,12 @@ import copy
 from typing import Any, TypeVar
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.types import Interrupt
 
-from planner_agent.runtime.codec import TAG, Packer, unpack
+from planner_agent.runtime.codec import Packer, has_plain_keys, unpack
 
 Saver = TypeVar("Saver", bound=BaseCheckpointSaver[Any])
+_STRUCTURE = 4  # levels, from a checkpoint down to the items of a channel's value
 
 
 class _Serde:
@@ -17,15 +19,19 @@ class _Serde:
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         packer, alone = Packer(), Packer(share=False)
 
-        def walk(value: Any) -> Any:
+        def walk(value: Any, depth: int) -> Any:
             # LangGraph's own structure is left as it is, for whatever else reads checkpoints.
-            if type(value) is dict and TAG not in value:
-                return {key: walk(inner) for key, inner in value.items()}
-            if type(value) in (list, tuple):
-                return [walk(inner) for inner in value]
+            if depth > _STRUCTURE:
+                return packer.pack(value)
+            if type(value) is dict and has_plain_keys(value):
+                return {key: walk(inner, depth + 1) for key, inner in value.items()}
+            if type(value) is list or (type(value) is tuple and value and isinstance(value[0], Interrupt)):
+                return [walk(inner, depth + 1) for inner in value]
+            if isinstance(value, Interrupt):
+                return value
             return (alone if isinstance(value, str | bytes) else packer).pack(value)
 
-        return self.saver.serde.dumps_typed(walk(obj))
+        return self.saver.serde.dumps_typed(walk(obj, 0))
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
         return unpack(self.saver.serde.loads_typed(data))
