@@ -1,8 +1,9 @@
 """A scripted OpenAI-compatible server on 127.0.0.1, so that tests run the real `ChatOpenAI` client.
 
-    with Loopback(planner='a = task("Look")\\nend', worker={"Look": [Error(500), ("search", {"q": "x"}), "found"]}) as s:
-        create_planner_agent(s.model(), [search]).invoke({"goal": "..."})
-        s.asked("worker")[0].text
+    script = {"Look": [Error(500), ("search", {"q": "x"}), "found"]}
+    with Loopback(planner='a = task("Look")\\nend', worker=script) as server:
+        create_planner_agent(server.model(), [search]).invoke({"goal": "..."})
+        server.asked("worker")[0].text
 
 A script is a reply, a list of scripts (one a request; the last repeats), a dict of scripts by a worker's task, or
 a function of the `Request` that gives a script. A reply is a text, a `(tool, args)` pair, `Say`, `Error`,

@@ -1,249 +1,239 @@
-"""The short form in which models write plans and patches. It is parsed as Python, and never run.
+"""The short form in which models write plans and patches, read as it streams.
 
 weather = forecast(city="Seoul").assumes("It stays dry")
 parks = find_places(kind="park").after(weather)
 hours = search(query=f"{item} opening hours").each(parks).then("Give the hours")
 pick = task("Pick the best park", parks, hours).partial().answer()
 end
+
+This module finds the statements among fences, bullets and prose; `statements` says what each means.
 """
 
-import ast
 import json
-import keyword
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from pydantic import ValidationError
 
 from planner_agent.errors import PlanError
-from planner_agent.plan.refs import ITEM, Ref, Text
+from planner_agent.plan.schemas import Schema
+from planner_agent.plan.statements import Signature, identifier, read_names, read_subtask
 from planner_agent.plan.subtask import Subtask
 
+__all__ = ["ANSWER", "RESERVED", "Reader", "Signature", "identifier"]
+
 ANSWER = "answer:"
-RESERVED = frozenset({"task", "drop", "ref", "text", "end"})
-_CONSTANTS = {"true": True, "false": False, "null": None}
-_FLAGS = {"partial": "allow_partial", "answer": "final"}
-_STATEMENT = re.compile(r"""(?:[-*]\s+|\d+[.)]\s+)?("(?:[^"\\]|\\.)+"|[\w-]+)\s*=(?!=)\s*(.*)""", re.S)
-_MOST_LINES = 200  # of one statement
+RESERVED = frozenset({"task", "drop", "remember", "ref", "text", "end"})
+MAX_STATEMENT_CHARS = 200_000
+_MOST_PROBLEMS = 10
+
+_LINES = re.compile(r"[^\n]*\n|[^\n]+")
+_ANSWER = re.compile(r"\s*(?:answer:|\*\*answer(?::\*\*|\*\*:))", re.I)
+_THINK = re.compile(r"\s*<(think|thinking)>")
+_BULLET = re.compile(r"(?:[-*+•>]\s++)?(?:\**+(?:step\s*+)?\d++[.):]\**+\s++)?[*`]*+", re.I)
+_HEAD = re.compile(r"""("(?:[^"\\]|\\.)++"|[\w-]++)[*`]*+\s*+=(?!=)[\s`]*+|(?=(drop|remember)\()""")
+_CALL = re.compile(r"(?:^|[=:>])[\s`*]*+[\w.]++\(")
+_BRANCH = re.compile(r"(?:for|while|elif|[Ii]f|[Ee]lse|Otherwise)\b.*:")
+_HEADING = re.compile(r".*:\**|\*\*.*\*\*|\W*|</?\w+>")
+_TOKEN = re.compile(
+    r"""\"{3}|'{3}|["'()\[\]{}#`]|//"""
+    r"""|\\(?:[\\'"abfnrtv0-7\r\n]|x[\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8})?"""
+)
 
 
-@dataclass(frozen=True)
-class Signature:
-    """A tool as the wire form knows it: its real name, and its parameters in order."""
+@dataclass
+class _Statement:
+    """Gathers the lines of one statement, less their comments, and knows when brackets and quotes balance."""
 
-    name: str
-    parameters: Sequence[str] = ()
+    id: str | None
+    shown: str
+    lines: list[str] = field(default_factory=list)
+    depth: int = 0
+    quote: str = ""
+    raw: bool = False
+
+    @property
+    def open(self) -> bool:
+        return self.depth > 0 or bool(self.quote)
+
+    def add(self, line: str) -> None:
+        kept, start, end = [], 0, len(line)
+        for token in _TOKEN.finditer(line):
+            mark, at = token[0], token.start()
+            if self.quote:
+                if mark.startswith(self.quote):
+                    self.quote = ""
+                elif mark == "\\" and not self.raw:  # as in "\d", which Python keeps but warns of
+                    kept.append(line[start : at + 1])
+                    start = at
+            elif mark[0] in "\"'":
+                self.quote, self.raw = mark, line[max(at - 2, 0) : at].lower().endswith(("r", "rf"))
+            elif mark in "([{)]}":
+                self.depth += 1 if mark in "([{" else -1
+            elif mark == "#" or (not self.depth and mark in ("`", "//") and not _suffix_in(line, at)):
+                end = at
+                break
+        if len(self.quote) == 1:  # never closed, which the parser will say
+            self.quote, self.depth = "", 0
+        code = "".join([*kept, line[start:end]])
+        self.lines.append(code if self.quote else code.rstrip(" \t\r\n" + "\\,;*" * (not self.depth)) + "\n")
 
 
-def identifier(name: str) -> str:
-    """A parameter's name as it is written in a call."""
-    safe = re.sub(r"\W|^(?=\d)", "_", name)
-    return f"{safe}_" if keyword.iskeyword(safe) else safe
+def _suffix_in(line: str, start: int) -> bool:
+    return bool(re.search(r"\.\w++\(", line[start : start + 200]))
 
 
 @dataclass
 class Reader:
-    """Takes a reply piece by piece and gives each subtask once its line has closed."""
+    """Takes a reply piece by piece. It gives a subtask once the next line has begun, and not with a suffix."""
 
     tools: Mapping[str, Signature] = field(default_factory=dict)
     inputs: Collection[str] = ()
+    types: Mapping[str, Schema] = field(default_factory=dict)
+    """What `.returns(Name)` may name."""
     subtasks: list[Subtask] = field(default_factory=list)
     drop: list[str] = field(default_factory=list)
+    remember: list[str] = field(default_factory=list)
     answer: str | None = None
     problems: list[str] = field(default_factory=list)
     ended: bool = False
-    _line: str = ""
-    _unclosed: list[str] = field(default_factory=list)
-    _thinking: bool = False
+    _pieces: list[str] = field(default_factory=list)
+    _head: str = ""
+    """The first few characters of the line so far, from the first that is not a space."""
+    _statement: _Statement | None = None
+    _ids: set[str] = field(default_factory=set)
+    _end_of_thought: str = ""
+    _fences: int = 0
+    _after_fence: bool = False
 
     def feed(self, text: str) -> list[Subtask]:
+        before, used = len(self.subtasks), 0
+        for piece in _LINES.finditer(text):
+            if self.answer is not None or len(self.problems) >= _MOST_PROBLEMS:
+                break
+            self._take(piece[0])
+            used = piece.end()
         if self.answer is not None:
-            self.answer = (self.answer + text).lstrip()
-            return []
-        before = len(self.subtasks)
-        self._line += text
-        while not self.ended:
-            head = self._line.lstrip()
-            if head[: len(ANSWER)].lower() == ANSWER and not (self._begun or self._thinking):
-                self.answer = head[len(ANSWER) :].lstrip()
-                break
-            if self._thinking or head.startswith("<think>"):
-                _, closed, rest = self._line.partition("</think>")
-                self._thinking = not closed
-                self._line = rest if closed else self._line[-len("</think>") :]
-                if self._thinking:
-                    break
-            elif "\n" in self._line:
-                line, _, self._line = self._line.partition("\n")
-                self._read(line.strip())
-            else:
-                break
+            self.answer = (self.answer + text[used:]).lstrip()
         return self.subtasks[before:]
 
     def close(self) -> None:
         """Raise `PlanError` unless the reply was whole and every line could be read."""
-        self.feed("" if self.answer is not None else "\n")
+        if self.answer is None:
+            self.feed("\n")
         if self.answer is not None:
             if not self.answer.strip():
                 raise PlanError(f"Nothing follows `{ANSWER}`.")
             return
-        if self._unclosed:
-            self.problems.append(f"A bracket is never closed in: {self._unclosed[0][:200]}")
-        elif not self.ended and self._begun:
-            self.problems.append("The plan stops without its last line, `end`.")
-        elif not self.ended:
+        if self._statement and self._statement.open:
+            self._refuse(
+                self._statement.shown, f"a {'quote' if self._statement.quote else 'bracket'} is never closed"
+            )
+        elif not self._begun and not self.ended:
             self.problems.append("The reply holds no line of the form `id = tool(...)` or `id = task(...)`.")
+        else:
+            self._finish()
+            if not (
+                self.ended or self._after_fence
+            ):  # a fence that closes the reply also shows it to be whole
+                self.problems.append("The plan stops without its last line, `end`.")
         if self.problems:
-            raise PlanError(*self.problems[:10])
+            raise PlanError(*self.problems[:_MOST_PROBLEMS])
 
     @property
     def _begun(self) -> bool:
-        return bool(self.subtasks or self.drop or self.problems or self._unclosed)
+        return bool(self.subtasks or self.drop or self.problems or self._statement)
+
+    def _take(self, piece: str) -> None:
+        self._pieces.append(piece)
+        if len(self._head) < 20:
+            self._head = (self._head + piece).lstrip().lstrip("\ufeff")[:20]
+            if self._statement and not self._statement.open and self._head[:1] not in ("", ".", "#"):
+                self._finish()
+        if piece[-1] == "\n" or (self._may_answer and _ANSWER.match(self._head)):
+            line, self._pieces, self._head = "".join(self._pieces).lstrip("\ufeff"), [], ""
+            self._read(line)
+
+    @property
+    def _may_answer(self) -> bool:
+        return not (self._begun or self.ended or self._end_of_thought)
 
     def _read(self, line: str) -> None:
-        if line.lower() in ("end", "end()", "end."):
-            self.ended = True
+        if self._statement and (self._statement.open or line.lstrip().startswith(".")):
+            return self._statement.add(line)
+        if not self._end_of_thought and (thought := _THINK.match(line)):
+            self._end_of_thought = f"</{thought[1]}>"
+        if self._end_of_thought:
+            _, closed, line = line.partition(self._end_of_thought)
+            self._end_of_thought = "" if closed else self._end_of_thought
+        if self._may_answer and (answer := _ANSWER.match(line)):
+            self.answer = line[answer.end() :]
+        elif (text := line.strip()).startswith(("```", "~~~")) and "(" not in text:
+            self._fences += 1
+            self._after_fence = self._fences % 2 == 0
+        elif text and not text.startswith(("#", "//")):
+            self._after_fence = False
+            self._read_text(text, _BULLET.sub("", line.lstrip(), count=1))
+        return None
+
+    def _read_text(self, line: str, bare: str) -> None:
+        if head := _HEAD.match(bare):
+            id = head[1] and _read_id(head[1])
+            if not self.ended:
+                self._statement = _Statement(id, line)
+                self._statement.add(bare[head.end() :])
+            elif id and id not in self._ids and _CALL.search(bare):  # else it only explains the plan
+                self._refuse(line, "it comes after `end`")
+        elif self.ended:
             return
-        lines, self._unclosed = [*self._unclosed, line], []
-        source = "\n".join(lines)
+        elif bare.partition("#")[0].strip(" \t\r\n*`_.;()<>[]/").lower() in ("end", "end of plan"):
+            self.ended = True
+        elif _BRANCH.fullmatch(bare.rstrip(" \t\r\n*")):
+            self._refuse(line, "a plan has no conditions or loops; use .assumes(text) or .each(id)")
+        elif _CALL.search(bare) or (self._begun and not self._is_aside(line)):
+            self._refuse(line, "write each subtask on one line that begins with `id = `")
+
+    def _is_aside(self, line: str) -> bool:
+        """Other prose among the statements may be a step, which must not be lost."""
+        return (self._fences > 0 and self._fences % 2 == 0) or bool(_HEADING.fullmatch(line))
+
+    def _finish(self) -> None:
+        statement, self._statement = self._statement, None
+        if not statement:
+            return
+        code = "".join(statement.lines)
         try:
-            if statement := _STATEMENT.match(source):
-                id = json.loads(statement[1]) if statement[1][0] == '"' else _normal(statement[1])
-                self.subtasks.append(self._subtask(id, statement[2].strip()))
-            elif source.startswith("drop("):
-                self.drop += _ids(map(_value, _call(ast.parse(source, mode="eval").body).args))
-            elif re.match(r"[\w.]+\(", source) or (
-                self._begun and line and not line.startswith(("#", "```"))
-            ):
-                raise ValueError("write each subtask on one line that begins with `id = `")
-        except SyntaxError as error:
-            if "never closed" in error.msg and len(lines) < _MOST_LINES:
-                self._unclosed = lines
+            if len(code) > MAX_STATEMENT_CHARS:
+                raise ValueError(f"it is longer than {MAX_STATEMENT_CHARS:,} characters")
+            if statement.depth:
+                raise ValueError("it closes a bracket that is not open")
+            if statement.id is not None:
+                self._ids.add(statement.id)
+                self.subtasks.append(read_subtask(statement.id, code, self.tools, self.inputs, self.types))
             else:
-                self.problems.append(f"Cannot read `{source[:200]}`: {error.msg}. Put text in double quotes.")
+                (self.drop if code.startswith("drop") else self.remember).extend(read_names(code))
+        except SyntaxError as error:
+            self._refuse(
+                statement.shown, f"{error.msg.partition(' (detected')[0]}. Put text in double quotes"
+            )
         except ValidationError as error:
             first = error.errors()[0]
-            self.problems.append(f"Cannot read `{source[:200]}`: {first['loc'][0]}: {first['msg']}.")
-        except (ValueError, TypeError, PlanError, RecursionError, MemoryError) as error:
-            self.problems.append(f"Cannot read `{source[:200]}`: {error}.")
+            self._refuse(statement.shown, f"{first['loc'][0]}: {first['msg']}")
+        except (RecursionError, MemoryError):  # the parser's own stack runs out with the latter
+            self._refuse(statement.shown, "it is nested too deeply")
+        except (ValueError, TypeError, PlanError) as error:
+            self._refuse(statement.shown, str(error))
 
-    def _subtask(self, id: str, source: str) -> Subtask:
-        call = _call(ast.parse(source, mode="eval").body)
-        fields: dict[str, Any] = {"id": id}
-        after: list[str] = []
-        while isinstance(call.func, ast.Attribute):
-            method, values = call.func.attr, [_value(node) for node in call.args]
-            match method, values:
-                case "after", _:
-                    after[:0] = _ids(values)
-                case "each", [str() | Ref(path=()) | int() as source_id]:
-                    fields["for_each"] = _ids([source_id])[0]
-                case "each", [list() as items] if not any(isinstance(item, Ref | Text) for item in items):
-                    fields["for_each"] = items
-                case "then" | "label", [text, *uses]:
-                    fields |= {"task": _sentence(text, after), "follow_up": method == "then"}
-                    after += _ids(uses)
-                case "assumes", [text]:
-                    fields["assumes"] = _sentence(text, [])
-                case "by" | "using", [name]:
-                    fields["worker" if method == "by" else "tool"] = _ids([name])[0]
-                case "returns", [dict() as schema]:
-                    fields["output_schema"] = schema
-                case "partial" | "answer", []:
-                    fields[_FLAGS[method]] = True
-                case _:
-                    raise ValueError(
-                        f"`.{method}(...)` does not fit; use .then(text), .assumes(text), .after(ids), "
-                        ".each(id or a list of literals), .by(worker), .partial() or .answer()"
-                    )
-            call = _call(call.func.value)
-        if not isinstance(call.func, ast.Name):
-            raise ValueError("a subtask must begin with `task(` or a tool's name")
-        values = [_value(node) for node in call.args]
-        if call.func.id == "task":
-            if not values or call.keywords:
-                raise ValueError('write task("what to do", ids it uses)')
-            after[:0] = _ids(values[1:])
-            fields["task"] = " ".join(filter(None, [_sentence(values[0], after), fields.get("task")]))
-            fields["follow_up"] = False
-        else:
-            fields |= {"tool": call.func.id, "args": self._arguments(call.func.id, values, call.keywords)}
-            fields.setdefault("task", ast.get_source_segment(source, call))
-        if fields.get("tool") in self.tools:
-            fields["tool"] = self.tools[fields["tool"]].name
-        given = {*self.inputs, ITEM} if "for_each" in fields else self.inputs
-        return Subtask(**fields, depends_on=[name for name in dict.fromkeys(after) if name not in given])
-
-    def _arguments(self, tool: str, values: list[Any], keywords: list[ast.keyword]) -> dict[str, Any]:
-        parameters = self.tools[tool].parameters if tool in self.tools else ()
-        if tool in self.tools and len(values) > len(parameters):
-            raise ValueError(f"{tool} takes only these arguments: {', '.join(parameters) or 'none'}")
-        real = {identifier(name): name for name in parameters}
-        args = dict(zip(parameters, values, strict=False))
-        for word in keywords:
-            args |= {real.get(word.arg, word.arg): _value(word.value)} if word.arg else _value(word.value)
-        return args
+    def _refuse(self, line: str, why: str) -> None:
+        self.problems.append(f"Cannot read `{line[:200]}`: {why[:500]}{'.' * (why[-1] not in '.?')}")
 
 
-def _normal(name: str) -> str:
-    return unicodedata.normalize("NFKC", name)  # as Python's parser does to the names that refer to it
-
-
-def _call(node: ast.expr) -> ast.Call:
-    if not isinstance(node, ast.Call):
-        raise ValueError("a subtask must be a call to `task` or to a tool")
-    return node
-
-
-def _value(node: ast.expr | None) -> Any:
-    match node:
-        case ast.Constant(value=str(text)):
-            return text.encode("utf-16", "surrogatepass").decode("utf-16")  # joins JSON's surrogate pairs
-        case ast.Constant(value=int() | float() | None as value):
-            return value
-        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as number)):
-            return -number
-        case ast.Name(id=name):
-            return _CONSTANTS.get(name, Ref(name))
-        case ast.List(elts=items) | ast.Tuple(elts=items):
-            return [_value(item) for item in items]
-        case ast.Dict(keys=keys, values=values):
-            return {_value(key): _value(value) for key, value in zip(keys, values, strict=True)}
-        case ast.JoinedStr(values=parts):
-            return Text(*map(_value, parts))
-        case ast.FormattedValue(value=inner, format_spec=None) if isinstance(ref := _value(inner), Ref):
-            return ref
-        case ast.Subscript(value=inner, slice=index) if isinstance(ref := _value(inner), Ref):
-            if isinstance(part := _value(index), str | int):
-                return Ref(ref.id, *ref.path, part)
-        case ast.Attribute(value=inner, attr=name) if isinstance(ref := _value(inner), Ref):
-            return Ref(ref.id, *ref.path, name)
-        case ast.Call(func=ast.Name(id="ref" | "text" as name), args=parts):
-            return (Ref if name == "ref" else Text)(*map(_value, parts))
-    raise ValueError("an argument must be a literal, an id or an f-string; give each call its own line")
-
-
-def _ids(values: Iterable[Any]) -> list[str]:
-    ids = []
-    for value in values:
-        if isinstance(value, list):
-            ids += _ids(value)
-        else:
-            ids.append(value.id if isinstance(value, Ref) else str(value))
-    return ids
-
-
-def _sentence(text: Any, after: list[str]) -> str:
-    """Text for a worker to read. An id in an f-string stays a name there, and becomes a dependency."""
-    if isinstance(text, str):
-        return text
-    if not isinstance(text, Text):
-        raise ValueError("the text of a task must be in double quotes")
-    after += [part.id for part in text.parts if isinstance(part, Ref)]
-    return "".join(
-        part if isinstance(part, str) else f"<{'.'.join(map(str, (part.id, *part.path)))}>"
-        for part in text.parts
-    )
+def _read_id(written: str) -> str:
+    if written[0] != '"':
+        return unicodedata.normalize("NFKC", written)  # as Python's parser does to the names that refer to it
+    try:
+        return str(json.loads(written))
+    except ValueError:
+        return written[1:-1]

@@ -2,12 +2,16 @@
 
 import json
 import keyword
+import re
 import reprlib
+import unicodedata
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 from planner_agent.plan.dag import Patch, Plan
 from planner_agent.plan.refs import Ref, Text
+from planner_agent.plan.statements import CONSTANTS
 from planner_agent.plan.subtask import Subtask
 
 
@@ -37,17 +41,26 @@ def write_subtask(subtask: Subtask, aliases: Mapping[str, str]) -> str:
             line += f".after({', '.join(after)})"
     if (source := subtask.for_each) is not None:
         line += f".each({_id(source) if isinstance(source, str) else _literal(source)})"
-    if subtask.assumes:
+    if subtask.assumes is not None:
         line += f".assumes({_literal(subtask.assumes)})"
-    if subtask.worker:
+    if subtask.worker is not None:
         line += f".by({_id(subtask.worker)})"
-    if subtask.output_schema:
+    if subtask.output_schema is not None:
         line += f".returns({_literal(subtask.model_dump(include={'output_schema'})['output_schema'])})"
     return f"{_id(subtask.id)} = {line}{'.partial()' * subtask.allow_partial}{'.answer()' * subtask.final}"
 
 
 def _is_name(name: str) -> bool:
-    return name.isidentifier() and not keyword.iskeyword(name) and name not in ("true", "false", "null")
+    """Whether it reads back as itself without quotes."""
+    plain = name.isidentifier() and re.fullmatch(r"\w+", name) and unicodedata.is_normalized("NFKC", name)
+    return bool(plain) and not keyword.iskeyword(name) and name not in CONSTANTS
+
+
+def _fits_f_string(parts: tuple[str | Ref, ...]) -> bool:
+    runs_together = any(isinstance(a, str) and isinstance(b, str) for a, b in pairwise(parts))
+    return not runs_together and all(
+        p if isinstance(p, str) else _is_name(p.id) and not p.path for p in parts
+    )
 
 
 def _id(name: str) -> str:
@@ -59,7 +72,7 @@ def _literal(value: Any) -> str:
         case Ref(id=id, path=path):
             head = id if _is_name(id) else f"ref({_literal(id)})"
             return head + "".join(f"[{_literal(part)}]" for part in path)
-        case Text(parts=parts) if all(isinstance(p, str) or (_is_name(p.id) and not p.path) for p in parts):
+        case Text(parts=parts) if _fits_f_string(parts):
             pieces = (
                 p.replace("{", "{{").replace("}", "}}") if isinstance(p, str) else f"{{{p.id}}}"
                 for p in parts
