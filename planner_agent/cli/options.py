@@ -56,7 +56,7 @@ ToolsOption = Annotated[
     Option(
         "--tools",
         metavar="FILE.py",
-        help="Use this file's `tools` list, or else its public functions. Repeatable.",
+        help="Use this file's TOOLS list, or else its public functions. Repeatable.",
         rich_help_panel=TOOLS_PANEL,
     ),
 ]
@@ -106,7 +106,9 @@ def _tools_in(path: Path) -> "list[BaseTool]":
     sys.path.append(str(path.parent))  # it may import its neighbours
     try:
         spec.loader.exec_module(module)
-        if isinstance(listed := getattr(module, "tools", None), list | tuple):
+        if isinstance(
+            listed := getattr(module, "TOOLS", None) or getattr(module, "tools", None), list | tuple
+        ):
             return [to_tool(tool) for tool in listed]
         public = [value for name, value in vars(module).items() if not name.startswith("_")]
         functions = [to_tool(f) for f in public if inspect.isfunction(f) and f.__module__ == spec.name]
@@ -117,5 +119,5 @@ def _tools_in(path: Path) -> "list[BaseTool]":
     # A marked copy, as in `lookup_tool = read_only(lookup)`, takes the place of its function.
     tools = {tool.name: tool for tool in [*functions, *(t for t in public if isinstance(t, BaseTool))]}
     if not tools:
-        raise SetupError(f"{path} has no tools: define a function, or a list named `tools`.")
+        raise SetupError(f"{path} has no tools: define a function, or a list named TOOLS.")
     return list(tools.values())
