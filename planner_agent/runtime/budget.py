@@ -62,6 +62,14 @@ class Budget:
             )
         return price
 
+    # Where a subtask runs in another process, these two reach the run that it belongs to.
+
+    def reserve(self, hold: "Hold", output_tokens: int, may_wait: bool) -> bool:
+        return True
+
+    def release(self, hold: "Hold", spent: _Amount) -> None:
+        pass
+
 
 def _add(total: list[float], amount: _Amount, sign: int = 1) -> None:
     for n, part in enumerate(amount):
@@ -72,7 +80,7 @@ class Hold:
     """One model call's claim. Only the call that writes the answer (`last`) may use what is kept back."""
 
     def __init__(self, budget: Budget, model: str, input_tokens: int, last: bool = False) -> None:
-        self._budget, self._model, self._input, self._last = budget, model, input_tokens, last
+        self._budget, self.model, self.input_tokens, self._last = budget, model, input_tokens, last
         self._price = budget.price(model)
         self._amount: _Amount = (0, 0, 0)
         self._output = 0
@@ -88,7 +96,9 @@ class Hold:
 
     def claim(self, output_tokens: int, may_wait: bool = False) -> bool:
         """Hold room for this much output. False if it would fit once other calls have settled."""
-        amount = self._size(self._input, output_tokens)
+        if not self._budget.chain[-1].reserve(self, output_tokens, may_wait):
+            return False
+        amount = self._size(self.input_tokens, output_tokens)
         with _lock:
             for budget in self._budget.chain:
                 for n, cap in enumerate(budget.caps):
@@ -119,6 +129,7 @@ class Hold:
             for budget in self._budget.chain:
                 _add(budget.spent, spent)
         self._budget.changed.notify()
+        self._budget.chain[-1].release(self, spent)
 
     def abandon(self) -> None:
         """The call was cut short. The provider may bill it, so the estimate counts."""
@@ -130,7 +141,7 @@ class Hold:
             self.abandon()
             if any(budget.limits.max_cost for budget in self._budget.chain):
                 raise SetupError(
-                    f"max_cost cannot be kept, because {self._model!r} reports no token usage. "
+                    f"max_cost cannot be kept, because {self.model!r} reports no token usage. "
                     "Turn usage on at the server, or use max_model_calls."
                 )
             return None

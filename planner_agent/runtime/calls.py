@@ -105,7 +105,7 @@ async def _make(site: Site, key: Key, call: Call, code: Code, answers: list[dict
     run = site.run
     if ("intent", *key) in run.journal.records:
         record: Any = _step(call, "in_doubt", _DOUBT.format("the run was interrupted during this call"))
-    elif call.effects and (known := await _already_made(site, call, code)):
+    elif call.effects and (known := await already_made(site, call, code.repeatable)):
         record = known
     elif code.slots and not await code.slots.acquire(site.io):
         record = _step(call, "error", "The tool is still busy with a call that timed out.")
@@ -120,15 +120,17 @@ async def _make(site: Site, key: Key, call: Call, code: Code, answers: list[dict
             return record
         finally:
             run.ledger.end(key)
+            if ("intent", *key) in run.journal.records:
+                await site.lineage[-1].run.gate.tell(site, key)
     await run.journal.put(site.io, ("call", *key), record)
     return record
 
 
-async def _already_made(site: Site, call: Call, code: Code) -> Step | None:
+async def already_made(site: Site, call: Call, repeatable: bool) -> Step | None:
     """A replaced subtask does not repeat what it did before, and nothing repeats a call in doubt."""
     ledger, records = site.run.ledger, site.run.journal.records
     intent = Intent(site.subtask or "", site.key, call)
-    while not code.repeatable and (earlier := ledger.earlier(intent)):
+    while not repeatable and (earlier := ledger.earlier(intent)):
         if ("call", *earlier[-1]) in records:
             return records["call", *earlier[-1]]  # type: ignore[no-any-return]
         await site.io.sleep(0.05)
@@ -141,22 +143,29 @@ def _shut_gate(site: Site) -> Gate | None:
     return next((each.run.gate for each in site.lineage if not each.run.gate.clear), None)
 
 
+async def admit(site: Site, key: Key, call: Call, repeatable: bool) -> Any:
+    """Wait until a call with effects may begin, and save its intent. If it may not, gives its record."""
+    while gate := _shut_gate(site):
+        await gate.wait(site.io)
+    site.io.check()
+    if (known := await site.lineage[-1].run.gate.ask(site, key, call, repeatable)) is not None:
+        return known
+    await site.run.ledger.begin(site.io, key, Intent(site.subtask or "", site.key, call))
+    # Saving took a moment, so look again: first at the gate, since a re-plan cancels before it opens that.
+    # The call is certain not to have begun, and a pause with no question is tried again.
+    return [] if _shut_gate(site) or site.io.stopped else None
+
+
 async def _run(site: Site, key: Key, call: Call, code: Code, answers: list[dict[str, Any]]) -> Any:
     """A `Step`, or the questions that the code paused on."""
     run, task, late = site.run, None, False
     outer = site.outer or site.io
     scope = (outer if call.effects and code.atomic else site.io).child()
     try:
-        if call.effects:
-            while gate := _shut_gate(site):
-                await gate.wait(site.io)
-            site.io.check()
-            await run.ledger.begin(site.io, key, Intent(site.subtask or "", site.key, call))
-            # Saving took a moment. The gate comes first, because a re-plan cancels before it opens the gate.
-            if _shut_gate(site) or site.io.stopped:
-                return []  # certain not to have begun: a pause with no question is tried again
-        else:
+        if not call.effects:
             scope.check()
+        elif (known := await admit(site, key, call, code.repeatable)) is not None:
+            return known
         code.on_start()
         task = _launch(replace(site, io=scope), digest(run.id, *key[:-1]), code, answers)
         try:

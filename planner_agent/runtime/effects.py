@@ -3,11 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from planner_agent.results import Call, InDoubt, Step
 from planner_agent.runtime.codec import digest
 from planner_agent.runtime.io import IO, Signal, Stopped
 from planner_agent.runtime.journal import Journal, Key
+
+if TYPE_CHECKING:
+    from planner_agent.runtime.run import Site
 
 
 class Parked(Stopped):
@@ -32,6 +36,14 @@ class Gate(Signal):
         await io.until(lambda: self.clear or self.parking, self)
         if self.parking:
             raise Parked
+
+    # Where a subtask runs in another process, these two reach the run that it belongs to.
+
+    async def ask(self, site: "Site", key: Key, call: Call, repeatable: bool) -> Any:
+        """None if the call may begin, or else the record that stands in for it."""
+
+    async def tell(self, site: "Site", key: Key) -> None:
+        """The call is over. Its outcome, if there is one, is in the site's journal."""
 
 
 @dataclass(frozen=True)

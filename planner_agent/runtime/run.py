@@ -103,7 +103,7 @@ class Site:
 
     def emit_once(self, step: str, type: str, **fields: Any) -> None:
         """For a step of a subtask, which is gone over again each time the subtask resumes."""
-        if (step := f"{self.key[:12]}.{step}") not in self.run.told:
+        if (step := f"{digest(self.key)[:12]}.{step}") not in self.run.told:
             self.run.told.add(step)
             self.emit(type, step=step, **fields)
 
