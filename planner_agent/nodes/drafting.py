@@ -38,13 +38,14 @@ async def compose(
     inputs: Collection[str],
     build: Callable[[Reader], T],
     listener: Listener | None = None,
+    grammar: str | None = None,
 ) -> T:
     """Ask until `build` accepts the reply, handing its exact errors back. Raises `PlanError` in the end."""
 
     def read(reply: Reply) -> T:
         if reply.refusal:
             raise PlanError(f"The model refused: {reply.refusal}")
-        reader = Reader(team.all_tools.signatures, inputs)
+        reader = team.reader(inputs)
         reader.feed(reply.text)
         if reply.cut and not reader.ended:
             raise PlanError("The reply was cut off at the limit on output. Make it shorter.")
@@ -59,12 +60,13 @@ async def compose(
         return True
 
     said = list(feedback)
+    options = {"extra_body": {"grammar": grammar}} if grammar else {}
 
     def with_feedback(scale: float) -> list[BaseMessage]:
         return prompt(scale) + [m for wrote, fault in said for m in (AIMessage(wrote), HumanMessage(fault))]
 
     for attempt in count():
-        ask = Ask(role, with_feedback, listener=listener, sound=sound)
+        ask = Ask(role, with_feedback, options=options, listener=listener, sound=sound)
         reply = await model.ask(site, (*place, attempt), ask)
         try:
             return read(reply)

@@ -1,0 +1,116 @@
+"""Planning, re-planning and answering with a small model: short prompts, and replies held to a grammar."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from langchain_core.messages import BaseMessage, HumanMessage
+
+from planner_agent import prompts
+from planner_agent.models.model import Model
+from planner_agent.nodes.drafting import Feedback, compose
+from planner_agent.nodes.state import PlannerState
+from planner_agent.nodes.turns import standing_orders, turn_of
+from planner_agent.plan import Patch, Plan
+from planner_agent.plan.grammar import Tools, patch_grammar, plan_grammar
+from planner_agent.plan.wire import Reader
+from planner_agent.plan.writing import write_subtask
+from planner_agent.prompts import extras, small
+from planner_agent.prompts.evidence import cut, result_texts
+from planner_agent.runtime.journal import Key
+from planner_agent.runtime.run import Site
+from planner_agent.scheduling.team import DEFAULT, Team
+from planner_agent.text import fair_share, preview
+
+
+def grammar(team: Team, state: PlannerState) -> str:
+    return plan_grammar(*_offer(team), state["inputs"])
+
+
+def planner_prompt(
+    team: Team, state: PlannerState, instructions: str, past: list[BaseMessage]
+) -> list[BaseMessage]:
+    ask = prompts.join(
+        team.description,
+        prompts.section("Inputs, usable like ids", ", ".join(state["inputs"])),
+        _goal(state, instructions),
+    )
+    return [*small.PLANNER, *past, HumanMessage(ask)]
+
+
+async def write_patch(
+    site: Site,
+    model: Model,
+    place: Key,
+    feedback: Feedback,
+    team: Team,
+    state: PlannerState,
+    instructions: str,
+    check: Callable[[Patch], None],
+) -> Patch:
+    """Have one subtask rewritten.
+
+    Shown a contradicted subtask, a small model changes the assumption and keeps the work that rests on it.
+    So it sees only what it may rewrite: the failed subtasks, or else those that have had no effects.
+    """
+    plan, results = cast(Plan, state["plan"]), state["results"]
+    acted = {intent.subtask.partition("[")[0] for intent, _ in site.run.ledger.all()}
+    named = [subtask for subtask in plan.subtasks if subtask.id.isidentifier()]
+    shown = [subtask for subtask in named if results[subtask.id].status == "failed"] or [
+        subtask
+        for subtask in named
+        if results[subtask.id].status != "contradicted" and subtask.id not in acted
+    ]
+    if not (shown and any(offer := _offer(team))):
+        return Patch()
+    ids = [subtask.id for subtask in plan.subtasks]
+    choices = {subtask.id: [*state["inputs"], *ids[: ids.index(subtask.id)]] for subtask in shown}
+    problems = [f"Problem: {preview(p.observation, small.RESULT_CHARS)}" for p in state["contradictions"]]
+    ask = prompts.join(
+        team.description,
+        prompts.section("Plan", "\n".join(write_subtask(s, team.all_tools.aliases) for s in shown)),
+        _lines(*problems, instructions),
+    )
+
+    def build(reader: Reader) -> Patch:
+        # Copying a call back mends nothing, and must not let it go ahead on a false assumption.
+        changed = [s for s in reader.subtasks if (s.tool, s.args) != (plan[s.id].tool, plan[s.id].args)]
+        check(patch := Patch(add=changed))
+        return patch
+
+    def prompt(scale: float) -> list[BaseMessage]:
+        return [*small.REPLANNER, HumanMessage(ask)]
+
+    rules = patch_grammar(*offer, choices)
+    return await compose(
+        site, model, "replanner", place, prompt, feedback, team, state["inputs"], build, grammar=rules
+    )
+
+
+def responder_prompt(state: PlannerState, instructions: str, scale: float) -> list[BaseMessage]:
+    found = [
+        (subtask.task, text)
+        for subtask in cast(Plan, state["plan"]).subtasks
+        for text in result_texts([state["results"][subtask.id]]).values()
+    ]
+    share = fair_share([len(text) for _, text in found], int(small.RESULTS_CHARS * scale))
+    size = max(min(share, small.RESULT_CHARS), 40)
+    results = "\n\n".join(f"{preview(task, 200)}\n{cut(text, size)}" for task, text in found)
+    ask = prompts.join(
+        prompts.section("Results", results or state["answer"] or ""), _goal(state, instructions)
+    )
+    return [*small.RESPONDER, HumanMessage(ask)]
+
+
+def _offer(team: Team) -> tuple[Tools, list[str]]:
+    tools: Any = team.loops[DEFAULT].tools if DEFAULT in team.loops else ()
+    return {tool.alias: tool.parameters for tool in tools}, [name for name in team.workers if name != DEFAULT]
+
+
+def _goal(state: PlannerState, instructions: str) -> str:
+    """Instructions come last, where a small model heeds them."""
+    goal = extras.goal_text(turn_of(state).goal, "", state.get("preferences", ()))
+    return _lines(goal, instructions, standing_orders(state))
+
+
+def _lines(*lines: str) -> str:
+    return "\n".join(filter(None, lines))
