@@ -1,12 +1,17 @@
 from .agent import create_planner_agent as create_planner_agent
+from .citations import Citation as Citation
+from .composing import as_node as as_node
+from .composing import as_tool as as_tool
 from .errors import Contradiction as Contradiction
 from .errors import PlanError as PlanError
 from .errors import PlannerError as PlannerError
 from .errors import SetupError as SetupError
 from .events import Event as Event
+from .examples import Example as Example
 from .limits import Limits as Limits
 from .marks import exclusive as exclusive
 from .marks import read_only as read_only
+from .memory import Memory as Memory
 from .nodes.public import plan_node as plan_node
 from .nodes.public import replan_node as replan_node
 from .nodes.public import respond_node as respond_node
@@ -22,6 +27,7 @@ from .plan import Text as Text
 from .react.graph import react_graph as react_graph
 from .rerunning import arerun as arerun
 from .rerunning import rerun as rerun
+from .results import Call as Call
 from .results import Step as Step
 from .results import SubtaskResult as SubtaskResult
 from .runtime.savers import with_planner_types as with_planner_types
