@@ -69,13 +69,13 @@ class _Sitting:
             if kept.worth_keeping:
                 say(f"\nStopped. To go on: {kept.resume_command}")
             raise
-        result = {**state.values, "events": self._events()}
-        if not state.interrupts:
-            kept.finish(result["status"])
-        return self._report(result, state.interrupts)
+        if state.interrupts:
+            return self._report({**state.values, "events": self._events()}, state.interrupts)
+        kept.finish(state.values["status"])
+        return self._report(state.values, ())
 
     def _events(self) -> list[Event]:
-        """All so far. After a kill, the journal has more of them than the graph's state."""
+        """Those of an unfinished run. The journal has more of them than the graph's state."""
         saved = with_planner_types(self._saver).get(self._config)
         if not (turn := saved and saved["channel_values"].get("turn")):
             return []

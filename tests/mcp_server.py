@@ -1,0 +1,29 @@
+"""A real MCP server on standard input and output, for the command's tests."""
+
+import os
+import sys
+from pathlib import Path
+
+from fastmcp import FastMCP
+
+server = FastMCP("notes")
+
+
+@server.tool(annotations={"readOnlyHint": True})
+def greet(name: str) -> str:
+    """Greet someone."""
+    return f"{os.environ.get('GREETING', 'Hello')}, {name}"
+
+
+@server.tool
+def note(text: str) -> str:
+    """Write a note."""
+    Path("note.txt").write_text(text, encoding="utf-8")
+    return "noted"
+
+
+if __name__ == "__main__":
+    with open("servers.txt", "a") as started:
+        print(os.getpid(), file=started)
+    print("chatter from the server", file=sys.stderr)
+    server.run(show_banner=False)
