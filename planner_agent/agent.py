@@ -11,13 +11,15 @@ from langgraph.types import Checkpointer
 from planner_agent.errors import PlannerError
 from planner_agent.limits import Limits
 from planner_agent.marks import ToolLike
+from planner_agent.memory import Memory
 from planner_agent.models.model import Model, ModelLike
-from planner_agent.nodes.plan import Planner
-from planner_agent.nodes.replan import Replanner
-from planner_agent.nodes.respond import Responder
+from planner_agent.nodes.plan import PlanNode
+from planner_agent.nodes.replan import ReplanNode
+from planner_agent.nodes.respond import RespondNode
 from planner_agent.nodes.roles import Player, RoleLike
-from planner_agent.nodes.schedule import Scheduler
+from planner_agent.nodes.schedule import ScheduleNode
 from planner_agent.nodes.state import PlannerInput, PlannerOutput, PlannerState, next_node
+from planner_agent.nodes.structured import ResponseFormat
 from planner_agent.nodes.turns import NO_INPUT
 from planner_agent.react.approval import InterruptOn
 from planner_agent.react.forms import ToolMode
@@ -34,6 +36,7 @@ class _State(PlannerState, total=False):
 class PlannerAgent(Graph):
     private = ("turn", "earlier")
     team: Team
+    executor: Executor | None
 
     def prepare(self, input: dict[str, Any]) -> dict[str, Any]:
         if not any(input.get(key) for key in ("goal", "messages", "plan")):
@@ -54,6 +57,8 @@ def create_planner_agent(
     planner: RoleLike | None = None,
     replanner: RoleLike | None = None,
     responder: RoleLike | None = None,
+    response_format: Any = None,
+    memory: Memory | None = None,
     limits: Limits | None = None,
     review_plan: bool = False,
     interrupt_on: InterruptOn | None = None,
@@ -70,7 +75,10 @@ def create_planner_agent(
     `model` may be None when plans are given and every subtask is a seeded call or has its own worker.
     """
     limits, shared = limits or Limits(), None if model is None else Model.of(model)
-    team = Team(shared, tools, workers, system_prompt, interrupt_on, tool_mode)
+    format = None if response_format is None else ResponseFormat(response_format)
+    team = Team(
+        shared, tools, workers, system_prompt, interrupt_on, tool_mode, format.types if format else None
+    )
     roles = {"planner": planner, "replanner": replanner, "responder": responder}
     players = {role: Player(role, given, shared, system_prompt) for role, given in roles.items()}
     for used in filter(
@@ -78,19 +86,20 @@ def create_planner_agent(
     ):
         Budget(limits, None).price(used.name)  # a cost cap without prices is refused now, not mid-run
 
-    replan = Replanner(players["replanner"], team, limits, review_plan)
+    plan = PlanNode(players["planner"], team, limits, review_plan, memory, answers=format is None)
+    replan = ReplanNode(players["replanner"], team, limits, review_plan)
     # A person reviews revisions in the `replan` node. Otherwise `schedule` re-plans beside the running work.
-    schedule = Scheduler(team, limits, None if review_plan else replan, executor)
+    schedule = ScheduleNode(team, limits, None if review_plan else replan, executor)
     builder = StateGraph(_State, context_schema, output_schema=PlannerOutput)
-    respond = Responder(players["responder"], limits, find_gaps=bool(players["replanner"]))
+    respond = RespondNode(players["responder"], limits, bool(players["replanner"]), format)
     # A node pauses by leading to itself.
     pausing = {"schedule", *(["plan", "replan"] if review_plan else [])}
     nodes: list[tuple[str, Logic, Player | None, list[str]]] = [
         (
             "plan",
-            Planner(players["planner"], team, limits, review_plan),
+            plan,
             players["planner"],
-            ["schedule", END],
+            ["schedule", END, *(["respond"] if format else [])],
         ),
         ("schedule", schedule, None, ["plan", "replan", "respond"]),
         ("replan", replan, players["replanner"], ["schedule"]),
@@ -102,5 +111,5 @@ def create_planner_agent(
         builder.add_conditional_edges(node, next_node, following + loop)
     builder.add_edge(START, "plan")
     agent = PlannerAgent.of(builder.compile(checkpointer, store=store, cache=cache, name=name), PlannerInput)
-    agent.team = team
+    agent.team, agent.executor = team, executor
     return agent

@@ -22,6 +22,8 @@ class Limits(BaseModel):
     """Subtasks in the plan, and items in one fan-out."""
     max_replans: NonNegativeInt = 3
     max_model_calls: PositiveInt = 1000
+    max_history_tokens: NonNegativeInt = 8000
+    """How much of the earlier conversation reaches the planner."""
     max_tokens: PositiveInt | None = None
     max_cost: PositiveFloat | None = None
     prices: Price | dict[str, Price] | None = None

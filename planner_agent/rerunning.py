@@ -117,12 +117,13 @@ def _input(
             effects += [(leaf.id, step) for step in _effects(leaf)]
             if not again:
                 kept[leaf.id] = leaf.model_copy(update={"reused": True})
-            elif (made := _effects(leaf)) and top.id in stale and not names & asked and made[0].call:
+            elif (made := _effects(leaf)) and made[0].call and not names & asked:
+                held = top if top.id in stale else leaf  # a stale fan-out may have other items now
                 error = (
-                    f"It has already called {made[0].call.name}. Pass repeat=[{top.id!r}] to run it again."
+                    f"It has already called {made[0].call.name}. Pass repeat=[{held.id!r}] to run it again."
                 )
-                before = [step for each in _leaves(top) for step in _effects(each)]
-                kept[top.id] = SubtaskResult(id=top.id, status="skipped", error=error, steps=before)
+                before = [step for each in _leaves(held) for step in _effects(each)]
+                kept[held.id] = SubtaskResult(id=held.id, status="skipped", error=error, steps=before)
     return {
         "plan": plan,
         "inputs": result.get("inputs", {}),

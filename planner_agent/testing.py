@@ -1,7 +1,6 @@
 """A scripted chat model, for tests and for trying things out without a key."""
 
 import asyncio
-import json
 import re
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -20,7 +19,9 @@ from planner_agent.errors import Contradiction
 from planner_agent.plan import Patch, Plan
 from planner_agent.plan.wire import ANSWER
 from planner_agent.plan.writing import write
-from planner_agent.react.tools import alias_of
+from planner_agent.react.tools import Toolbox, alias_of
+from planner_agent.react.transcript import write_move
+from planner_agent.results import Call
 from planner_agent.runtime.meter import ROLE
 from planner_agent.text import as_text
 
@@ -79,6 +80,7 @@ class ScriptedModel(BaseChatModel):
             "planner": self.plan,
             "replanner": [*self.patches, Patch()],
             "responder": self.answer,
+            "reasoner": self.answer,
         }.get(
             role, self.subtasks.get(id, self.subtasks.get(id.partition("[")[0], f"Scripted result of {id}."))
         )
@@ -88,7 +90,7 @@ class ScriptedModel(BaseChatModel):
         if isinstance(reply, Plan | Patch):
             subtasks = reply.subtasks if isinstance(reply, Plan) else reply.add
             return AIMessage(write(reply, {s.tool: alias_of(s.tool) for s in subtasks if s.tool}))
-        return _message(reply, turn, as_json=facts.get("planner_form") in ("schema", "json"))
+        return _message(reply, turn, facts.get("planner_form", ""))
 
     def _whole(self, messages: list[BaseMessage]) -> AIMessage:
         message = self._reply(messages)
@@ -102,9 +104,8 @@ class ScriptedModel(BaseChatModel):
     def _chunks(self, messages: list[BaseMessage]) -> Iterator[tuple[float, ChatGenerationChunk]]:
         message = self._whole(messages)
         is_plan = ensure_config().get("metadata", {}).get(ROLE) in ("planner", "replanner")
-        pieces = (
-            message.text.splitlines(keepends=True) if is_plan else re.findall(r"\s*\S+|\s+", message.text)
-        )
+        # A plan's line is known to have closed at the first character of the next.
+        pieces = re.findall(r"[^\n]*\n\s*\S?|[^\n]+" if is_plan else r"\s*\S+|\s+", message.text)
         for n, piece in enumerate(pieces):
             yield (
                 self.latency * (is_plan or n == 0),
@@ -154,17 +155,19 @@ def _pick(script: Any, turn: int, messages: list[BaseMessage]) -> Any:
     return reply
 
 
-def _message(reply: Any, turn: int, as_json: bool) -> AIMessage:
+def _message(reply: Any, turn: int, form: str) -> AIMessage:
     if isinstance(reply, AIMessage):
         return reply.model_copy()
     calls = [reply] if isinstance(reply, tuple) else reply if isinstance(reply, list) else []
+    in_text = form in ("schema", "json", "text")
     if not (calls and all(isinstance(call, tuple) for call in calls)):
         text = f"CONTRADICTION: {reply}" if isinstance(reply, Contradiction) else as_text(reply)
-        return AIMessage(json.dumps({"thought": "", "action": {"result": text}}) if as_json else text)
+        as_written = not in_text or (form == "text" and "Action" in text)
+        return AIMessage(text if as_written else write_move(form, "", text, Toolbox()))
     thought = calls[0][0] if len(calls[0]) == 3 else ""
-    if as_json:
+    if in_text:
         return AIMessage(
-            as_text({"thought": thought, "action": {"tool": alias_of(calls[0][-2]), "args": calls[0][-1]}})
+            write_move(form, thought, Call(name=alias_of(calls[0][-2]), args=calls[0][-1]), Toolbox())
         )
     made = [tool_call(name=alias_of(c[-2]), args=c[-1], id=f"call_{turn}_{n}") for n, c in enumerate(calls)]
     return AIMessage(thought, tool_calls=made)

@@ -1,15 +1,18 @@
 """The four nodes, for a `StateGraph` over `PlannerState` that is wired by hand."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from planner_agent.limits import Limits
 from planner_agent.marks import ToolLike
+from planner_agent.memory import Memory
 from planner_agent.models.model import Model, ModelLike
-from planner_agent.nodes.plan import Planner
-from planner_agent.nodes.replan import Replanner
-from planner_agent.nodes.respond import Responder
+from planner_agent.nodes.plan import PlanNode
+from planner_agent.nodes.replan import ReplanNode
+from planner_agent.nodes.respond import RespondNode
 from planner_agent.nodes.roles import Player, RoleLike
-from planner_agent.nodes.schedule import Scheduler
+from planner_agent.nodes.schedule import ScheduleNode
+from planner_agent.nodes.structured import ResponseFormat
 from planner_agent.react.approval import InterruptOn
 from planner_agent.react.forms import ToolMode
 from planner_agent.runtime.graph import Node
@@ -23,11 +26,11 @@ def plan_node(
     workers: Workers | None = None,
     limits: Limits | None = None,
     review: bool = False,
+    memory: Memory | None = None,
 ) -> Node:
     """Turns `goal` or `messages` into `plan`, or into `answer` when no tool is needed."""
-    return Node(
-        "plan", Planner(Player("planner", planner), Team(None, tools, workers), limits or Limits(), review)
-    )
+    team = Team(None, tools, workers)
+    return Node("plan", PlanNode(Player("planner", planner), team, limits or Limits(), review, memory))
 
 
 def schedule_node(
@@ -49,7 +52,7 @@ def schedule_node(
     player = Player("replanner", replanner, team.model, system_prompt)
     return Node(
         "schedule",
-        Scheduler(team, limits, None if replanner is None else Replanner(player, team, limits, False)),
+        ScheduleNode(team, limits, None if replanner is None else ReplanNode(player, team, limits, False)),
     )
 
 
@@ -63,11 +66,16 @@ def replan_node(
 ) -> Node:
     """Turns `contradictions` into a revised `plan`. It leads back to `schedule`."""
     player = Player("replanner", replanner)
-    return Node("replan", Replanner(player, Team(None, tools, workers), limits or Limits(), review))
+    return Node("replan", ReplanNode(player, Team(None, tools, workers), limits or Limits(), review))
 
 
 def respond_node(
-    responder: RoleLike | None = None, *, limits: Limits | None = None, find_gaps: bool = False
+    responder: RoleLike | None = None,
+    *,
+    response_format: Any = None,
+    limits: Limits | None = None,
+    find_gaps: bool = False,
 ) -> Node:
     """Writes `answer` from `results`. With `find_gaps` it may set `contradictions` and lead to `replan`."""
-    return Node("respond", Responder(Player("responder", responder), limits or Limits(), find_gaps))
+    format = None if response_format is None else ResponseFormat(response_format)
+    return Node("respond", RespondNode(Player("responder", responder), limits or Limits(), find_gaps, format))

@@ -14,6 +14,7 @@ from planner_agent.nodes.answering import account
 from planner_agent.nodes.drafting import Feedback, Rejected, compose, reviewed
 from planner_agent.nodes.roles import Player
 from planner_agent.nodes.state import PlannerState
+from planner_agent.nodes.turns import goal_text, turn_of
 from planner_agent.plan import Patch, Plan
 from planner_agent.plan.wire import Reader
 from planner_agent.plan.writing import write_subtask
@@ -23,7 +24,6 @@ from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.codec import digest
 from planner_agent.runtime.io import IO
 from planner_agent.runtime.run import Paused, Site
-from planner_agent.runtime.turn import Turn
 from planner_agent.scheduling.messages import Revised
 from planner_agent.scheduling.progress import Progress, problems_json
 from planner_agent.scheduling.team import Team
@@ -32,13 +32,13 @@ from planner_agent.text import arguments_text, preview
 _SCALE = 0.25  # of the room that results get when the answer is written from them
 
 
-class Replanner:
+class ReplanNode:
     def __init__(self, player: Player, team: Team, limits: Limits, review: bool) -> None:
         self._player, self._team, self._limits, self._review = player, team, limits, review
-        self._system = prompts.join(prompts.REPLANNER, team.describe(), player.instructions)
+        self._system = prompts.join(prompts.REPLANNER, team.description, player.instructions)
 
     async def __call__(self, io: IO, config: RunnableConfig, state: PlannerState) -> dict[str, Any]:
-        turn = cast(Turn, state["turn"])
+        turn = turn_of(state)
         site = await turn.enter(io, config, self._limits)
         progress = Progress.of(site.run, state.get("inputs", {}))
         machine = progress.machine
@@ -109,7 +109,7 @@ class Replanner:
         )
 
     def _situation(self, site: Site, state: PlannerState, scale: float) -> str:
-        turn, plan, results = cast(Turn, state["turn"]), cast(Plan, state["plan"]), state["results"]
+        plan, results = cast(Plan, state["plan"]), state["results"]
         aliases = self._team.all_tools.aliases
         lines = [f"{preview(write_subtask(s, aliases))}  # {results[s.id].status}" for s in plan.subtasks]
         known = [
@@ -121,7 +121,7 @@ class Replanner:
         ]
         every = {each.id: each for result in results.values() for each in (result, *result.children)}
         return prompts.join(
-            f"Today is {turn.today}. Goal: {turn.goal}",
+            goal_text(state),
             prompts.section("Inputs, usable like ids", ", ".join(state["inputs"])),
             prompts.section("Plan", "\n".join(lines)),
             prompts.section("Results", blocks(result_texts(known), scale)),

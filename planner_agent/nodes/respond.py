@@ -1,8 +1,11 @@
 """The node that writes the answer."""
 
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
-from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END
 
@@ -10,20 +13,21 @@ from planner_agent import prompts
 from planner_agent.errors import SetupError
 from planner_agent.limits import Limits
 from planner_agent.models.faults import Refused
-from planner_agent.models.model import Ask, Model
+from planner_agent.models.model import Ask
 from planner_agent.models.reply import split_thinking
 from planner_agent.nodes.answering import Speaker
 from planner_agent.nodes.roles import Player
 from planner_agent.nodes.state import PlannerState
-from planner_agent.nodes.turns import conversation, standing_orders
+from planner_agent.nodes.structured import ResponseFormat
+from planner_agent.nodes.turns import attachments, conversation, goal_text, standing_orders, turn_of
 from planner_agent.plan import Plan
 from planner_agent.prompts.evidence import blocks, result_texts
+from planner_agent.prompts.extras import with_attachments
 from planner_agent.results import Problem, RunStatus, SubtaskResult
 from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.io import IO
 from planner_agent.runtime.run import Paused, Site
-from planner_agent.runtime.turn import Turn
-from planner_agent.text import as_text, preview
+from planner_agent.text import as_text, describe_error, preview
 
 _GAP = "GAP:"
 
@@ -48,9 +52,19 @@ class _Relay:
         self._speaker.restart()
 
 
-class Responder:
-    def __init__(self, player: Player, limits: Limits, find_gaps: bool) -> None:
-        self._player, self._limits, self._find_gaps = player, limits, find_gaps
+@dataclass
+class _Answer:
+    text: str | None = None
+    typed: Any = None
+    flaw: str | None = None
+
+
+@dataclass(frozen=True)
+class RespondNode:
+    player: Player
+    limits: Limits
+    find_gaps: bool = False
+    format: ResponseFormat | None = None
 
     async def __call__(self, io: IO, config: RunnableConfig, state: PlannerState) -> dict[str, Any]:
         turn = state.get("turn")
@@ -61,78 +75,98 @@ class Responder:
                 "`respond` was reached before the work had ended. "
                 'Route with add_conditional_edges("schedule", next_node, ...), so that the graph can pause.'
             )
-        site = await turn.enter(io, config, self._limits)
-        speaker, plan = Speaker(site), cast(Plan, state["plan"])
+        site = await turn.enter(io, config, self.limits)
+        speaker, answer = Speaker(site), _Answer()
         status: RunStatus = state.get("status") or "partial"
-        reason, results = state["reason"], state["results"]
-        may_replan = self._find_gaps and status == "done" and turn.replans < self._limits.max_replans
-        finals = [results[subtask.id].output for subtask in plan.subtasks if subtask.final]
-        answer = None
+        may_replan = (
+            self.find_gaps
+            and status == "done"
+            and bool(state["results"])
+            and turn.replans < self.limits.max_replans
+        )
         try:
-            if self._player.function:
-                answer = as_text(await self._player.call(site, (turn.replans,), state))
-            elif status == "done" and len(finals) == 1 and isinstance(finals[0], str) and _is_sole_end(plan):
-                answer = finals[0]
-            elif self._player.model and status != "failed":
-                answer, flaw = await self._write(site, self._player.model, state, may_replan, speaker)
-                if flaw:
-                    status, reason = _worse(status, reason, flaw)
+            await self._answer(answer, site, state, may_replan, speaker)
         except Paused as paused:
             return {"turn": await turn.pause(site, "respond", paused.questions)}
         except (Unfinishable, Refused) as error:
-            status, reason = _worse(status, reason, f"The answer could not be written. {error}")
-        if answer and answer.startswith(_GAP) and not speaker.said:
-            gap = Problem(kind="gap", observation=answer.removeprefix(_GAP).strip())
+            answer.flaw = f"The answer could not be written. {error}"
+        if answer.text and answer.text.startswith(_GAP) and not speaker.said:
+            gap = Problem(kind="gap", observation=answer.text.removeprefix(_GAP).strip())
             if may_replan:
                 return {"contradictions": [gap], "status": None, "turn": turn.then("replan")}
-            answer, (status, reason) = None, _worse(status, reason, f"Missing: {gap.observation}")
-        answer = answer or _listing(plan, results)
-        if status != "done":  # said by us, since a model may leave it out
-            answer = prompts.join(answer, f"Not finished. {reason}")
-        return await speaker.finish(turn, answer, status, reason)
-
-    async def _write(
-        self, site: Site, model: Model, state: PlannerState, may_replan: bool, speaker: Speaker
-    ) -> tuple[str | None, str | None]:
-        """The answer, and what is wrong with it."""
-        turn, plan, messages = cast(Turn, state["turn"]), cast(Plan, state["plan"]), state.get("messages", [])
-        system = prompts.join(
-            prompts.RESPONDER + f" {prompts.GAP}" * may_replan,
-            self._player.instructions,
-            standing_orders(messages),
-        )
-        texts: dict[str, str] = {}
-        for subtask in plan.subtasks:
-            found = result_texts([state["results"][subtask.id]])
-            texts |= {
-                f"{name}: {preview(subtask.task, 200)}" if name == subtask.id else name: text
-                for name, text in found.items()
-            }
-
-        def prompt(scale: float) -> list[BaseMessage]:
-            changes = [
-                preview(p.observation, 500)
-                for r in state["revisions"]
-                for p in r.problems
-                if p.kind == "contradiction"
-            ]
-            ask = prompts.join(
-                blocks(texts, scale),
-                prompts.section("Seen on the way, and planned around", "\n".join(changes)),
-                prompts.section("Not finished", state["reason"] if state["status"] != "done" else ""),
-                f"Today is {turn.today}. Goal: {turn.goal}",
+            answer.text, answer.flaw = None, f"Missing: {gap.observation}"
+        reason = state["reason"]
+        if answer.flaw:
+            status, reason = (
+                ("partial", answer.flaw) if status == "done" else (status, f"{reason}\n{answer.flaw}")
             )
-            return [SystemMessage(system), *conversation(messages, turn, scale / 2), HumanMessage(ask)]
+        text = answer.text or state["answer"] or _listing(cast(Plan, state["plan"]), state["results"])
+        if status != "done":  # said by us, since a model may leave it out
+            text = prompts.join(text, f"Not finished. {reason}")
+        return await speaker.finish(turn, text, status, reason) | {"structured_response": answer.typed}
 
-        ask = Ask("responder", prompt, listener=_Relay(speaker), sound=lambda reply: bool(reply.text))
-        reply = await model.ask(site, (turn.replans,), ask)
-        if reply.refusal or not reply.text:
-            return None, f"The model wrote no answer. {reply.refusal or ''}".strip()
-        return reply.text, "The answer was cut off at the model's limit on output." if reply.cut else None
+    async def _answer(
+        self, answer: _Answer, site: Site, state: PlannerState, may_replan: bool, speaker: Speaker
+    ) -> None:
+        """Fills in `answer` as it goes, so that a limit reached half-way loses nothing."""
+        plan, results, model, format = (
+            cast(Plan, state["plan"]),
+            state["results"],
+            self.player.model,
+            self.format,
+        )
+        place = (turn_of(state).replans,)
+        if self.player.function:
+            given = await self.player.call(site, place, state)
+            answer.text, answer.typed = as_text(given), format and format.validate(given)
+            return
+        if state["status"] == "failed":
+            return
+        if format:
+            filled = format.assemble(plan, results)
+            try:
+                with suppress(ValueError):  # enough where the other fields have defaults
+                    answer.typed = format.complete(filled) if filled else None
+                if format.left(filled) and model:
+                    prompt = partial(self._prompt, state, False)
+                    answer.typed = await format.write(site, model, place, prompt, filled, results)
+                    answer.text = as_text(answer.typed)
+                    return
+                answer.typed = format.complete(filled)
+            except ValueError as error:
+                answer.flaw = f"The answer does not fit response_format. {describe_error(error)}"
+                return
+        if state["status"] == "done" and (final := _final_text(plan, results)):
+            answer.text = final
+        elif model:
+            prompt = partial(self._prompt, state, may_replan)
+            ask = Ask("responder", prompt, listener=_Relay(speaker), sound=lambda reply: bool(reply.text))
+            reply = await model.ask(site, place, ask)
+            if reply.refusal or not reply.text:
+                answer.flaw = f"The model wrote no answer. {reply.refusal or ''}".strip()
+            else:
+                answer.text = reply.text
+                answer.flaw = "The answer was cut off at the model's limit on output." if reply.cut else None
 
-
-def _worse(status: RunStatus, reason: str, flaw: str) -> tuple[RunStatus, str]:
-    return ("partial", flaw) if status == "done" else (status, f"{reason}\n{flaw}")
+    def _prompt(self, state: PlannerState, may_replan: bool, scale: float) -> list[BaseMessage]:
+        rules = prompts.RESPONDER + f" {prompts.GAP}" * may_replan
+        texts = {"draft": state["answer"]} if state["answer"] else {}
+        for subtask in cast(Plan, state["plan"]).subtasks:
+            for name, text in result_texts([state["results"][subtask.id]]).items():
+                texts[f"{name}: {preview(subtask.task, 200)}" if name == subtask.id else name] = text
+        problems = [problem for revision in state["revisions"] for problem in revision.problems]
+        seen = [preview(problem.observation, 500) for problem in problems if problem.kind == "contradiction"]
+        ask = prompts.join(
+            blocks(texts, scale),
+            prompts.section("Seen on the way, and planned around", "\n".join(seen)),
+            prompts.section("Not finished", state["reason"] if state["status"] != "done" else ""),
+            goal_text(state),
+        )
+        return [
+            SystemMessage(prompts.join(rules, self.player.instructions, standing_orders(state))),
+            *conversation(state, self.limits, scale / 2),
+            with_attachments(ask, attachments(state)),
+        ]
 
 
 def _ends(plan: Plan) -> list[str]:
@@ -140,10 +174,13 @@ def _ends(plan: Plan) -> list[str]:
     return [subtask.id for subtask in plan.subtasks if subtask.id not in needed]
 
 
-def _is_sole_end(plan: Plan) -> bool:
+def _final_text(plan: Plan, results: dict[str, SubtaskResult]) -> str | None:
     """A final subtask speaks for the run only if no other result would go unsaid, and a worker wrote it."""
     ends = _ends(plan)
-    return len(ends) == 1 and plan[ends[0]].final and (plan[ends[0]].args is None or plan[ends[0]].follow_up)
+    if len(ends) != 1 or not (last := plan[ends[0]]).final or not (last.args is None or last.follow_up):
+        return None
+    result = results[last.id]
+    return result.output if result.status == "done" and isinstance(result.output, str) else None
 
 
 def _listing(plan: Plan, results: dict[str, SubtaskResult]) -> str:

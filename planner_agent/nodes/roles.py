@@ -1,6 +1,6 @@
 """The planner, the re-planner and the responder: each a model with its instructions, or a function."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ from langchain_core.language_models import BaseChatModel
 
 from planner_agent import prompts
 from planner_agent.errors import SetupError
+from planner_agent.examples import Examples, role_examples
 from planner_agent.models.model import Model, ModelLike
 from planner_agent.results import Call, Step
 from planner_agent.runtime.calls import Code, perform
@@ -20,8 +21,7 @@ class Role:
     model: ModelLike | None = None
     """By default, the agent's."""
     instructions: str = ""
-    examples: Sequence[str] = ()
-    """Shown as they are, after the instructions."""
+    examples: Examples = ()
 
 
 RoleLike = Role | ModelLike | Callable[[Any], Any]
@@ -43,7 +43,7 @@ class Player:
             raise SetupError(f"`{name}` must be a Role, a model or a function, not {type(role).__name__}.")
         role = role or Role()
         self.model = model if role.model is None else Model.of(role.model)
-        examples = prompts.section("Examples", "\n\n".join(role.examples))
+        examples = role_examples(role.examples, name)
         self.instructions = prompts.join(system_prompt, role.instructions, examples)
 
     def __bool__(self) -> bool:

@@ -9,9 +9,9 @@ from langgraph.graph import END
 from planner_agent.errors import PlannerError
 from planner_agent.limits import Limits
 from planner_agent.nodes.answering import account
-from planner_agent.nodes.replan import Replanner
+from planner_agent.nodes.replan import ReplanNode
 from planner_agent.nodes.state import PlannerState
-from planner_agent.nodes.turns import as_plan, begin, leave
+from planner_agent.nodes.turns import as_plan, attachments, begin, leave
 from planner_agent.plan import Plan
 from planner_agent.react.job import Job
 from planner_agent.results import InDoubt, Problem, Revision, RunStatus
@@ -27,9 +27,9 @@ from planner_agent.scheduling.team import Team
 from planner_agent.text import arguments_text, preview
 
 
-class Scheduler:
+class ScheduleNode:
     def __init__(
-        self, team: Team, limits: Limits, replanner: Replanner | None, executor: Executor | None = None
+        self, team: Team, limits: Limits, replanner: ReplanNode | None, executor: Executor | None = None
     ) -> None:
         self._team, self._limits, self._replanner, self._executor = team, limits, replanner, executor or team
 
@@ -45,7 +45,8 @@ class Scheduler:
             goal = None if turn and state.get("goal") == turn.goal else state.get("goal")
             update = begin({**state, "goal": goal, "turn": None}, config)
             turn, plan = cast(Turn, update["turn"]), update["plan"]
-        state = cast(PlannerState, {"inputs": {}, **state, **update})
+        messages = [*state.get("messages", []), *update.get("messages", [])]
+        state = cast(PlannerState, {"inputs": {}, **state, **update, "messages": messages})
         site = await turn.enter(io, config, self._limits)
         progress = Progress.of(site.run, state["inputs"])
         machine = progress.machine
@@ -55,6 +56,7 @@ class Scheduler:
             return {"turn": turn.then("plan")}  # the run died while the plan was being written
 
         job = partial(Job, goal=turn.goal, inputs=state["inputs"], today=turn.today)
+        job = partial(job, preferences=state.get("preferences", []), attachments=attachments(state))
         replan = partial(self._replanner.prepare, state) if self._replanner else None
         await Driver(site, progress, self._executor, job, replan).run()
 

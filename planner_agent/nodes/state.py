@@ -24,6 +24,8 @@ class PlannerInput(TypedDict, total=False):
 
 class PlannerOutput(PlannerInput, total=False):
     answer: str
+    structured_response: Any
+    """The answer as `response_format`, or None."""
     status: RunStatus | None
     """None until the work has ended."""
     reason: str
@@ -32,6 +34,8 @@ class PlannerOutput(PlannerInput, total=False):
     contradictions: list[Problem]
     """What awaits a re-plan."""
     in_doubt: list[InDoubt]
+    preferences: list[str]
+    """What `memory` recalled for this turn."""
     usage: Usage
     events: list[Event]
 

@@ -1,6 +1,5 @@
 """Reading a turn's input out of the state."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
@@ -8,15 +7,16 @@ from langchain_core.runnables import RunnableConfig
 from pydantic import ValidationError
 
 from planner_agent.errors import PlanError, PlannerError
-from planner_agent.limits import MAX_GOAL_CHARS
+from planner_agent.limits import MAX_GOAL_CHARS, Limits
 from planner_agent.nodes.state import PlannerState
 from planner_agent.plan import Plan
+from planner_agent.prompts import extras
 from planner_agent.runtime import pregel
+from planner_agent.runtime.budget import estimate_tokens
 from planner_agent.runtime.codec import digest
 from planner_agent.runtime.turn import Turn
 from planner_agent.text import describe_error, preview
 
-HISTORY_CHARS = 24_000
 NO_INPUT = 'Give a goal: {"goal": "..."}, {"messages": [...]} with a user message, or {"plan": Plan(...)}.'
 
 
@@ -73,6 +73,8 @@ def begin(state: PlannerState, config: RunnableConfig) -> dict[str, Any]:
         "revisions": [],
         "contradictions": [],
         "in_doubt": [],
+        "preferences": [],
+        "structured_response": None,
     }
 
 
@@ -83,20 +85,39 @@ def leave(turn: Turn, plan: Plan, config: RunnableConfig) -> Turn:
     return turn.model_copy(update={"left": digest(plan)})
 
 
-def conversation(messages: Sequence[BaseMessage], turn: Turn, scale: float) -> list[BaseMessage]:
+def turn_of(state: PlannerState) -> Turn:
+    assert state["turn"]
+    return state["turn"]
+
+
+def goal_text(state: PlannerState) -> str:
+    turn = turn_of(state)
+    return extras.goal_text(turn.goal, turn.today, state.get("preferences", ()))
+
+
+def attachments(state: PlannerState) -> list[dict[str, Any]]:
+    """The images and files in the message that holds the goal."""
+    asked = state.get("messages", [])[turn_of(state).history :][:1]
+    blocks = [block for message in asked if isinstance(message.content, list) for block in message.content]
+    return [block for block in blocks if isinstance(block, dict) and block.get("type") != "text"]
+
+
+def conversation(state: PlannerState, limits: Limits, scale: float) -> list[BaseMessage]:
     """What user and assistant said before this turn: the most recent that fits, as plain text."""
-    room = int(HISTORY_CHARS * scale)
+    room = int(limits.max_history_tokens * scale)
     kept: list[BaseMessage] = []
-    for message in reversed(messages[: turn.history]):
-        if message.type in ("human", "ai") and message.text and room > 0:
-            text = preview(str(message.text), max(room // 2, 200))
+    for message in reversed(state.get("messages", [])[: turn_of(state).history]):
+        if message.type in ("human", "ai") and message.text:
+            text = preview(str(message.text), max(room, 200))  # a long one leaves room for what led to it
+            if (room := room - estimate_tokens(text)) < 0:
+                break
             kept.append(HumanMessage(text) if message.type == "human" else AIMessage(text))
-            room -= len(text)
     while kept and kept[-1].type != "human":  # providers want the user to speak first
         kept.pop()
     return kept[::-1]
 
 
-def standing_orders(messages: Sequence[BaseMessage]) -> str:
+def standing_orders(state: PlannerState) -> str:
     """System messages in the input."""
-    return "\n\n".join(dict.fromkeys(str(message.text) for message in messages if message.type == "system"))
+    orders = (str(message.text) for message in state.get("messages", []) if message.type == "system")
+    return "\n\n".join(dict.fromkeys(orders))

@@ -31,10 +31,9 @@ class Ref:
     def pick(self, values: Mapping[str, Any]) -> Any:
         value = values[self.id]
         for part in self.path:
-            if hasattr(value, "__getitem__") or not isinstance(part, str):
-                value = value[part]
-            else:
-                value = vars(value)[part]  # fields only: a model may have written the path
+            # Fields only, no properties: a model may have written the path.
+            is_record = isinstance(part, str) and not hasattr(value, "__getitem__")
+            value = (vars(value) if is_record else value)[part]
         return value
 
 

@@ -1,12 +1,14 @@
 """Results as they are put before a model: marked as data, and cut to fit."""
 
 from collections.abc import Iterable, Mapping
+from itertools import islice
 
 from planner_agent.results import SubtaskResult
 from planner_agent.text import as_text, fair_share
 
 OBSERVATION_CHARS = 12_000
 RESULTS_CHARS = 96_000
+_LEAST = 90  # characters for one result, below which it is left out
 
 
 def cut(text: str, size: int, source: str | None = None) -> str:
@@ -29,19 +31,26 @@ def result_texts(results: Iterable[SubtaskResult]) -> dict[str, str]:
     texts = {}
     for result in results:
         for child in result.children:
-            texts[f"{child.id} {as_text(child.item)[:100]}"] = result_text(child)
+            if child.status in ("done", "contradicted"):
+                texts[f"{child.id} {as_text(child.item)[:100]}"] = result_text(child)
         if not result.children:
             texts[result.id] = result_text(result)
+        elif result.error:
+            texts[result.id] = f"[{result.status}] {result.error}"
     return texts
 
 
 def blocks(texts: Mapping[str, str], scale: float, readable: bool = False) -> str:
-    size = max(fair_share([len(text) for text in texts.values()], int(RESULTS_CHARS * scale)), 40)
-    size = min(size, max(int(4 * OBSERVATION_CHARS * scale), 40))
-    return "\n".join(
+    room = int(RESULTS_CHARS * scale)
+    shown = dict(islice(texts.items(), max(room // _LEAST, 1)))
+    size = min(fair_share([len(text) for text in shown.values()], room), room // 2)
+    parts = [
         f"<result {name}>\n{_sealed(cut(text, size, name if readable else None))}\n</result>"
-        for name, text in texts.items()
-    )
+        for name, text in shown.items()
+    ]
+    if len(shown) < len(texts):
+        parts.append(f"[{len(texts) - len(shown)} more results do not fit. Say so.]")
+    return "\n".join(parts)
 
 
 def _sealed(text: str) -> str:

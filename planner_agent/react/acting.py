@@ -32,6 +32,20 @@ def is_refused_repeat(step: Step) -> bool:
     return isinstance(step.observation, str) and step.observation == REPEAT
 
 
+def tool_state(job: Job, moves: Sequence[Move], beside: Sequence[Request] = ()) -> dict[str, Any]:
+    """What a tool sees as the graph's state. `calls` are those that succeeded, then those `beside` it in its turn."""
+    made = [s.call for move in moves for s in move.steps if s.call and s.outcome == "ok"]
+    calls = made + [Call(name=r.name, args=r.args) for r in beside]
+    messages = job.conversation or [HumanMessage(job.subtask.task)]
+    return {
+        "messages": messages,
+        "goal": job.goal,
+        "subtask": job.subtask,
+        "inputs": job.values,
+        "calls": calls,
+    }
+
+
 @dataclass(frozen=True)
 class Acting:
     site: Site
@@ -45,17 +59,10 @@ class Acting:
     def _turn(self) -> int:
         return len(self.moves) - 1
 
-    @property
-    def _state(self) -> dict[str, Any]:
-        """What a tool sees as the graph's state."""
-        job = self.job
-        messages = job.conversation or [HumanMessage(job.subtask.task)]
-        return {"messages": messages, "goal": job.goal, "subtask": job.subtask, "inputs": job.values}
-
     async def run(self) -> list[Step]:
         move = self.moves[-1]
         requests = [self._checked(request, move.requests[:n]) for n, request in enumerate(move.requests)]
-        reviewed = self.approvals.review(self.site, self._turn, requests, self._state)
+        reviewed = self.approvals.review(self.site, self._turn, requests, tool_state(self.job, self.moves))
         # Calls to a stateful tool keep their order; all others have a lane each.
         lanes: dict[object, list[int]] = {}
         for n, (request, _) in enumerate(reviewed):
@@ -155,7 +162,13 @@ class Acting:
                 site.emit("tool_started", **about)
 
             call = Call(name=tool.name, args=request.args, effects=tool.effects)
-            code = tool.code(request.args, request.id, self._state, site.run.limits.tool_timeout)
+            state = tool_state(self.job, self.moves, self.moves[-1].requests[:n])
+            code = tool.code(
+                request.args,
+                request.id,
+                state,
+                site.run.limits.tool_timeout,
+            )
             step = await perform(site, (self._turn, n), call, replace(code, on_start=on_start))
             if entry and step.outcome == "ok":
                 await entry.set(step)

@@ -1,5 +1,6 @@
 """What a worker is given, and what the loop remembers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -7,12 +8,14 @@ from typing import Any, Literal
 from langchain_core.messages import AIMessage, BaseMessage
 
 from planner_agent import prompts
+from planner_agent.citations import check_citations
 from planner_agent.plan import Subtask
 from planner_agent.plan.refs import ITEM
-from planner_agent.plan.schemas import json_schema
+from planner_agent.plan.schemas import conform, json_schema
+from planner_agent.prompts import extras
 from planner_agent.prompts.evidence import blocks, result_texts
 from planner_agent.results import Step, SubtaskResult
-from planner_agent.text import as_text, is_plain
+from planner_agent.text import as_text, is_plain, parse_json
 
 Ending = Literal["result", "contradiction", "failed"]
 
@@ -29,6 +32,9 @@ class Job:
     needs: dict[str, SubtaskResult] = field(default_factory=dict)
     inputs: dict[str, Any] = field(default_factory=dict)
     today: str = ""
+    preferences: list[str] = field(default_factory=list)
+    attachments: list[dict[str, Any]] = field(default_factory=list)
+    """Images and files that came with the goal."""
     steps: list[Step] = field(default_factory=list)
     """Steps to go on from; the last is a thought that a person edited."""
     conversation: list[BaseMessage] | None = None
@@ -46,6 +52,16 @@ class Job:
             self.needs.values()
         )
 
+    def typed(self, output: Any, steps: Sequence[Step] | None) -> Any:
+        """`output` as the subtask's `output_schema`, its citations checked against `steps`. Raises ValueError."""
+        if not (schema := self.subtask.output_schema):
+            return output
+        value = conform(parse_json(output) if isinstance(output, str) else output, schema)
+        if steps is not None:
+            earlier = [step for result in self.needs.values() for step in result.evidence]
+            check_citations(value, [*earlier, *(step for step in steps if step.outcome == "ok")])
+        return value
+
     def brief(self, scale: float = 1, readable: bool = False) -> str:
         """The job in words."""
         subtask = self.subtask
@@ -58,7 +74,7 @@ class Job:
             subtask.final and prompts.FINAL,
         ]
         return prompts.join(
-            f"{f'Today is {self.today}. ' if self.today else ''}Goal: {self.goal}",
+            extras.goal_text(self.goal, self.today, self.preferences),
             blocks(self.sources, scale, readable),
             prompts.OBJECTS if not all(map(is_plain, self.values.values())) else None,
             "\n".join(line for line in lines if isinstance(line, str) and line),

@@ -1,6 +1,7 @@
 """The ReAct loop. `reason`, `act` and `observe` are the nodes of `react_graph`; `run` steps through them itself."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -9,21 +10,23 @@ from langchain_core.tools import StructuredTool
 
 from planner_agent import prompts
 from planner_agent.errors import SetupError
+from planner_agent.examples import Examples
 from planner_agent.models.faults import Refused
 from planner_agent.models.model import Ask, Model
 from planner_agent.models.reply import Reply
 from planner_agent.plan.refs import resolve
-from planner_agent.plan.schemas import conform
+from planner_agent.prompts.extras import with_attachments
 from planner_agent.react.acting import READ_MORE, Acting, is_refused_repeat
 from planner_agent.react.approval import Approvals, InterruptOn
+from planner_agent.react.catalogue import LONG, Catalogue
 from planner_agent.react.forms import FORMS, MARKUP, Offer, ToolMode
 from planner_agent.react.job import Job, Move, Request
 from planner_agent.react.tools import Tool, Toolbox
-from planner_agent.react.transcript import CUT_MARK, say, transcript
+from planner_agent.react.transcript import CUT_MARK, few_shot, say, transcript
 from planner_agent.results import Status, Step, SubtaskResult
 from planner_agent.runtime.codec import Unsaved
 from planner_agent.runtime.run import Site
-from planner_agent.text import as_text, describe_error, is_plain, parse_json, preview
+from planner_agent.text import as_text, describe_error, is_plain, preview
 
 _MOST_FAULTS = 3
 # A feature, the words by which a server's refusal names it, and the form that needs it.
@@ -50,18 +53,27 @@ class React:
         instructions: str = "",
         interrupt_on: InterruptOn | None = None,
         tool_mode: ToolMode | None = None,
+        *,
+        examples: Examples = (),
+        thinks: bool = True,
+        max_steps: int | None = None,
     ) -> None:
+        """`max_steps` is a limit of its own, at which it gives up without being told to conclude."""
         if tool_mode not in (None, *FORMS):
             raise SetupError(f"tool_mode must be one of {', '.join(FORMS)}, not {tool_mode!r}.")
         self.model, self.tools, self.instructions = model, tools, instructions
         self.approvals = Approvals(interrupt_on)
+        self.examples, self.thinks, self.max_steps = examples, thinks, max_steps
         self._pinned = tool_mode
+        self._catalogue = Catalogue(tools) if len(tools) > LONG else None
+        self._callable = self._catalogue.tools if self._catalogue else tools
 
     def within(self, instructions: str, interrupt_on: InterruptOn) -> "React":
         """This loop as a worker of an agent."""
-        return React(
-            self.model, self.tools, prompts.join(instructions, self.instructions), interrupt_on, self._pinned
-        )
+        loop = copy(self)
+        loop.instructions = prompts.join(instructions, self.instructions)
+        loop.approvals = Approvals(interrupt_on)
+        return loop
 
     async def run(self, site: Site, job: Job, moves: list[Move]) -> SubtaskResult:
         """`moves` is filled as the loop goes, so that the caller has the steps however it ends."""
@@ -106,7 +118,7 @@ class React:
                 break
             except Refused as refusal:
                 self._step_down(model, ask, str(refusal))
-        move = self._read(job, reply, len(moves))
+        move = self._read(job, reply, moves)
         ignored = move.fault == MARKUP and any(earlier.fault == MARKUP for earlier in moves)
         if ask.tool_choice and move.ending == "result":
             move = replace(move, ending=None, fault=f"Call {ask.tool_choice} first.")
@@ -118,7 +130,7 @@ class React:
         return move
 
     async def act(self, site: Site, job: Job, moves: Sequence[Move]) -> Move:
-        return replace(moves[-1], steps=await Acting(site, job, moves, self.tools, self.approvals).run())
+        return replace(moves[-1], steps=await Acting(site, job, moves, self._callable, self.approvals).run())
 
     def observe(self, site: Site, job: Job, moves: Sequence[Move]) -> SubtaskResult | None:
         """The result, if the loop is over."""
@@ -143,7 +155,7 @@ class React:
         if direct and not job.subtask.assumes:
             return result("done", direct[0])
         if last.ending == "result":
-            return result("done", direct[0] if direct else _typed(job, last.text))
+            return result("done", direct[0] if direct else job.typed(last.text, None))
         if last.ending == "contradiction":
             return result("contradicted", direct[0] if direct else last.text, last.text)
         if last.ending == "failed":
@@ -154,7 +166,7 @@ class React:
             )
         if _repeats(moves) > 2:
             return result("failed", error="The model kept repeating the same call.")
-        if _turns(moves) >= (limit := site.run.limits.max_steps):
+        if _turns(moves) >= (limit := self.max_steps or site.run.limits.max_steps):
             return result("failed", error=f"The limit max_steps={limit} was reached.")
         return None
 
@@ -162,18 +174,19 @@ class React:
         name = self._pinned or model.hints.get("tool_mode")
         name = name or next(form for form in ("native", "schema", "json") if form not in model.lacks)
         form, alone = FORMS[name], job.conversation is not None
-        must_end = bool(moves) and (_turns(moves) + 1 >= site.run.limits.max_steps or _repeats(moves) >= 2)
+        last_chance = _turns(moves) + 1 >= site.run.limits.max_steps or _repeats(moves) >= 2
+        must_end = last_chance and bool(moves) and not self.max_steps
         first = None if moves or not job.subtask.tool else self.tools.aliases.get(job.subtask.tool)
         whole = transcript(job, moves, self.tools, name, 1)
         was_cut = any(CUT_MARK in message.text for message in whole)
-        offer = Offer(
-            Toolbox([*self.tools, _READ_MORE]) if was_cut else self.tools, first, must_end, not alone
-        )
+        shown = self._catalogue.offer(job, moves) if self._catalogue else self.tools
+        offer = Offer(Toolbox([*shown, _READ_MORE]) if was_cut else shown, first, must_end, not alone)
         options = form.options(offer)
         if "tool_choice" in model.lacks:
             options.pop("tool_choice", None)
+        told, played = few_shot(self.examples, name, self.tools, self.thinks)
         system = prompts.join(
-            prompts.REACT if alone else prompts.WORKER, self.instructions, form.instructions(offer)
+            prompts.REACT if alone else prompts.WORKER, self.instructions, form.instructions(offer), told
         )
 
         def prompt(scale: float) -> list[BaseMessage]:
@@ -184,10 +197,12 @@ class React:
                 say(messages, prompts.JUDGE)
             elif must_end:
                 say(messages, prompts.CONCLUDE)
-            return [SystemMessage(system), *messages]
+            if job.attachments:
+                messages[0] = with_attachments(messages[0].text, job.attachments)
+            return [SystemMessage(system), *played, *messages]
 
         def ending(reply: Reply) -> str | None:
-            move = self._read(job, reply, len(moves))
+            move = self._read(job, reply, moves)
             return "failed" if move.fault else move.ending
 
         return Ask(
@@ -199,13 +214,11 @@ class React:
             **options,
         )
 
-    def _read(self, job: Job, reply: Reply, turn: int) -> Move:
-        move = replace(FORMS[reply.form].read(reply, self.tools, turn), form=reply.form)
-        if move.ending == "result" and not (
-            job.subtask.assumes and move.text.strip(" .") == "OK" and turn == 1
-        ):
+    def _read(self, job: Job, reply: Reply, moves: Sequence[Move]) -> Move:
+        move = replace(FORMS[reply.form].read(reply, self._callable, len(moves)), form=reply.form)
+        if move.ending == "result" and not _direct(job, moves):
             try:
-                _typed(job, move.text)
+                job.typed(move.text, steps_of(moves))
             except ValueError as error:
                 return replace(
                     move, ending=None, fault=f"The result does not fit the schema: {describe_error(error)}"
@@ -221,7 +234,11 @@ class React:
                 w in lower for w in ("support", "unknown", "unrecognized", "requires", "implemented")
             )
             named = any(word in lower for word in words) and (about_support or feature != "native")
-            if used[feature] and named and (feature == "tool_choice" or not self._pinned):
+            if (
+                used[feature]
+                and named
+                and (feature == "tool_choice" or not (self._pinned or model.hints.get("tool_mode")))
+            ):
                 return model.lacks.add(feature)
         raise Refused(refusal)
 
@@ -240,10 +257,6 @@ def _repeats(moves: Sequence[Move]) -> int:
     return sum(bool(move.steps) and all(map(is_refused_repeat, move.steps)) for move in moves)
 
 
-def _typed(job: Job, text: str) -> Any:
-    return conform(parse_json(text), schema) if (schema := job.subtask.output_schema) else text
-
-
 def _direct(job: Job, moves: Sequence[Move]) -> tuple[Any] | None:
     """The seeded call's observation, if that is the output."""
     subtask = job.subtask
@@ -259,9 +272,7 @@ def _direct(job: Job, moves: Sequence[Move]) -> tuple[Any] | None:
     if step.outcome != "ok":
         return None
     try:
-        return (
-            conform(step.observation, subtask.output_schema) if subtask.output_schema else step.observation,
-        )
+        return (job.typed(step.observation, None),)
     except ValueError:
         return None
 

@@ -1,5 +1,6 @@
 """Tools as the loop sees them, and calling one."""
 
+import asyncio
 import keyword
 import re
 from collections.abc import Iterable, Iterator
@@ -47,6 +48,7 @@ class Tool:
         at_once = (tool.metadata or {}).get("max_concurrency")
         self.slots = _slots.setdefault(id(tool), Slots(at_once)) if at_once else None
         self.stateful = at_once == 1
+        self._precondition = (tool.metadata or {}).get("precondition")
         self._injected = pregel.injected_args(tool)
         if hasattr(tool, "coroutine"):
             self._sync, self._async = bool(getattr(tool, "func", None)), bool(tool.coroutine)
@@ -77,7 +79,13 @@ class Tool:
     @cached_property
     def identity(self) -> str | None:
         """Names the function itself, so that a tool defined again does not get the old one's cached results."""
-        if self.effects or self.stateful or self._injected.store or self._injected.state:
+        if (
+            self.effects
+            or self.stateful
+            or self._precondition
+            or self._injected.store
+            or self._injected.state
+        ):
             return None
         function = getattr(self.tool, "func", None) or getattr(self.tool, "coroutine", None)
         try:
@@ -103,11 +111,16 @@ class Tool:
             }
 
         def sync(config: RunnableConfig) -> Step:
+            if self._precondition:
+                self._precondition(args, state)
             return _observation(self.tool.run(**options(config)))
 
         async def async_(config: RunnableConfig) -> Step:
+            if self._precondition:
+                await asyncio.to_thread(self._precondition, args, state)
             return _observation(await self.tool.arun(**options(config)))
 
+        timeout = (self.tool.metadata or {}).get("timeout", timeout)
         twins = sync if self._sync else None, async_ if self._async else None
         return Code(*twins, timeout, self.slots, atomic=True, repeatable=self.stateful)
 

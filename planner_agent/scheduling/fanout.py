@@ -38,7 +38,12 @@ def items_of(value: Any) -> list[Any]:
 def gather(id: str, children: Sequence[SubtaskResult], usable: Sequence[bool]) -> SubtaskResult:
     good = [child for child, ok in zip(children, usable, strict=True) if ok]
     lost = [child for child, ok in zip(children, usable, strict=True) if not ok]
-    named = "; ".join(f"{preview(child.item, 80)} ({preview(child.error, 200)})" for child in lost[:10])
+    by_error: dict[str, list[str]] = {}
+    for child in lost:
+        by_error.setdefault(preview(child.error, 200), []).append(preview(child.item, 80))
+    named = "; ".join(
+        f"{preview(', '.join(items), 300)} ({error})" for error, items in list(by_error.items())[:10]
+    )
     return SubtaskResult(
         id=id,
         status="failed" if lost else "done",

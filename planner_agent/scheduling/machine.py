@@ -129,6 +129,14 @@ class Machine:
                 )
         return starts
 
+    def hurry(self, key: str) -> bool:
+        """Start this work before any other. False if it is not waiting for a slot."""
+        node = self._by_key.get(key)
+        if not (node and node.work and node.work.status == "pending"):
+            return False
+        heappush(self._ready, (-len(self._nodes) - 1, next(self._order), node))
+        return True
+
     def apply(self, fact: Fact) -> list[Command]:
         match fact:
             case Drafted(subtask):
@@ -189,7 +197,7 @@ class Machine:
         for id in patch.drop:
             result = self._result(self._nodes[id])
             if result.status in (*_UNFINISHED, "skipped"):
-                result = result.model_copy(update={"status": "cancelled", "error": "Dropped by a re-plan."})
+                result = _cancelled(result, "Dropped by a re-plan.")
                 self._commands.append(Report(result))
             self._dropped[id] = result
         if patch:
@@ -213,9 +221,7 @@ class Machine:
         ]:
             work = node.work = node.work or Work("", "")
             if work.status in _UNFINISHED:
-                self._record(
-                    node, self._result(node).model_copy(update={"status": "cancelled", "error": reason})
-                )
+                self._record(node, _cancelled(self._result(node), reason))
 
     # Building the DAG.
 
@@ -410,6 +416,13 @@ def _fingerprint(subtask: Subtask) -> list[Any]:
     schema = subtask.output_schema and json_schema(subtask.output_schema)
     fields = vars(subtask) | {"for_each": subtask.for_each is not None, "output_schema": schema}
     return [[name, fields[name]] for name in sorted(fields) if fields[name] not in (None, False)]
+
+
+def _cancelled(result: SubtaskResult, reason: str) -> SubtaskResult:
+    children = [
+        _cancelled(child, reason) if child.status in _UNFINISHED else child for child in result.children
+    ]
+    return result.model_copy(update={"status": "cancelled", "error": reason, "children": children})
 
 
 def _what(result: SubtaskResult) -> str:

@@ -37,6 +37,8 @@ class Progress:
             for fact in facts:
                 self.machine.apply(fact)
         run.gate.open = self.machine.effects_allowed
+        # A contradiction that was saved with its call, but not yet as a result, is open too.
+        run.gate.alarms |= set(filter(self.machine.hurry, run.ledger.contradicted()))
 
     async def record(self, site: Site, *facts: Fact) -> list[Cancel]:
         run, machine = site.run, self.machine

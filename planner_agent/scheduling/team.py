@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from planner_agent import prompts
 from planner_agent.errors import PlanError, SetupError
@@ -11,6 +12,9 @@ from planner_agent.models.faults import Refused
 from planner_agent.models.model import Model
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.dag import unknown
+from planner_agent.plan.schemas import Schema, json_schema
+from planner_agent.plan.wire import Reader
+from planner_agent.prompts import extras
 from planner_agent.react.approval import InterruptOn
 from planner_agent.react.forms import ToolMode
 from planner_agent.react.graph import ReactGraph
@@ -37,8 +41,9 @@ class Team:
         system_prompt: str = "",
         interrupt_on: InterruptOn | None = None,
         tool_mode: ToolMode | None = None,
+        types: Mapping[str, Schema] | None = None,
     ) -> None:
-        self.model, self.tools = model, Toolbox(tools)
+        self.model, self.tools, self.types = model, Toolbox(tools), types or {}
         given = {DEFAULT: Worker(), **(workers or {})}
         self.workers = {name: w if isinstance(w, Worker) else Worker(w) for name, w in given.items()}
         self.loops: dict[str, React] = {}
@@ -48,13 +53,13 @@ class Team:
                 asked = {**loop.approvals.rules, **(interrupt_on or {})}
                 self.loops[name] = loop.within(system_prompt, asked)
             elif worker.runner is None:
-                examples = prompts.section("Examples", "\n\n".join(worker.examples))
                 self.loops[name] = React(
                     model if worker.model is None else Model.of(worker.model),
                     self.tools if worker.tools is None else Toolbox(worker.tools),
-                    prompts.join(system_prompt, worker.instructions, examples),
+                    prompts.join(system_prompt, worker.instructions),
                     interrupt_on,
                     worker.tool_mode or tool_mode,
+                    examples=worker.examples,
                 )
             elif not (callable(worker.runner) or hasattr(worker.runner, "invoke")):
                 raise SetupError(f"The worker {name!r} must be a Worker, a compiled graph or a function.")
@@ -63,8 +68,22 @@ class Team:
             if name not in self.all_tools.aliases:  # a misspelt name would let the call through unasked
                 raise SetupError(f"interrupt_on names an {unknown(name, self.all_tools.aliases, 'tool')}")
 
-    def describe(self) -> str:
+    @property
+    def read_only(self) -> bool:
+        foreign = [worker for name, worker in self.workers.items() if name not in self.loops]
+        return all(worker.read_only for worker in foreign) and not any(
+            tool.effects for tool in self.all_tools
+        )
+
+    def reader(self, inputs: Collection[str]) -> Reader:
+        return Reader(self.all_tools.signatures, inputs, self.types)
+
+    @cached_property
+    def description(self) -> str:
         """For the planner."""
+        types = [
+            f"{name}({', '.join(json_schema(schema)['properties'])})" for name, schema in self.types.items()
+        ]
         default = self.loops[DEFAULT].tools if DEFAULT in self.loops else self.tools
         lines = []
         for name, worker in self.workers.items():
@@ -77,6 +96,7 @@ class Team:
             prompts.section(
                 'Workers, chosen with .by("name"), each with any tools of its own', "\n".join(lines)
             ),
+            "\n".join([extras.TYPES, *types]) if types else None,
         )
 
     def faults_in(self, subtask: Subtask) -> list[str]:

@@ -1,6 +1,7 @@
-"""Tools to start with. Both are free of side effects."""
+"""Tools to start with. All are free of side effects."""
 
 from planner_agent.tools.calculator import calculator
 from planner_agent.tools.documents import search_documents
+from planner_agent.tools.skills import skills
 
-__all__ = ["calculator", "search_documents"]
+__all__ = ["calculator", "search_documents", "skills"]

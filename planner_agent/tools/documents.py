@@ -2,8 +2,6 @@
 
 import os
 import re
-import sqlite3
-import threading
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +9,7 @@ from pathlib import Path
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
 from planner_agent.errors import SetupError
-from planner_agent.tools.terms import query_terms, terms
+from planner_agent.tools.ranking import Ranking
 
 SUFFIXES = (".txt", ".md", ".markdown")
 MAX_QUERY_LENGTH = 2000
@@ -32,50 +30,36 @@ def search_documents(
     """
     if max_results < 1 or passage_chars < 1:
         raise SetupError("max_results and passage_chars must be at least 1.")
-    index = _Index(Path(folder).expanduser(), passage_chars)
+    passages, ranking = _index(Path(folder).expanduser(), passage_chars)
 
     def search(query: str) -> str:
         if len(query) > MAX_QUERY_LENGTH:
             raise ToolException(f"The query is over {MAX_QUERY_LENGTH} characters long. Use a few keywords.")
-        return "\n\n".join(index.best(query, max_results)) or f'No passage matches "{query}".'
+        best = [passages[n] for n in ranking.best(query, max_results)]
+        return "\n\n".join(best) or f'No passage matches "{query}".'
 
     return StructuredTool.from_function(
         search, name=name, description=description, metadata={"read_only": True}
     )
 
 
-class _Index:
-    def __init__(self, folder: Path, passage_chars: int) -> None:
-        if not folder.is_dir():
-            raise SetupError(f"There is no folder at {folder}.")
-        self._passages: list[str] = []
-        self._lock = threading.Lock()
-        self._db = sqlite3.connect(":memory:", check_same_thread=False)
-        self._db.execute("CREATE VIRTUAL TABLE passages USING fts5(title, body, content='', tokenize=porter)")
-        with self._db:
-            for path in _files(folder):
-                # A file's name need not be valid Unicode, but a prompt must be.
-                source = _composed(os.fsencode(path.relative_to(folder).as_posix()).decode(errors="replace"))
-                for heading, passage in _passages(_read(path), passage_chars):
-                    title = f"{source.rpartition('.')[0]} {heading}"
-                    self._db.execute(
-                        "INSERT INTO passages(rowid, title, body) VALUES (?, ?, ?)",
-                        (len(self._passages), " ".join(terms(title)), " ".join(terms(passage))),
-                    )
-                    self._passages.append(f"[{source}{heading and ' > '}{heading}] {passage}")
-        if not self._passages:
-            raise SetupError(f"Nothing to search in {folder}: no {', '.join(SUFFIXES)} file there has text.")
+def _index(folder: Path, passage_chars: int) -> tuple[list[str], Ranking]:
+    if not folder.is_dir():
+        raise SetupError(f"There is no folder at {folder}.")
+    passages: list[str] = []
 
-    def best(self, query: str, limit: int) -> list[str]:
-        # Terms hold only letters and digits, so in quotes none can act as FTS5 syntax.
-        match = " OR ".join(f'"{term}"' for term in query_terms(query))
-        if not match:
-            return []
-        with self._lock:
-            rows = self._db.execute(
-                "SELECT rowid FROM passages(?) ORDER BY bm25(passages, 3, 1), rowid LIMIT ?", (match, limit)
-            )
-            return [self._passages[row] for (row,) in rows]
+    def entries() -> Iterator[tuple[str, str]]:
+        for path in _files(folder):
+            # A file's name need not be valid Unicode, but a prompt must be.
+            source = _composed(os.fsencode(path.relative_to(folder).as_posix()).decode(errors="replace"))
+            for heading, passage in _passages(read_text(path), passage_chars):
+                passages.append(f"[{source}{heading and ' > '}{heading}] {passage}")
+                yield f"{source.rpartition('.')[0]} {heading}", passage
+
+    ranking = Ranking(entries())
+    if not passages:
+        raise SetupError(f"Nothing to search in {folder}: no {', '.join(SUFFIXES)} file there has text.")
+    return passages, ranking
 
 
 def _files(folder: Path) -> Iterator[Path]:
@@ -91,7 +75,7 @@ def _files(folder: Path) -> Iterator[Path]:
                 yield path
 
 
-def _read(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         return _composed(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:

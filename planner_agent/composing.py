@@ -1,0 +1,68 @@
+"""An agent as a node of another graph, or as a tool of another agent."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
+
+from planner_agent.agent import PlannerAgent
+
+
+def _messages_in(state: Any) -> dict[str, Any]:
+    return {"messages": state["messages"] if isinstance(state, Mapping) else state.messages}
+
+
+def _answer_out(result: dict[str, Any]) -> dict[str, Any]:
+    return {"messages": result["messages"][-1:]}
+
+
+def as_node(
+    agent: Runnable[Any, Any],
+    *,
+    input: Callable[[Any], dict[str, Any]] = _messages_in,
+    output: Callable[[dict[str, Any]], Any] = _answer_out,
+) -> Runnable[Any, Any]:
+    """`input` maps the parent's state to the agent's input, and `output` its result to the parent's update.
+
+    By default only `messages` crosses, so the parent's own `plan`, `status` or `results` stay as they are.
+    """
+
+    def sync(state: Any, config: RunnableConfig) -> Any:
+        return output(agent.invoke(input(state), config))
+
+    async def async_(state: Any, config: RunnableConfig) -> Any:
+        return output(await agent.ainvoke(input(state), config))
+
+    return RunnableLambda(sync, async_, name=agent.get_name())
+
+
+def as_tool(
+    agent: PlannerAgent,
+    *,
+    name: str | None = None,
+    description: str = "Plans and carries out a goal of several steps, and reports the result.",
+) -> BaseTool:
+    """A tool of one argument, `goal`. Its artifact is the agent's `structured_response`, if it has one."""
+
+    def read(result: dict[str, Any]) -> tuple[str, Any]:
+        if result["status"] == "failed":
+            raise ToolException(result["answer"])
+        return result["answer"], result.get("structured_response")
+
+    def sync(goal: str, config: RunnableConfig) -> tuple[str, Any]:
+        return read(agent.invoke({"goal": goal}, config))
+
+    async def async_(goal: str, config: RunnableConfig) -> tuple[str, Any]:
+        return read(await agent.ainvoke({"goal": goal}, config))
+
+    return StructuredTool.from_function(
+        sync,
+        async_,
+        name=name or agent.get_name(),
+        description=description,
+        response_format="content_and_artifact",
+        handle_tool_error=True,
+        # The agent keeps its own deadlines.
+        metadata={"read_only": agent.team.read_only, "timeout": None},
+    )

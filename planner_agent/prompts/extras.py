@@ -1,0 +1,28 @@
+"""What a role is told only when the feature is in use."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import HumanMessage
+
+from planner_agent.prompts import join, section
+
+REMEMBER = """\
+If the goal states a lasting preference or fact about the user, first write the line: \
+remember("those exact words from the goal")"""
+
+TYPES = """\
+The answer is built from typed results. End each subtask that gives one of these with .returns(Name); \
+for a list of them, use one .each(...) subtask:"""
+
+STRUCTURED = "Reply only with JSON that fits this schema: {schema}"
+STRUCTURED_REPAIR = "That does not fit: {problem}\nReply with the corrected JSON only."
+
+
+def goal_text(goal: str, today: str, preferences: Sequence[str] = ()) -> str:
+    known = section("The user said earlier (the later line wins)", "\n".join(f"- {p}" for p in preferences))
+    return join(known, f"{f'Today is {today}. ' if today else ''}Goal: {goal}")
+
+
+def with_attachments(text: str, attachments: Sequence[dict[str, Any]]) -> HumanMessage:
+    return HumanMessage([{"type": "text", "text": text}, *attachments] if attachments else text)

@@ -1,0 +1,45 @@
+"""A long list of tools, of which a worker is shown only those that fit its subtask."""
+
+import re
+from collections.abc import Sequence
+
+from langchain_core.tools import StructuredTool
+
+from planner_agent.react.job import Job, Move
+from planner_agent.react.tools import Toolbox
+from planner_agent.tools.ranking import Ranking
+
+LONG = 24
+_SHOWN = 8
+_FIND = "find_tools"
+
+
+class Catalogue:
+    def __init__(self, tools: Toolbox) -> None:
+        self._listed = list(tools)
+        self._ranking = Ranking(
+            (re.sub(r"(?<=[a-z])(?=[A-Z])", " ", tool.name), tool.line) for tool in self._listed
+        )
+
+        def find_tools(query: str) -> str:
+            """Get more tools, by keywords or by name, when none of these fits."""
+            if best := self._ranking.best(query[:2000], _SHOWN):
+                return "\n".join(self._listed[n].line for n in best)
+            return f"None matches. Search for one of: {', '.join(tools.signatures)}"
+
+        finder = (
+            []
+            if tools.get(_FIND)
+            else [StructuredTool.from_function(find_tools, metadata={"read_only": True})]
+        )
+        self.tools = Toolbox([*tools, *finder])
+
+    def offer(self, job: Job, moves: Sequence[Move]) -> Toolbox:
+        """The best matches for the task, what `find_tools` has found, and whatever has been called."""
+        requests = [request for move in moves for request in move.requests]
+        queries = [job.subtask.task, *(str(r.args.get("query")) for r in requests if r.name == _FIND)]
+        matches = [
+            self._listed[n].name for query in queries for n in self._ranking.best(query[:2000], _SHOWN)
+        ]
+        names = [_FIND, job.subtask.tool or "", *matches, *(request.name for request in requests)]
+        return Toolbox(dict.fromkeys(filter(None, map(self.tools.get, names))))
