@@ -15,8 +15,9 @@ from jupyter_client.manager import run_kernel
 
 from planner_agent import Limits, Plan, Subtask, create_planner_agent, show, watch
 from planner_agent.testing import ScriptedModel
+from planner_agent.view.layout import layout
 
-REPEATS = 5
+REPEATS = 3
 
 
 def layered(size: int, levels: int) -> Plan:
@@ -31,10 +32,11 @@ def layered(size: int, levels: int) -> Plan:
     return Plan(goal="Benchmark", subtasks=subtasks)
 
 
-def seconds(work: Callable[[], Any], clock: Callable[[], float] = time.perf_counter) -> float:
-    began = clock()
+def timed(work: Callable[[], Any]) -> tuple[float, float]:
+    """Wall and CPU seconds."""
+    wall, cpu = time.perf_counter(), time.process_time()
     work()
-    return clock() - began
+    return time.perf_counter() - wall, time.process_time() - cpu
 
 
 def runner(size: int, levels: int, latency: float) -> tuple[Any, dict[str, Plan]]:
@@ -44,23 +46,32 @@ def runner(size: int, levels: int, latency: float) -> tuple[Any, dict[str, Plan]
     }
 
 
+def afresh(draw: Callable[[], Any]) -> float:
+    layout.cache_clear()
+    return timed(draw)[1]
+
+
 def drawing() -> None:
     print("subtasks  levels  plan (SVG)  run (notebook)  run (HTML file)   CPU seconds, median")
     for size, levels in [(50, 10), (500, 10), (500, 100), (5000, 10)]:
         agent, input = runner(size, levels, 0)
         view = show(agent.invoke(input))
         jobs = [input["plan"].to_svg, view._repr_mimebundle_, view.to_html]
-        plan, cell, page = (median(seconds(job, time.process_time) for _ in range(REPEATS)) for job in jobs)
+        plan, cell, page = (median(afresh(job) for _ in range(REPEATS)) for job in jobs)
         print(f"{size:8}  {levels:6}  {plan:10.2f}  {cell:14.2f}  {page:15.2f}")
 
 
 def watching() -> None:
-    print("subtasks  invoke   watch  slower by   wall seconds, median of alternating runs")
+    print("subtasks  invoke   watch  slower by  extra CPU   seconds, median of alternating runs")
     for size, levels in [(6, 3), (30, 5), (200, 10), (500, 10)]:
         agent, input = runner(size, levels, 1)
-        jobs = [partial(agent.invoke, input), partial(watch, agent, input)]
-        plain, watched = map(median, zip(*([seconds(job) for job in jobs] for _ in range(3)), strict=True))
-        print(f"{size:8}  {plain:6.2f}  {watched:6.2f}  {watched / plain - 1:9.1%}")
+        rows = []
+        for _ in range(REPEATS):
+            layout.cache_clear()
+            rows.append(timed(partial(agent.invoke, input)) + timed(partial(watch, agent, input)))
+        plain, plain_cpu, watched, watched_cpu = map(median, zip(*rows, strict=True))
+        slower, extra = watched / plain - 1, watched_cpu - plain_cpu
+        print(f"{size:8}  {plain:6.2f}  {watched:6.2f}  {slower:9.1%}  {extra:9.2f}")
 
 
 def _relay(message: dict[str, Any]) -> None:

@@ -254,10 +254,32 @@ async def test_watch_pauses_and_resumes_like_invoke(watching, capsys):
     assert len(marked(timeline_of(resumed), "wait")) == len(marked(timeline_of(paused), "wait"))
     printed = capsys.readouterr()
     assert "run done: 3 of 4 subtasks done" in printed.err
+    assert "날씨" not in printed.err
     assert not printed.out
 
     await watching(agent, {"plan": Plan(subtasks=[Subtask(id="new", task="Another turn")])}, config)
     assert "날씨" not in capsys.readouterr().err
+
+
+def test_a_plan_that_awaits_review_is_drawn(capsys):
+    agent = outing(checkpointer=InMemorySaver(), review_plan=True)
+    paused = watch(agent, {"goal": "Plan an outing"}, {"configurable": {"thread_id": "1"}})
+    assert statuses(paused) == dict.fromkeys(["날씨", "parks", "pick"], "pending")
+    assert "plan: 3 subtasks" in capsys.readouterr().err
+
+
+def test_a_failure_with_no_replanner_is_not_shown_as_a_replan(capsys):
+    plan = Plan(
+        subtasks=[
+            Subtask(id="a", task="A", worker="w"),
+            Subtask(id="b", task="B", worker="w", depends_on=["a"]),
+        ]
+    )
+    agent = create_planner_agent(None, workers={"w": Worker(lambda context: 1 / 0, description="Fails")})
+    run = watch(agent, {"plan": plan})
+    assert statuses(run) == {"a": "failed", "b": "skipped"}
+    assert "ZeroDivisionError" in show(run).to_svg()
+    assert "re-plan" not in str(show(run)) + capsys.readouterr().err
 
 
 def printed(events, **options):

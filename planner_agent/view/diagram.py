@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 from planner_agent.view.layout import Box, Edge, Point, layout
@@ -44,6 +45,7 @@ class Card:
     terminal: bool = False
 
 
+@lru_cache(maxsize=64)
 def icon(status: str, x: float, y: float) -> Markup:
     disc = tag("circle", r=7), tag("path", d=ICONS[status])
     return tag("g.icon", disc, transform=f"translate({x:.1f} {y:.1f})")
@@ -141,7 +143,7 @@ def legend(entries: Iterable[tuple[Markup, str]], top: float, room: float) -> tu
 def diagram(cards: list[Card], edges: Mapping[Edge, str], label: str, *, down: bool | None = None) -> Picture:
     """`edges` gives each edge's style: `plain`, `critical` or `dashed`."""
     lines = {card.id: _lines(card) for card in cards}
-    laid = layout({card.id: _size(card, lines[card.id]) for card in cards}, edges, down=down)
+    laid = layout(tuple((card.id, _size(card, lines[card.id])) for card in cards), tuple(edges), down)
     arrows = [
         tag(
             f"g.edge.{style}",

@@ -6,8 +6,9 @@ cannot run under a box. The work is done on two axes, `along` the flow and `acro
 
 from bisect import bisect, insort
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from math import copysign, inf
 from typing import NamedTuple
@@ -51,11 +52,13 @@ class _Slot:
     after: list["_Slot"] = field(default_factory=list)
 
 
-def layout(sizes: Mapping[str, Point], edges: Iterable[Edge], *, down: bool | None = None) -> Layout:
-    """Flows to the right, unless that overruns a page and flowing down is narrower.
+@lru_cache(maxsize=2)  # a live view redraws the same shape many times
+def layout(named_sizes: tuple[tuple[str, Point], ...], edges: tuple[Edge, ...], down: bool | None) -> Layout:
+    """By default it flows right, unless that overruns a page and down is narrower.
 
     An edge from a box to itself gets room beside the box, but no route.
     """
+    sizes = dict(named_sizes)
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_nodes_from(sizes)
     graph.add_edges_from(edges)

@@ -15,8 +15,8 @@ from rich.console import Console
 from planner_agent.events import Event
 from planner_agent.view.notebook import bundle
 from planner_agent.view.saved import Reasoning, check_reasoning, events_of
-from planner_agent.view.story import Story
-from planner_agent.view.terminal import progress
+from planner_agent.view.story import Story, proposal
+from planner_agent.view.terminal import Take, progress
 
 _STREAM = {"stream_mode": ["custom", "updates", "values"], "subgraphs": False, "version": "v1"}
 _FIELDS = {get_args(get_type_hints(kind)["type"])[0]: kind.__required_keys__ for kind in get_args(Event)}
@@ -36,7 +36,7 @@ def watch(
         reader = _Reader(input, take)
         for mode, chunk in stream:
             reader.read(mode, chunk)
-    return reader.result
+        return reader.finish()
 
 
 async def awatch(
@@ -48,13 +48,13 @@ async def awatch(
         async with aclosing(agent.astream(input, config, **_STREAM, **kwargs)) as stream:
             async for mode, chunk in stream:
                 reader.read(mode, chunk)
-    return reader.result
+        return reader.finish()
 
 
 class _Reader:
     """Passes on a stream's events, and builds from the rest what `invoke` would have returned."""
 
-    def __init__(self, input: Any, take: Callable[[Event], None]) -> None:
+    def __init__(self, input: Any, take: Take) -> None:
         self.take = take
         # On a new turn, the state's first events may be those of the turn before.
         self.resuming = input is None or getattr(input, "resume", None) is not None
@@ -71,16 +71,17 @@ class _Reader:
             if self.resuming:
                 self.resuming = False
                 for event in chunk.get("events", ()):
-                    self.take(event)
+                    self.take(event, past=True)
         elif (fields := _FIELDS.get(str(chunk.get("type")))) and fields <= chunk.keys():
             self.take(cast(Event, chunk))  # tools may write anything else to the same stream
 
-    @property
-    def result(self) -> dict[str, Any]:
+    def finish(self) -> dict[str, Any]:
+        for event in proposal(self.values):
+            self.take(event)
         return self.values | ({"__interrupt__": self.interrupts} if self.interrupts else {})
 
 
-def _screen(reasoning: Reasoning) -> AbstractContextManager[Callable[[Event], None]]:
+def _screen(reasoning: Reasoning) -> AbstractContextManager[Take]:
     check_reasoning(reasoning)
     ipython = sys.modules.get("IPython")
     if ipython and hasattr(ipython.get_ipython(), "kernel"):
@@ -89,7 +90,7 @@ def _screen(reasoning: Reasoning) -> AbstractContextManager[Callable[[Event], No
 
 
 @contextmanager
-def _cell(display: Callable[..., Any], reasoning: Reasoning) -> Iterator[Callable[[Event], None]]:
+def _cell(display: Callable[..., Any], reasoning: Reasoning) -> Iterator[Take]:
     """One output, replaced in place by a thread of its own, so that the run never waits for a picture."""
     story, finished = Story(), Flag()
     inbox: deque[Event] = deque()
@@ -112,7 +113,7 @@ def _cell(display: Callable[..., Any], reasoning: Reasoning) -> Iterator[Callabl
     painter.start()
     unended: Literal["paused", "stopped"] = "stopped"
     try:
-        yield inbox.append
+        yield lambda event, past=False: inbox.append(event)
         unended = "paused"
     finally:
         finished.set()

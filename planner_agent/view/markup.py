@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from planner_agent.view.text import printable
 
+_HARMLESS = re.compile(r"[\w .,:()/·-]*")  # most text, and the quick way out
+
 
 class Markup(str):
     __slots__ = ()
@@ -19,23 +21,34 @@ class Markup(str):
 Content = str | None | Iterable["Content"]
 
 
-def join(content: Content) -> Markup:
-    if isinstance(content, Markup):
-        return content
+def _escaped(text: str) -> str:
+    return text if _HARMLESS.fullmatch(text) else escape(printable(text))
+
+
+def _flat(content: Content) -> str:
     if isinstance(content, str):
-        return Markup(escape(printable(content), quote=False))
-    return Markup("".join(map(join, content or ())))
+        return content if isinstance(content, Markup) else _escaped(content)
+    return "".join(map(_flat, content)) if content else ""
 
 
-def tag(name: str, /, *content: Content, **attributes: str | float | None) -> Markup:
+def join(content: Content) -> Markup:
+    return Markup(_flat(content))
+
+
+@cache
+def _opening(selector: str) -> tuple[str, str]:
+    name, *classes = selector.split(".")
+    return name, f'<{name} class="{escape(" ".join(classes))}"' if classes else f"<{name}"
+
+
+def tag(selector: str, /, *content: Content, **attributes: str | float | None) -> Markup:
     """`tag("p.note", "Hi", data_id=1)` is `<p class="note" data-id="1">Hi</p>`."""
-    name, _, classes = name.partition(".")
-    opening = f'{name} class="{escape(classes.replace(".", " "))}"' if classes else name
+    name, opening = _opening(selector)
     for key, value in attributes.items():
         if value is not None:
-            text = escape(printable(value)) if isinstance(value, str) else round(value, 3)
+            text = _escaped(value) if isinstance(value, str) else f"{value:.7g}"
             opening += f' {key.replace("_", "-")}="{text}"'
-    return Markup(f"<{opening}>" if name == "img" else f"<{opening}>{join(content)}</{name}>")
+    return Markup(f"{opening}>" if name == "img" else f"{opening}>{_flat(content)}</{name}>")
 
 
 @cache

@@ -47,7 +47,7 @@ def page(story: Story, events: list[Event]) -> str:
         tag("article.trace", tag("h3", trace_title(task)), trace(task), data_trace=task.id, hidden="")
         for task in story.rows()
     )
-    changes = [(round(at, 3), printable(id), status, note) for at, id, status, note in story.changes]
+    changes = [(at, printable(id), status, note) for at, id, status, note in story.changes]
     replay = {
         "seconds": story.now,
         "changes": changes,

@@ -11,7 +11,7 @@ from planner_agent.view.graphs import dag
 from planner_agent.view.notebook import as_text, bundle
 from planner_agent.view.page import page
 from planner_agent.view.saved import File, Reasoning, check_reasoning, events_of, load_run
-from planner_agent.view.story import Story
+from planner_agent.view.story import Story, proposal
 
 Showable = Plan | Mapping[str, Any] | File
 
@@ -42,7 +42,8 @@ def show(run: Showable, reasoning: Reasoning = "full") -> View:
     if isinstance(run, Plan):
         check_reasoning(reasoning)
         return View(Story.of_plan(run), [])
-    events = events_of(load_run(run) if isinstance(run, str | PathLike) else run, reasoning)
+    result = load_run(run) if isinstance(run, str | PathLike) else run
+    events = events_of(result, reasoning) + proposal(result)
     story = Story(events)
     story.halt("paused")
     return View(story, events)

@@ -1,10 +1,10 @@
 """The view model: what the events so far say about a run. Every picture is drawn from it."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from math import inf
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from planner_agent.events import Event, ModelCalled, PlanRevised, SubtaskEnded, ToolStarted
 from planner_agent.plan import Patch, Plan, Subtask
@@ -117,6 +117,14 @@ class Replan:
         return {verb: group for verb, group in groups.items() if group}
 
 
+def proposal(result: Mapping[str, Any]) -> list[Event]:
+    """A plan that awaits review is in the state but in no event yet. This is its event, if there is one."""
+    events = result.get("events", [])
+    if not result.get("plan") or any(e["type"] in ("plan_ready", "run_ended") for e in events):
+        return []
+    return [{"type": "plan_ready", "at": 0, "subtask": None, "plan": result["plan"].model_dump()}]
+
+
 class Story:
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self.goal = self.answer = self.reason = ""
@@ -172,6 +180,10 @@ class Story:
         else:
             self._step(self.task(event["subtask"]), event)
 
+    @property
+    def replanning(self) -> bool:
+        return bool(self.replans) and self.replans[-1].end is None
+
     def halt(self, why: Literal["paused", "stopped"]) -> None:
         """No more events come. A run that has not ended is paused, or was stopped by an error."""
         if self.status == "running":
@@ -211,7 +223,7 @@ class Story:
         total = count(statuses.total(), "subtask")
         if self.status == "planned":
             return [total, count(len(self.plan.levels()), "level")]
-        facts = [f"{statuses['done']:,} of {total} done"]
+        facts = [f"{statuses['done']:,} of {total} done"] if self.tasks else []
         facts += [
             f"{statuses[name]:,} {name}" for name in (*OPEN, "failed", "contradicted") if statuses[name]
         ]
@@ -244,12 +256,15 @@ class Story:
         self.tasks = tasks
 
     def _replan(self, at: float) -> Replan:
-        if not self.replans or self.replans[-1].end is not None:
+        if not self.replanning:
             self.replans.append(Replan(len(self.replans) + 1, at, []))
         return self.replans[-1]
 
     def _revise(self, event: PlanRevised) -> None:
-        patch, replan = Patch.model_validate(event["patch"]), self._replan(event["at"])
+        patch = Patch.model_validate(event["patch"])
+        if not (patch or self.replanning):
+            return  # no re-planner was asked
+        replan = self._replan(event["at"])
         replan.end, replan.problems = self.now, [Problem(**problem) for problem in event["problems"]]
         before = {id: task.spec for id, task in self.tasks.items() if task.status != "dropped"}
         after = {id: spec for id, spec in before.items() if id not in patch.drop}

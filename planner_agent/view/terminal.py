@@ -1,8 +1,9 @@
 """A run's progress in a terminal, or as plain lines in a pipe."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Lock
+from typing import Protocol
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -30,8 +31,13 @@ _MARKS = {
 _MOST_ROWS = 20
 
 
+class Take(Protocol):
+    def __call__(self, event: Event, *, past: bool = False) -> None:
+        """`past` marks an event from before a resume: it counts, but prints no line again."""
+
+
 @contextmanager
-def progress(console: Console) -> Iterator[Callable[[Event], None]]:
+def progress(console: Console) -> Iterator[Take]:
     """Yields a function that takes each event of a run."""
     story, lock = Story(), Lock()
     animated = console.is_terminal and not console.is_dumb_terminal
@@ -41,10 +47,11 @@ def progress(console: Console) -> Iterator[Callable[[Event], None]]:
         with lock:
             return _board(story, spinner, max(1, min(_MOST_ROWS, console.height - 4)))
 
-    def take(event: Event) -> None:
+    def take(event: Event, *, past: bool = False) -> None:
         with lock:
+            asked = story.replanning
             story.add(event)
-            lines = [] if event.get("within") else _news(story, event, animated)
+            lines = [] if past or event.get("within") else _news(story, event, animated, asked)
         for line in lines:
             console.print(Text(line, "yellow" if animated else ""), soft_wrap=not animated)
 
@@ -60,7 +67,7 @@ def progress(console: Console) -> Iterator[Callable[[Event], None]]:
             story.halt("stopped")
 
 
-def _news(story: Story, event: Event, animated: bool) -> list[str]:
+def _news(story: Story, event: Event, animated: bool, asked: bool) -> list[str]:
     """The lines that stay. A terminal has the rest on its board."""
     if event["type"] == "replan_started":
         replan = story.replans[-1]
@@ -68,7 +75,7 @@ def _news(story: Story, event: Event, animated: bool) -> list[str]:
             f"{p.kind}{f' in {p.subtask}' if p.subtask else ''}: {p.observation}" for p in replan.problems
         ]
         return [one_line(f"re-plan {replan.number}, {cause}") for cause in causes]
-    if event["type"] == "plan_revised":
+    if event["type"] == "plan_revised" and (asked or any(event["patch"].values())):
         replan = story.replans[-1]
         changes = "; ".join(f"{verb} {_names(group)}" for verb, group in replan.changes.items())
         return [one_line(f"re-plan {replan.number}: {changes or 'no change'}")]
@@ -82,6 +89,8 @@ def _news(story: Story, event: Event, animated: bool) -> list[str]:
         return [one_line(f"started {event['subtask']}: {story.task(event['subtask']).spec.task}")]
     if event["type"] == "subtask_ended" and event["subtask"]:
         task = story.task(event["subtask"])
+        if task.status == "dropped" and not task.attempts:
+            return []
         line = f"{event['status']} {task.id}" + (f" ({task.note})" if task.note else "")
         return [one_line(f"{line}: {task.trouble}" if task.trouble else line)]
     return []
@@ -113,7 +122,7 @@ def _board(story: Story, spinner: Spinner, room: int) -> RenderableType:
 def _phase(story: Story) -> str:
     if story.status != "running":
         return story.status
-    if story.replans and story.replans[-1].end is None:
+    if story.replanning:
         return "re-planning"
     return "running" if story.plan.subtasks or story.changes else "planning"
 
