@@ -1,22 +1,23 @@
 """A chat model with everything that a call needs around it."""
 
-import random
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import inf
-from time import monotonic
 from typing import Any, ClassVar, Protocol
 from weakref import WeakValueDictionary
 
+from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 
 from planner_agent.errors import SetupError
-from planner_agent.models.faults import FIXES, Fault, Refused, classify, retry_after, summary
-from planner_agent.models.loading import load_model
+from planner_agent.models.faults import Fault, classify, summary
+from planner_agent.models.loading import NO_KEY, load_model
 from planner_agent.models.reply import Reply
-from planner_agent.models.request import Request, Silent
+from planner_agent.models.request import Request
+from planner_agent.models.retries import Retries
 from planner_agent.models.throttle import Throttle
 from planner_agent.runtime import pregel
 from planner_agent.runtime.budget import Hold, OverBudget, Unfinishable, estimate_tokens
@@ -25,9 +26,10 @@ from planner_agent.runtime.meter import ROLE, charge
 from planner_agent.runtime.run import Site
 
 ModelLike = BaseChatModel | str
-_TRIES = 8
-_LONGEST_OUTAGE = 600
-_SMALLEST_SCALE = 1 / 64
+_NO_KEY_SENT = " No key was sent: set OPENAI_API_KEY, and for a remote http:// address OPENAI_BASE_URL too."
+_UNFINISHED = (
+    "The stream ended with no finish reason. If this server never sends one, set require_finish_signal=False."
+)
 
 
 class Listener(Protocol):
@@ -47,6 +49,9 @@ class Ask:
     schema: dict[str, Any] | None = None
     """A strict JSON Schema for the reply. Only OpenAI-compatible servers are held to it."""
     options: dict[str, Any] = field(default_factory=dict)
+    """Wishes, such as `stop`: one that the provider refuses by name is left out from then on."""
+    sample: int | None = None
+    """Tells equal prompts apart: each sample has its own place in the cache."""
     form: str = ""
     listener: Listener | None = None
     sound: Callable[[Reply], bool] = lambda reply: True
@@ -70,6 +75,9 @@ class Model:
         self.chat = chat
         self.name = str(getattr(chat, "model_name", None) or getattr(chat, "model", None) or chat._llm_type)
         self.hints: dict[str, Any] = (chat.metadata or {}).get("planner_agent", {})
+        for name in ("max_parallel", "timeout"):
+            if not (isinstance(value := self.hints.get(name, 1), int | float) and value >= 1):
+                raise SetupError(f'metadata["planner_agent"]["{name}"] must be 1 or more, not {value!r}.')
         self.lacks: set[str] = set()
         """Features that the server has refused, and that are not asked for again."""
         self.is_openai = any(cls.__name__ == "BaseChatOpenAI" for cls in type(chat).__mro__)
@@ -86,7 +94,8 @@ class Model:
                 "model_called", role=ask.role, seconds=0, input_tokens=0, output_tokens=0, cost=0, cached=True
             )
         if reply is None:
-            reply = Reply(await self._insist(site, ask, journal.counts[key[:2]]), ask.form)
+            turn = journal.counts[key[:2]] if ask.sample is None else ask.sample
+            reply = Reply(await self._insist(site, ask, turn), ask.form)
             if entry and not reply.cut and ask.sound(reply):
                 await entry.set(reply)
         elif ask.listener:
@@ -104,82 +113,73 @@ class Model:
             (m.type, m.content, [(call["name"], call["args"]) for call in getattr(m, "tool_calls", ())])
             for m in ask.prompt(1)
         ]
-        return [self.chat._get_llm_string(), said, list(ask.tools), ask.tool_choice, ask.schema, ask.options]
+        how = [list(ask.tools), ask.tool_choice, ask.schema, ask.options, ask.sample]
+        return [self.chat._get_llm_string(), said, *how]
 
     async def _insist(self, site: Site, ask: Ask, turn: int) -> AIMessage:
         """Ask until there is a reply, or a reason to give up."""
-        run, throttle = site.run, self._throttle
-        scale, failures, failing_since, successes = 1.0, 0.0, monotonic(), throttle.successes
+        retries, stream = Retries(site, self._throttle, self.name), self._streams(site, ask)
         while True:
+            messages, wishes = ask.prompt(retries.scale), self._wishes(ask, stream)
             try:
-                return await self._request(site, ask, ask.prompt(scale), turn)
+                message = await self._request(site, ask, messages, wishes, stream, turn)
             except OverBudget:
-                if ask.role != "responder" or scale <= _SMALLEST_SCALE:
+                if not (ask.role == "responder" and retries.shrink()):  # a shorter prompt may still fit
                     raise
-                scale /= 2
+                failure = None
             except (SetupError, Unfinishable):
                 raise
             except Exception as error:
-                fault, words = classify(error), summary(error, self._secret)
-                if fault in FIXES and not (fault is Fault.UNREACHABLE and throttle.successes):
-                    raise SetupError(f"{FIXES[fault]}, then resume the run. ({self.name}: {words})") from None
-                if fault is Fault.OVERFLOW:
-                    if scale <= _SMALLEST_SCALE:
-                        raise Unfinishable(f"The prompt does not fit the model's context. {words}") from None
-                    scale /= 2
-                elif fault is Fault.REFUSED and "stream_options" in words and "usage" not in self.lacks:
-                    self.lacks.add("usage")
-                elif fault is Fault.REFUSED:
-                    raise Refused(words) from None
-                elif fault is Fault.OTHER:
-                    raise Unfinishable(f"The model call failed. {words}") from error
-                elif fault is Fault.STALE_CONNECTION and failures < _TRIES:
-                    failures += 1 / 64  # pooled under an earlier event loop; each try drops one
+                failure = error
+            else:
+                retries.succeeded()
+                return message
+            if failure:
+                fault, words = classify(failure), summary(failure, self._secrets)
+                if fault is Fault.KEY and NO_KEY in self._secrets:
+                    words += _NO_KEY_SENT
+                if fault is Fault.REFUSED and (unwanted := _named(wishes, words)):
+                    self.lacks |= unwanted
                 else:
-                    if fault is Fault.BUSY and throttle.successes > successes:  # busy, but serving others
-                        failures, failing_since, successes = 0, monotonic(), throttle.successes
-                    failures += 1
-                    if failures >= _TRIES or monotonic() - failing_since > _LONGEST_OUTAGE:
-                        run.unreachable.add(id(self))
-                    if id(self) in run.unreachable:
-                        raise Unfinishable(f"The model's provider kept failing. {words}") from None
-                    pause = retry_after(error) or random.uniform(0.5, 1) * 0.1 * 2**failures
-                    if fault is Fault.BUSY:
-                        throttle.back_off(pause)
-                    elif not isinstance(error, Silent):
-                        await site.io.sleep(min(pause, run.time_left()))
+                    await retries.recover(fault, failure, words)
             if ask.listener:
                 ask.listener.restart()
 
-    async def _request(self, site: Site, ask: Ask, messages: list[BaseMessage], turn: int) -> AIMessage:
+    def _streams(self, site: Site, ask: Ask) -> bool:
+        """A whole reply costs less CPU than a stream, so it is streamed only for someone who reads it."""
+        read = ask.listener or site.run.budget.metered or pregel.wants_tokens(site.config)
+        return bool(read or self.hints or getattr(self.chat, "streaming", False))
+
+    def _wishes(self, ask: Ask, stream: bool) -> dict[str, Any]:
+        """The options that a request can do without."""
+        wishes = dict(ask.options)
+        chat: Any = self.chat
+        # With a base URL of its own, ChatOpenAI does not ask for the usage of a stream.
+        if self.is_openai and stream and chat.stream_usage is None:
+            payload = {**wishes, **chat.model_kwargs, "tools": ask.tools}
+            streams = chat._should_stream(async_api=False, stream=True, tools=ask.tools)
+            if streams and not chat._use_responses_api(payload):
+                wishes["stream_usage"] = True
+        return {name: value for name, value in wishes.items() if name not in self.lacks}
+
+    async def _request(
+        self,
+        site: Site,
+        ask: Ask,
+        messages: list[BaseMessage],
+        wishes: dict[str, Any],
+        stream: bool,
+        turn: int,
+    ) -> AIMessage:
+        """One request, within the budget and the shared window."""
         run, last = site.run, ask.role == "responder"
-        metered = run.budget.metered
-        size = estimate_tokens(f"{ask.tools}{[_countable(m) for m in messages]}") if metered else 0
+        size = estimate_tokens(f"{ask.tools}{[_countable(m) for m in messages]}") if run.budget.metered else 0
         hold = Hold(run.budget, self.name, size, last)
         silence = run.limits.model_timeout
         if "model_timeout" not in run.limits.model_fields_set:
             silence = self.hints.get("timeout", silence)
-        # A whole reply costs less CPU than a stream, so it is streamed only for someone who reads it.
-        stream = bool(ask.listener or metered or self.hints or getattr(self.chat, "streaming", False))
-        stream = stream or pregel.wants_tokens(site.config)
-        config: RunnableConfig = {
-            **site.config,
-            "run_name": ask.role,
-            "tags": [*site.config.get("tags", ()), *([] if ask.role == "worker" else ["nostream"])],
-            "metadata": {
-                **site.config.get("metadata", {}),
-                ROLE: ask.role,
-                "planner_turn": turn,
-                "planner_form": ask.form,
-            },
-        }
-        request = Request(
-            self._bind(ask, stream, silence),
-            messages,
-            config,
-            hold,
-            ask.listener.feed if ask.listener else None,
-        )
+        on_text = ask.listener.feed if ask.listener else None
+        request = Request(self._bind(ask, wishes, silence), messages, _config(site, ask, turn), hold, on_text)
         await hold.take(site.io)
         message = None
         try:
@@ -188,20 +188,23 @@ class Model:
             began = run.clock
             try:
                 message = await request.send(site.io, stream, silence, run.time_left(last))
+                self._check_finish(request, message)
             finally:
                 self._throttle.leave(succeeded=message is not None)
         except BaseException as error:
-            if type(error).__name__ not in ("LengthFinishReasonError", "ContentFilterFinishReasonError"):
-                (hold.abandon if request.chunks or not isinstance(error, Exception) else hold.release)()
-                raise
-            # OpenAI's client raises for a schema-bound reply that was cut.
-            message = AIMessage("", response_metadata={"finish_reason": "length"})
-        run.unreachable.discard(id(self))
+            (hold.abandon if request.chunks or not isinstance(error, Exception) else hold.release)()
+            raise
         charge(site, hold, ask.role, began, message)
         return message
 
-    def _bind(self, ask: Ask, stream: bool, silence: float) -> Runnable[Any, Any]:
-        options = dict(ask.options)
+    def _check_finish(self, request: Request, message: AIMessage) -> None:
+        """A proxy may close a stream cleanly part-way. ChatOpenAI checks for that only at OpenAI's own address."""
+        checked = self.is_openai and self.chat.require_finish_signal is not False
+        if checked and not Reply(message).finish and isinstance(request.chunks[0], AIMessageChunk):
+            raise IncompleteStreamError(_UNFINISHED)
+
+    def _bind(self, ask: Ask, wishes: dict[str, Any], silence: float) -> Runnable[Any, Any]:
+        options = dict(wishes)
         if self.is_openai:
             chat: Any = self.chat
             if chat.request_timeout is None:  # so that the thread of an abandoned request ends too
@@ -211,19 +214,35 @@ class Model:
             if ask.schema:
                 shape = {"name": "reply", "schema": ask.schema, "strict": True}
                 options["response_format"] = {"type": "json_schema", "json_schema": shape}
-            unsaid = stream and chat.stream_usage is None and "usage" not in self.lacks
-            if unsaid and chat._should_stream(async_api=False, stream=True, tools=ask.tools):
-                probe = {**options, **chat.model_kwargs, "tools": ask.tools}
-                options |= {} if chat._use_responses_api(probe) else {"stream_usage": True}
         if ask.tools:
             choice = {"tool_choice": ask.tool_choice} if ask.tool_choice else {}
             return self.chat.bind_tools(ask.tools, **choice).bind(**options)
         return self.chat.bind(**options) if options else self.chat
 
     @property
-    def _secret(self) -> str | None:
-        secrets = (value for value in vars(self.chat).values() if hasattr(value, "get_secret_value"))
-        return next((str(secret.get_secret_value()) for secret in secrets), None)
+    def _secrets(self) -> list[str]:
+        return [str(v.get_secret_value()) for v in vars(self.chat).values() if hasattr(v, "get_secret_value")]
+
+
+def _config(site: Site, ask: Ask, turn: int) -> RunnableConfig:
+    facts = {ROLE: ask.role, "planner_turn": turn, "planner_form": ask.form}
+    return {
+        **site.config,
+        "run_name": ask.role,
+        "tags": [*site.config.get("tags", ()), *([] if ask.role == "worker" else ["nostream"])],
+        "metadata": {**site.config.get("metadata", {}), **facts},
+    }
+
+
+def _named(wishes: dict[str, Any], refusal: str) -> set[str]:
+    """The wishes that a refusal speaks of, by the names that they have in the request."""
+    sent = {
+        "stream_usage": ["stream_options", "include_usage"],
+        "top_logprobs": ["top_logprobs", "logprobs"],
+        "extra_body": wishes.get("extra_body", ()),
+    }
+    words = set(re.findall(r"\w+", refusal.lower()))
+    return {name for name in wishes if words.intersection(sent.get(name, [name]))}
 
 
 def _countable(message: BaseMessage) -> str:

@@ -9,12 +9,15 @@ from langchain_core.messages import AIMessage, AIMessageChunk, message_chunk_to_
 from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.messages.tool import invalid_tool_call, tool_call
 
-_THINKING = re.compile(r"\s*<think>(.*?)(?:</think>|\Z)", re.S)
+# Some chat templates open the block in the prompt, so that only its closing line is in the reply.
+_THINKING = re.compile(r"\s*<think(?:ing)?>(.*?)(?:</think(?:ing)?>|\Z)|(.*?)\n</think>\n", re.S)
+_FINISH = ("normalized_finish_reason", "finish_reason", "stop_reason", "done_reason", "status")
 
 
 def split_thinking(text: str) -> tuple[str, str]:
     """A leading think block, and the rest."""
-    return (found[1], text[found.end() :]) if (found := _THINKING.match(text)) else ("", text)
+    found = _THINKING.match(text)
+    return (found[1] or found[2] or "", text[found.end() :]) if found else ("", text)
 
 
 @dataclass(frozen=True)
@@ -38,13 +41,15 @@ class Reply:
         )
 
     @property
+    def finish(self) -> set[str]:
+        """Why it ended, in each of the ways in which the provider says so."""
+        facts = self.message.response_metadata
+        return {str(facts[name]).lower() for name in _FINISH if facts.get(name)}
+
+    @property
     def cut(self) -> bool:
         """Whether it ran into a limit on output, or a filter."""
-        facts = self.message.response_metadata
-        reasons = {
-            str(facts.get(name)).lower() for name in ("finish_reason", "stop_reason", "done_reason", "status")
-        }
-        return bool(reasons & {"length", "max_tokens", "content_filter", "incomplete"})
+        return bool(self.finish & {"length", "max_tokens", "content_filter", "incomplete"})
 
     @property
     def refusal(self) -> str | None:
@@ -53,9 +58,7 @@ class Reply:
             [b for b in message.content if isinstance(b, dict)] if isinstance(message.content, list) else []
         )
         said = [message.additional_kwargs.get("refusal"), *(b.get("refusal") for b in blocks)]
-        flagged = message.response_metadata.get("stop_reason") == "refusal" or any(
-            block.get("type") == "refusal" for block in blocks
-        )
+        flagged = "refusal" in self.finish or any(block.get("type") == "refusal" for block in blocks)
         return next(filter(None, said), (self.text or "no reason given") if flagged else None)
 
 
@@ -67,11 +70,11 @@ def join(chunks: Sequence[AIMessage]) -> AIMessage:
     valid, invalid = [], []
     for part in whole.tool_call_chunks:
         try:
-            args = json.loads(part["args"] or ("" if Reply(whole).cut else "{}"))
+            args = json.loads(part["args"] or "{}", strict=False)  # models put raw line breaks in strings
             if not isinstance(args, dict):
                 raise ValueError("they must be an object")
             valid.append(tool_call(name=part["name"] or "", args=args, id=part["id"]))
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             invalid.append(
                 invalid_tool_call(name=part["name"], args=part["args"], id=part["id"], error=str(error))
             )

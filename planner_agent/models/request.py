@@ -1,22 +1,21 @@
 """One request to a model, under a deadline that we keep ourselves."""
 
+import threading
 from collections.abc import Callable
 from contextlib import aclosing, closing
 from time import monotonic
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages.ai import UsageMetadata
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 
 from planner_agent.limits import MAX_REPLY_CHARS
+from planner_agent.models.faults import Silent
 from planner_agent.models.reply import join
 from planner_agent.runtime.budget import Hold, Unfinishable, estimate_tokens
 from planner_agent.runtime.io import IO, Stopped
-
-
-class Silent(TimeoutError):
-    pass
 
 
 class Request:
@@ -36,6 +35,9 @@ class Request:
         self._heard = monotonic()
         self._characters = self._tokens = 0
         self._abandoned = False
+        self._lock = (
+            threading.Lock()
+        )  # so that no chunk of an abandoned request reaches the next one's listener
 
     async def send(self, io: IO, stream: bool, silence: float, timeout: float) -> AIMessage:
         io.check()
@@ -48,9 +50,12 @@ class Request:
                     raise Silent(f"no reply for {silence:g} s (model_timeout)")
                 await io.wait(task, left)
         finally:
-            self._abandoned = True
+            with self._lock:
+                self._abandoned = True
             if task.cancel:
                 task.cancel()
+        if type(task.error).__name__ in ("LengthFinishReasonError", "ContentFilterFinishReasonError"):
+            return _cut(task.error)
         task.result()
         return join(self.chunks)
 
@@ -75,8 +80,12 @@ class Request:
         return None
 
     def _take(self, chunk: AIMessage) -> None:
-        if self._abandoned:
-            raise Stopped
+        with self._lock:
+            if self._abandoned:
+                raise Stopped
+            self._hear(chunk)
+
+    def _hear(self, chunk: AIMessage) -> None:
         self._heard = monotonic()
         self.chunks.append(chunk)
         text = chunk.content if isinstance(chunk.content, str) else str(chunk.text)
@@ -89,3 +98,15 @@ class Request:
             self._hold.grow(self._tokens)
         if text and self._on_text:
             self._on_text(text)
+
+
+def _cut(error: Any) -> AIMessage:
+    """OpenAI's client raises for a schema-bound reply that was cut."""
+    message = AIMessage("", response_metadata={"finish_reason": "length"})
+    if used := getattr(getattr(error, "completion", None), "usage", None):
+        message.usage_metadata = UsageMetadata(
+            input_tokens=used.prompt_tokens,
+            output_tokens=used.completion_tokens,
+            total_tokens=used.total_tokens,
+        )
+    return message

@@ -1,6 +1,7 @@
 """A tool's parameters as JSON Schema, as a one-line signature, and in the strict form that providers demand."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
 from langchain_core.tools import BaseTool
@@ -13,6 +14,7 @@ from planner_agent.plan.wire import identifier
 
 Json = dict[str, Any]
 _TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+_DEEPEST = 7  # OpenAI allows ten levels, and the reply's own form takes the rest
 
 
 class _AnyObject(GenerateJsonSchema):
@@ -40,7 +42,8 @@ def parameters_of(tool: BaseTool) -> Json:
 
 def signature(name: str, parameters: Json) -> str:
     parts, notes = [], []
-    for key, schema in parameters["properties"].items():
+    for key, given in parameters["properties"].items():
+        schema = given if isinstance(given, dict) else {}  # `true` is a schema too
         default = "" if key in parameters.get("required", ()) else f" = {_show(schema.get('default'))}"
         parts.append(f"{identifier(key)}: {_type(schema)}{default}")
         if schema.get("description"):
@@ -56,8 +59,8 @@ def _type(schema: Any) -> str:
     if not isinstance(schema, dict):
         return "Any"
     kind = schema.get("type")
-    if "enum" in schema:
-        return " | ".join(map(_show, schema["enum"]))
+    if (choices := _choices(schema)) is not None:
+        return " | ".join(map(_show, choices))
     if options := schema.get("anyOf") or schema.get("oneOf"):
         return " | ".join(map(_type, options))
     if isinstance(kind, list):
@@ -80,45 +83,75 @@ def closed(**properties: Json) -> Json:
     }
 
 
-def _is_open(schema: Any) -> bool:
+def _choices(schema: Json) -> list[Any] | None:
+    return [schema["const"]] if "const" in schema else schema.get("enum")
+
+
+def _options(schema: Any) -> list[Json]:
+    """The alternatives that a schema allows, each with at most one type."""
     if not isinstance(schema, dict):
-        return True
-    if "anyOf" in schema or "enum" in schema:
-        return False
-    return "type" not in schema or (schema["type"] == "object" and not schema.get("properties"))
+        return [{}]
+    if listed := schema.get("anyOf") or schema.get("oneOf"):
+        shared = {key: value for key, value in schema.items() if key not in ("anyOf", "oneOf")}
+        return [
+            option for each in listed for option in _options(shared | each if isinstance(each, dict) else {})
+        ]
+    if len(schema.get("allOf", ())) == 1:
+        return _options(schema["allOf"][0])
+    if choices := _choices(schema):
+        kinds = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
+        by_kind: dict[str | None, list[Any]] = {}
+        for choice in choices:
+            by_kind.setdefault(kinds.get(type(choice)), []).append(choice)
+        return [{"type": kind, "enum": values} for kind, values in by_kind.items()]
+    kind = schema.get("type", "object" if "properties" in schema else None)
+    return [{**schema, "type": each} for each in (kind if isinstance(kind, list) else [kind])]
 
 
-def strict(schema: Any) -> Json:
+def _is_open(option: Json, depth: int) -> bool:
+    """Whether a strict schema cannot describe it."""
+    if option.get("type") == "object":
+        return depth >= _DEEPEST or not option.get("properties") or bool(option.get("additionalProperties"))
+    if option.get("type") == "array":
+        return depth >= _DEEPEST or not option.get("items") or "prefixItems" in option
+    return option.get("type") is None
+
+
+def strict(schema: Any, depth: int = 0) -> Json:
     """Strict schemas require every field and allow no open object: those become null, and JSON in a string."""
-    if _is_open(schema):
-        return {"type": "string", "description": "JSON"}
-    if "anyOf" in schema:
-        return {"anyOf": [strict(option) for option in schema["anyOf"]]}
-    if schema.get("type") == "array":
-        return {"type": "array", "items": strict(schema.get("items"))}
-    if fields := schema.get("properties"):
-        required = schema.get("required", ())
-        return closed(
-            **{
-                k: strict(v) if k in required else {"anyOf": [strict(v), {"type": "null"}]}
-                for k, v in fields.items()
-            }
-        )
-    return {key: schema[key] for key in ("type", "enum") if key in schema}
-
-
-def loosen(value: Any, schema: Any) -> Any:
-    """Undo `strict` on a value."""
-    options = schema.get("anyOf", [schema]) if isinstance(schema, dict) else [{}]
-    if isinstance(value, str) and any(map(_is_open, options)) and {"type": "string"} not in options:
-        try:
-            return json.loads(value)
-        except ValueError:
-            return value
-    for option in options:
-        if isinstance(value, list) and "items" in option:
-            return [loosen(item, option["items"]) for item in value]
-        if isinstance(value, dict) and (fields := option.get("properties")):
+    shapes: list[Json] = []
+    for option in _options(schema):
+        if depth and _is_open(option, depth):  # the arguments themselves are always an object
+            shape: Json = {"type": "string", "description": "JSON"}
+        elif option["type"] == "array":
+            shape = {"type": "array", "items": strict(option["items"], depth + 1)}
+        elif option["type"] == "object":
             required = option.get("required", ())
-            return {k: loosen(v, fields.get(k)) for k, v in value.items() if v is not None or k in required}
+            fields = {
+                name: strict(inner if name in required else {"anyOf": [inner, {"type": "null"}]}, depth + 1)
+                for name, inner in option.get("properties", {}).items()
+            }
+            shape = closed(**fields)
+        else:  # a type that JSON Schema does not have, such as "date", is written as text
+            shape = {"type": option["type"] if option["type"] in _TYPES else "string"}
+            shape |= {"enum": option["enum"]} if "enum" in option else {}
+        shapes += [] if shape in shapes else [shape]
+    return shapes[0] if len(shapes) == 1 else {"anyOf": shapes}
+
+
+def loosen(value: Any, schema: Any, depth: int = 0) -> Any:
+    """Undo `strict` on a value."""
+    options = _options(schema)
+    if isinstance(value, str) and any(_is_open(option, depth) for option in options):
+        with suppress(ValueError, RecursionError):
+            decoded = json.loads(value)
+            if isinstance(decoded, dict | list) or all(option.get("type") != "string" for option in options):
+                return decoded
+    if isinstance(value, list) and (lists := [option for option in options if option.get("items")]):
+        return [loosen(item, lists[0]["items"], depth + 1) for item in value]
+    if isinstance(value, dict):
+        for option in options:
+            if value.keys() <= (fields := option.get("properties", {})).keys():
+                kept = {k: v for k, v in value.items() if v is not None or k in option.get("required", ())}
+                return {key: loosen(inner, fields[key], depth + 1) for key, inner in kept.items()}
     return value
