@@ -21,7 +21,7 @@ from planner_agent.runtime.codec import digest
 from planner_agent.runtime.effects import Gate, Intent, Parked
 from planner_agent.runtime.io import GRACE, IO, Stopped, Task
 from planner_agent.runtime.journal import Key
-from planner_agent.runtime.meter import Meter
+from planner_agent.runtime.meter import Meter, Refusal
 from planner_agent.runtime.run import Paused, Site
 from planner_agent.runtime.slots import Slots
 from planner_agent.text import describe_error
@@ -179,6 +179,8 @@ async def _run(site: Site, key: Key, call: Call, code: Code, answers: list[dict[
             if call.effects:
                 return _step(call, "in_doubt", _DOUBT.format(what) + hint)
             return _step(call, "error", f"The call failed: {what}.{hint}")
+        if isinstance(task.error, Refusal) and task.error.__cause__:
+            raise task.error.__cause__
         if code.trusted and task.error and not isinstance(task.error, GraphInterrupt):
             raise task.error
         return _outcome(call, task, borrowed_loop=not (code.sync or scope.loop))

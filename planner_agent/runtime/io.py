@@ -185,11 +185,17 @@ class IO:
         self.stop()
         waiter, begun = IO(self.loop), monotonic()
         seen: set[Task[Any]] = set()
+        cancelled = None
         while left := [(t, prompt) for t, prompt in list(self._tasks.items()) if t not in seen]:
-            for task, prompt in left:
-                seen.add(task)
-                if prompt or patient:
-                    await waiter.wait(task, begun + GRACE + prompt - monotonic())
+            try:
+                for task, prompt in left:
+                    if prompt or patient:
+                        await waiter.wait(task, begun + GRACE + prompt - monotonic())
+                    seen.add(task)
+            except asyncio.CancelledError as error:  # LangGraph cancels a node that is already stopping
+                cancelled = error
+        if cancelled:
+            raise cancelled
 
 
 class _ThreadAlarm:

@@ -1,5 +1,7 @@
 """Watches the model and tool calls made inside foreign code: counts them, and lets none begin after a stop."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
@@ -7,7 +9,8 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 
-from planner_agent.runtime.budget import Hold, estimate_tokens
+from planner_agent.errors import SetupError
+from planner_agent.runtime.budget import Hold, OverBudget, estimate_tokens
 from planner_agent.runtime.run import Site
 
 ROLE = "planner_role"
@@ -19,6 +22,18 @@ def charge(site: Site, hold: Hold, role: str, began: float, message: BaseMessage
     tokens = {name: usage.get(name) for name in ("input_tokens", "output_tokens")}
     cost = hold.settle(**tokens)
     site.emit("model_called", role=role, seconds=site.run.clock - began, **tokens, cost=cost, cached=False)
+
+
+class Refusal(BaseException):
+    """Carries its cause out of foreign code. LangChain would log an `Exception`, and the code might retry it."""
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except (OverBudget, SetupError) as error:
+        raise Refusal from error
 
 
 class Meter(BaseCallbackHandler):
@@ -41,14 +56,18 @@ class Meter(BaseCallbackHandler):
         if ROLE in metadata or metadata.get("planner_meter") != id(self):
             return
         size = sum(estimate_tokens(message.text) for message in messages[0])
-        hold = Hold(site.run.budget, metadata.get("ls_model_name", "model"), size)
-        hold.claim(site.run.budget.longest_reply)
+        with _refusing():
+            hold = Hold(site.run.budget, metadata.get("ls_model_name", "model"), size)
+            hold.claim(site.run.budget.longest_reply)
         self._open[run_id] = hold, site.run.clock
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
         if run_id in self._open:
             hold, began = self._open.pop(run_id)
-            charge(self._site, hold, "worker", began, getattr(response.generations[0][0], "message", None))
+            with _refusing():
+                charge(
+                    self._site, hold, "worker", began, getattr(response.generations[0][0], "message", None)
+                )
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         if run_id in self._open:

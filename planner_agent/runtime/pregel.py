@@ -117,6 +117,21 @@ def subtask_config(config: RunnableConfig, subtask: str, key: str) -> RunnableCo
     return {**config, "metadata": metadata}
 
 
+def detached_config(
+    saver: BaseCheckpointSaver[Any], thread: str, runtime: Runtime[Any], cache: BaseCache[Any] | None
+) -> RunnableConfig:
+    """As a node would be given, for a subtask that runs in another process than its graph."""
+    conf = {
+        "thread_id": thread,
+        "checkpoint_ns": f"schedule{keys.NS_END}remote",
+        keys.CONFIG_KEY_TASK_ID: "remote",  # a graph invoked under it is nested, and so raises its interrupts
+        keys.CONFIG_KEY_CHECKPOINTER: saver,
+        keys.CONFIG_KEY_RUNTIME: runtime,
+        CACHE: cache,
+    }
+    return {"configurable": conf}
+
+
 def foreign_config(
     config: RunnableConfig,
     name: str,

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from planner_agent.errors import PlannerError, SetupError
@@ -31,15 +30,13 @@ def need_checkpointer(site: Site) -> None:
 
 
 async def take_answers(site: Site, config: RunnableConfig, questions: Sequence[Interrupt]) -> None:
-    """Save the answers that the graph was resumed with. With none, pause the graph."""
+    """Save the answers that the graph was resumed with."""
     answers = pregel.given_answers(config, questions)
     fresh = [q for q in questions if q.id in answers and not site.run.answered(q)]
     for question in fresh:  # all are checked before any is saved, so a mistake can be put right
         _check(question.value, answers[question.id])
     for question in fresh:
         await site.run.journal.put(site.io, ("answer", question.id), answers[question.id])
-    if not any(map(site.run.answered, questions)):
-        raise GraphInterrupt(tuple(questions))
 
 
 def _check(request: Any, answer: Any) -> None:

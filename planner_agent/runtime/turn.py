@@ -5,6 +5,7 @@ from datetime import date
 from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 from pydantic import BaseModel, Field, PrivateAttr
 
@@ -35,12 +36,21 @@ class Turn(BaseModel):
 
     async def enter(self, io: IO, config: RunnableConfig, limits: Limits) -> Site:
         """Begin a node. If it left questions open, the graph pauses here until one has been answered."""
+        site = await self.open(io, config, limits)
+        self.await_answer(site)
+        return site
+
+    async def open(self, io: IO, config: RunnableConfig, limits: Limits) -> Site:
         if self._run is None:
             self._run = await Run.open(io, config, self.id, limits)
         site = Site(io, config, self._run)
         if self.questions:
             await take_answers(site, config, self.questions)
         return site
+
+    def await_answer(self, site: Site) -> None:
+        if self.questions and not any(map(site.run.answered, self.questions)):
+            raise GraphInterrupt(tuple(self.questions))
 
     def then(self, next: str, **changes: Any) -> Self:
         return self.model_copy(update={"next": next, "questions": [], **changes})
