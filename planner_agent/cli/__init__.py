@@ -3,7 +3,9 @@
 import typer
 
 from planner_agent.cli.commands import resume, run, runs, show
+from planner_agent.cli.evaluate import evaluate
 from planner_agent.cli.output import reporting
+from planner_agent.cli.worker import worker
 
 app = typer.Typer(
     help="Plan a goal as a DAG of subtasks, run them in parallel, and answer.",
@@ -11,5 +13,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (run, resume, runs, show):
+for command in (run, resume, runs, show, worker):
     app.command()(reporting(command))
+app.command("eval")(reporting(evaluate))

@@ -1,0 +1,134 @@
+"""Reading questions: HotpotQA's and FEVER's own files, or any CSV, JSON or JSON Lines with a question and an answer."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from planner_agent.errors import SetupError
+from planner_agent.text import as_text
+from planner_agent.tools.documents import read_text
+
+Kind = Literal["hotpotqa", "fever", "questions"]
+MAX_BYTES = 1_000_000_000
+_PAIRS = (("question", "answer"), ("claim", "label"))
+_COLUMNS = "`question` and `answer`, or `claim` and `label`"
+_TITLE_ROWS = 20
+FEVER_LABELS = ("SUPPORTS", "REFUTES", "NOT ENOUGH INFO")
+
+
+@dataclass(frozen=True)
+class Question:
+    id: str
+    text: str
+    answers: Sequence[str]
+    """Any one of them is right."""
+
+
+@dataclass(frozen=True)
+class Questions:
+    items: Sequence[Question]
+    kind: Kind = "questions"
+    pages: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
+    """The file's evidence by title. It is pooled, since what comes with one question can give its answer away."""
+
+
+def load_questions(path: str | PathLike[str]) -> Questions:
+    """A file's layout is told from its fields, in any letter case. `id` and `aliases` are optional."""
+    path = Path(path).expanduser()
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
+        raise SetupError(f"{path} is larger than {MAX_BYTES:,} bytes. Split it.")
+    items: dict[str, Question] = {}
+    pages: dict[str, dict[str, None]] = {}
+    kind: Kind = "fever"
+    text = read_text(path)
+    try:
+        for where, record in _json(text) if re.match(r"\s*(\[\s*[{\]]|\{)", text) else _csv(text):
+            if not isinstance(record, dict):
+                raise ValueError(f"{where} is not an object")
+            record = {key.strip().casefold(): value for key, value in record.items()}
+            item = _question(record, where, len(items) + 1)
+            if items.setdefault(item.id, item) is not item:
+                raise ValueError(f"{where} repeats the id {item.id!r}")
+            if "supporting_facts" in record:
+                kind = "hotpotqa"
+            elif kind == "fever" and not ("claim" in record and item.answers[0].upper() in FEVER_LABELS):
+                kind = "questions"
+            for title, sentences in _evidence(record):
+                pages.setdefault(title, {}).update(dict.fromkeys(sentences))
+    except (ValueError, csv.Error, RecursionError) as error:
+        raise SetupError(f"Cannot read {path}: {error}.") from None
+    if not items:
+        raise SetupError(f"{path} has no questions.")
+    return Questions(list(items.values()), kind, {title: list(page) for title, page in pages.items()})
+
+
+def _json(text: str) -> Iterator[tuple[str, Any]]:
+    """One list, or one value after another, on a line each or not."""
+    decoder, space, number = json.JSONDecoder(parse_float=str), re.compile(r"\s*"), 0
+    position = len(text) - len(text.lstrip())
+    while position < len(text):
+        value, end = decoder.raw_decode(text, position)
+        position = space.match(text, end).end()  # type: ignore[union-attr]
+        for record in value if isinstance(value, list) else [value]:
+            number += 1
+            yield f"record {number}", record
+
+
+def _csv(text: str) -> Iterator[tuple[str, Any]]:
+    """The header tells the separator, and where the table begins."""
+    for separator in ",;\t|":
+        stream = io.StringIO(text, newline="")
+        for number, line in enumerate(islice(stream, _TITLE_ROWS), 1):
+            names = [
+                n.strip().casefold()
+                for n in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            ]
+            if pair := next((pair for pair in _PAIRS if set(pair) <= set(names)), None):
+                if any(names.count(name) > 1 for name in pair):
+                    raise ValueError(f"line {number} has two columns of one name")
+                rows = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
+                for row in rows:
+                    where = f"line {number + rows.line_num}"
+                    if any(cell.strip() for cell in row[len(names) :]):
+                        raise ValueError(
+                            f"{where} has more cells than the header; quote any text with {separator!r}"
+                        )
+                    if (
+                        any(cell.strip() for cell in row)
+                        and [cell.strip().casefold() for cell in row] != names
+                    ):
+                        yield where, dict(zip(names, row, strict=False))
+                return
+    if text.strip():
+        raise ValueError(f"no header names the columns {_COLUMNS}")
+
+
+def _question(record: dict[str, Any], where: str, number: int) -> Question:
+    if not (pair := next((pair for pair in _PAIRS if pair[0] in record), None)):
+        raise ValueError(f"{where} needs the fields {_COLUMNS}")
+    text, answer = ("" if record.get(name) is None else as_text(record[name]).strip() for name in pair)
+    if not (text and answer):
+        raise ValueError(f"{where} has no {pair[bool(text)]}")
+    aliases = record.get("aliases")
+    id = as_text(record.get("id", record.get("_id", ""))).strip()
+    return Question(
+        id or str(number), text, [answer, *map(as_text, aliases if isinstance(aliases, list) else ())]
+    )
+
+
+def _evidence(record: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
+    match record:
+        case {"context": list(context)}:
+            for page in context:
+                match page:
+                    case [str(title), list(sentences)]:
+                        yield title, list(map(as_text, sentences))
+        case {"evidence": str(sentence), "pages": [str(title), *_]}:
+            yield title, [sentence]
