@@ -84,6 +84,8 @@ class _Sitting:
     def _stream(self, input: Any) -> None:
         events: Any = self._agent.stream(input, self._config, stream_mode="custom")
         with progress(console) as show, closing(events):
+            for event in self._events():
+                show(event, past=True)
             for event in events:
                 if not (isinstance(event, dict) and {"type", "at", "subtask"} <= event.keys()):
                     continue  # a tool may write its own things to the stream
