@@ -12,7 +12,7 @@ from planner_agent.runtime.run import Site
 TRIES = 8
 FIRST_PAUSE = 0.2
 _LONGEST_OUTAGE = 600
-_SMALLEST_SCALE = 1 / 64
+_SMALLEST_SCALE = 1 / 512
 _MOST_STALE = 512
 
 
