@@ -4,7 +4,7 @@ import sys
 
 from rich.console import Console
 
-from graphs.model import example_model
+from graphs.model import example_model, model_name
 from graphs.outing_tools import TOOLS
 from planner_agent import PlannerError, Role, create_planner_agent
 from planner_agent.agent import PlannerAgent
@@ -30,7 +30,7 @@ def graph() -> PlannerAgent:
 
 
 def main(goal: str) -> int:
-    print(f"Goal: {goal}\nModel: {example_model()}. The tools give sample data.\n", flush=True)
+    print(f"Goal: {goal}\nModel: {model_name()}. The tools give sample data.\n", flush=True)
     with progress(Console(stderr=True)) as show:
         for mode, chunk in graph().stream({"goal": goal}, stream_mode=["custom", "values"]):
             if mode == "custom":

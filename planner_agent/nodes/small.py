@@ -1,7 +1,7 @@
 """Planning, re-planning and answering with a small model: short prompts, and replies held to a grammar."""
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import cast
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
@@ -11,7 +11,7 @@ from planner_agent.nodes.drafting import Feedback, compose
 from planner_agent.nodes.state import PlannerState
 from planner_agent.nodes.turns import standing_orders, turn_of
 from planner_agent.plan import Patch, Plan
-from planner_agent.plan.grammar import Tools, patch_grammar, plan_grammar
+from planner_agent.plan.grammar import Scope, patch_grammar, plan_grammar
 from planner_agent.plan.wire import Reader
 from planner_agent.plan.writing import write_subtask
 from planner_agent.prompts import extras, small
@@ -23,7 +23,7 @@ from planner_agent.text import fair_share, preview
 
 
 def grammar(team: Team, state: PlannerState) -> str:
-    return plan_grammar(*_offer(team), state["inputs"])
+    return plan_grammar(_scope(team, list(state["inputs"])))
 
 
 def planner_prompt(
@@ -51,6 +51,7 @@ async def write_patch(
 
     Shown a contradicted subtask, a small model changes the assumption and keeps the work that rests on it.
     So it sees only what it may rewrite: the failed subtasks, or else those that have had no effects.
+    Only a failed one may change its tool, or the model just repeats the call that brought the bad news.
     """
     plan, results = cast(Plan, state["plan"]), state["results"]
     acted = {intent.subtask.partition("[")[0] for intent, _ in site.run.ledger.all()}
@@ -60,14 +61,22 @@ async def write_patch(
         for subtask in named
         if results[subtask.id].status != "contradicted" and subtask.id not in acted
     ]
-    if not (shown and any(offer := _offer(team))):
+    ids, aliases = [subtask.id for subtask in plan.subtasks], team.all_tools.aliases
+    choices = {}
+    for subtask in shown:
+        scope = _scope(team, [*state["inputs"], *ids[: ids.index(subtask.id)]])
+        if (tool := aliases.get(subtask.tool or "")) in scope.tools and results[
+            subtask.id
+        ].status != "failed":
+            scope = Scope({tool: scope.tools[tool]}, [], scope.ids)
+        if scope:
+            choices[subtask.id] = scope
+    if not choices:
         return Patch()
-    ids = [subtask.id for subtask in plan.subtasks]
-    choices = {subtask.id: [*state["inputs"], *ids[: ids.index(subtask.id)]] for subtask in shown}
     problems = [f"Problem: {preview(p.observation, small.RESULT_CHARS)}" for p in state["contradictions"]]
     ask = prompts.join(
         team.description,
-        prompts.section("Plan", "\n".join(write_subtask(s, team.all_tools.aliases) for s in shown)),
+        prompts.section("Plan", "\n".join(write_subtask(s, aliases) for s in shown)),
         _lines(*problems, instructions),
     )
 
@@ -80,7 +89,7 @@ async def write_patch(
     def prompt(scale: float) -> list[BaseMessage]:
         return [*small.REPLANNER, HumanMessage(ask)]
 
-    rules = patch_grammar(*offer, choices)
+    rules = patch_grammar(choices)
     return await compose(
         site, model, "replanner", place, prompt, feedback, team, state["inputs"], build, grammar=rules
     )
@@ -88,7 +97,7 @@ async def write_patch(
 
 def responder_prompt(state: PlannerState, instructions: str, scale: float) -> list[BaseMessage]:
     found = [
-        (subtask.task, text)
+        (subtask.task, text.removeprefix("[contradicted] "))  # or the mark ends up in the answer
         for subtask in cast(Plan, state["plan"]).subtasks
         for text in result_texts([state["results"][subtask.id]]).values()
     ]
@@ -101,9 +110,11 @@ def responder_prompt(state: PlannerState, instructions: str, scale: float) -> li
     return [*small.RESPONDER, HumanMessage(ask)]
 
 
-def _offer(team: Team) -> tuple[Tools, list[str]]:
-    tools: Any = team.loops[DEFAULT].tools if DEFAULT in team.loops else ()
-    return {tool.alias: tool.parameters for tool in tools}, [name for name in team.workers if name != DEFAULT]
+def _scope(team: Team, ids: list[str]) -> Scope:
+    tools = (
+        {tool.alias: tool.parameters for tool in team.loops[DEFAULT].tools} if DEFAULT in team.loops else {}
+    )
+    return Scope(tools, [name for name in team.workers if name != DEFAULT], ids)
 
 
 def _goal(state: PlannerState, instructions: str) -> str:

@@ -5,7 +5,8 @@ can then refer only to subtasks that exist.
 """
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import count, islice
 from typing import Any
 
@@ -23,40 +24,51 @@ array ::= "[" (any (", " any)*)? "]"
 object ::= "{" (text ": " any (", " text ": " any)*)? "}"
 suffix ::= ((".then(" | ".assumes(") text ")")?"""
 
-Tools = Mapping[str, Mapping[str, Any]]
-"""The JSON Schema of each tool's parameters, by the name that the model sees."""
+
+@dataclass(frozen=True)
+class Scope:
+    """What a line may name."""
+
+    tools: Mapping[str, Mapping[str, Any]]
+    """The JSON Schema of each tool's parameters, by the name that the model sees."""
+    workers: Sequence[str]
+    ids: Sequence[str]
+
+    def __bool__(self) -> bool:
+        return bool(self.tools or self.workers)
 
 
-def plan_grammar(tools: Tools, workers: Collection[str], inputs: Collection[str]) -> str:
+def plan_grammar(scope: Scope) -> str:
     """A plan of up to `MOST_LINES` subtasks, or a direct answer."""
     answer = f'"{ANSWER} " [^\\x00]+'
-    if not (tools or workers):
+    if not scope:
         return f"root ::= {answer}"
-    fresh = list(islice((id for n in count(1) if (id := f"step{n}") not in inputs), MOST_LINES))
+    fresh = list(islice((id for n in count(1) if (id := f"step{n}") not in scope.ids), MOST_LINES))
     rules = [f"root ::= line0 | {answer}"]
     for n, id in enumerate(fresh):
         rest = f'("end" | line{n + 1})' if n + 1 < MOST_LINES else '"end"'
         rules.append(f'line{n} ::= "{id} = " call{n} "\\n" {rest}')
-        rules += _call(n, tools, workers, [*inputs, *fresh[:n]])
+        rules += _call(n, replace(scope, ids=[*scope.ids, *fresh[:n]]))
     return "\n".join(rules) + _COMMON
 
 
-def patch_grammar(tools: Tools, workers: Collection[str], choices: Mapping[str, Sequence[str]]) -> str:
-    """A line of thought, then a replacement for at most one of `choices`, which gives the ids each may use."""
+def patch_grammar(choices: Mapping[str, Scope]) -> str:
+    """A line of thought, then a replacement for at most one of these subtasks."""
     lines = " | ".join(f'{_quoted(f"{id} = ")} call{n} "\\n"' for n, id in enumerate(choices))
     rules = [f'root ::= "# " [^\\n]{{1,200}} "\\n" ({lines})? "end"']
-    for n, ids in enumerate(choices.values()):
-        rules += _call(n, tools, workers, ids)
+    for n, scope in enumerate(choices.values()):
+        rules += _call(n, scope)
     return "\n".join(rules) + _COMMON
 
 
-def _call(n: int, tools: Tools, workers: Collection[str], ids: Sequence[str]) -> list[str]:
+def _call(n: int, scope: Scope) -> list[str]:
     """The rule `call{n}`, and those that it needs."""
-    ids = [id for id in ids if id.isidentifier()]
+    ids = [id for id in scope.ids if id.isidentifier()]
     calls = [
-        f'"{name}(" {_arguments(schema, n if ids else None)} ")" suffix' for name, schema in tools.items()
+        f'"{name}(" {_arguments(schema, n if ids else None)} ")" suffix'
+        for name, schema in scope.tools.items()
     ]
-    calls += [f'"task(" text {_quoted(f").by({_quoted(name)})")}' for name in workers]
+    calls += [f'"task(" text {_quoted(f").by({_quoted(name)})")}' for name in scope.workers]
     call = f"call{n} ::= ({' | '.join(calls)})"
     if not ids:
         return [call]

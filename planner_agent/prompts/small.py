@@ -55,7 +55,7 @@ REPLANNER = _turns(
     (
         """\
 Tools:
-ticket(to: str, by: "train"|"bus"): Find a ticket.
+ticket(to: str, by: "train" | "bus"): Find a ticket.
 hotel(city: str): Find a room.
 
 Plan:
