@@ -1,0 +1,191 @@
+"""The coordinator's side: each attempt at a subtask becomes a workflow."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from functools import partial
+from time import monotonic
+from typing import Any
+
+from temporalio.client import Client, WorkflowHandle
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.converter import DataConverter
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError
+
+from planner_agent.errors import SetupError
+from planner_agent.react.job import Job
+from planner_agent.results import SubtaskResult
+from planner_agent.runtime import pregel
+from planner_agent.runtime.io import GRACE
+from planner_agent.runtime.run import Site
+from planner_agent.scheduling.messages import Finished
+from planner_agent.scheduling.team import DEFAULT
+from planner_agent.temporal.log import TooLarge
+from planner_agent.temporal.messages import Order, Saved
+from planner_agent.temporal.remote import unsendable
+from planner_agent.temporal.saving import leave_mark
+from planner_agent.temporal.supervisor import Supervisor
+from planner_agent.temporal.workflow import SubtaskWorkflow
+
+
+@dataclass(frozen=True)
+class Round:
+    """A workflow that stopped short of a result: for a person, say. The next one goes on from it."""
+
+    saved: list[Saved]
+    questions: list[Any]
+
+
+class TemporalExecutor:
+    """Runs subtasks on the processes that `planner-agent worker` starts.
+
+    `routes` gives named workers queues of their own. `context` maps the run's context to the one that workers
+    get, which Temporal stores. A worker that is silent for `heartbeat_timeout` seconds is taken for dead, and
+    its subtask goes to another, `retries` times at most. A queue that no worker serves for `worker_timeout`
+    seconds stops the run. Other keywords, such as `namespace`, `tls` and `api_key`, go to `Client.connect`.
+    """
+
+    def __init__(
+        self,
+        target_host: str = "localhost:7233",
+        *,
+        queue: str = "planner-agent",
+        routes: Mapping[str, str] | None = None,
+        context: Callable[[Any], Any] | None = None,
+        retries: int = 2,
+        heartbeat_timeout: float = 20,
+        worker_timeout: float = 30,
+        **client: Any,
+    ) -> None:
+        if retries < 0 or min(heartbeat_timeout, worker_timeout) <= 0:
+            raise SetupError("`retries` must be 0 or more, and the timeouts must be positive.")
+        self.target_host, self.queue, self.routes = target_host, queue, dict(routes or {})
+        self._context, self._retries, self._options = context, retries, client
+        self._heartbeat_timeout, self._worker_timeout = heartbeat_timeout, worker_timeout
+        self._converter: DataConverter = client.get("data_converter", DataConverter.default)
+        self._client: Client | None = None
+        self._connecting = asyncio.Lock()
+        self._served: dict[str, float] = {}
+        """When a worker on each queue was last heard from."""
+
+    async def connect(self) -> Client:
+        try:
+            return await Client.connect(self.target_host, **self._options)
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise SetupError(f"Cannot connect to Temporal at {self.target_host}: {error}") from None
+
+    async def run(self, site: Site, job: Job) -> Finished:
+        journal, queue = site.run.journal, self.routes.get(job.subtask.worker or DEFAULT, self.queue)
+        await leave_mark(site)
+        while True:
+            number = journal.counts["round", site.key]
+            order = self._order(site, job, [journal.records["round", site.key, n] for n in range(number)])
+            supervisor = Supervisor(site, self._converter, partial(self._heard_from, queue))
+            try:
+                input = supervisor.log.encode(order)
+            except TooLarge as error:
+                result = SubtaskResult(id=job.id, status="failed", error=str(error))
+                return Finished(site.key, result, mendable=False)
+            # The same after a restart, so that the coordinator finds the workflow and starts no other.
+            id = f"{job.id[:100]}-{site.run.id}-{site.key}-{number}"
+            follow = partial(self._follow, supervisor, id, queue, input, site.run.limits.run_timeout)
+            if site.io.stopped or not (ended := await supervisor.run(follow)):
+                return Finished(site.key, SubtaskResult(id=job.id, status="pending"))
+            finished = ended.finished
+            if finished.result.status not in ("waiting", "pending"):
+                return finished
+            await journal.put(
+                site.io, ("round", site.key, number), Round(supervisor.saved, finished.questions)
+            )
+            if ended.fault:
+                raise SetupError(f"A worker on the queue {queue!r} could not run {job.id!r}. {ended.fault}")
+            if finished.questions or supervisor.parked or site.io.stopped:
+                return finished
+
+    def _order(self, site: Site, job: Job, rounds: list[Round]) -> Order:
+        run, context = site.run, site.runtime.context
+        if self._context:
+            context = self._context(context)
+        elif context is not None:
+            raise SetupError(
+                "The run has a context, and Temporal stores all that it sends to workers. Say what they may "
+                "have: TemporalExecutor(context=lambda context: ...), leaving out keys."
+            )
+        for name, value in {**job.values, "context": context}.items():
+            if why := unsendable(value):
+                raise SetupError(f"{name!r} {why}")
+        asked = [question for round in rounds for question in round.questions]
+        return Order(
+            run.id,
+            str(site.config.get("configurable", {}).get("thread_id", run.id)),
+            site.key,
+            replace(job, needs={id: _without_steps(result) for id, result in job.needs.items()}),
+            [budget.limits for budget in run.budget.chain],
+            context,
+            may_cache=pregel.cache(site.config) is not None and not run.ledger,
+            saved=[saved for round in rounds for saved in round.saved],
+            answers={question.id: run.answer(question) for question in asked if run.answered(question)},
+        )
+
+    async def _follow(
+        self, supervisor: Supervisor, id: str, queue: str, input: bytes, timeout: float
+    ) -> None:
+        """Runs on the background loop, for sync and async runs alike."""
+        async with self._connecting:
+            client = self._client = self._client or await self.connect()
+        try:
+            try:
+                handle = await client.start_workflow(
+                    SubtaskWorkflow.run,
+                    args=[input, self._retries, self._heartbeat_timeout, timeout],
+                    id=id,
+                    task_queue=queue,
+                    id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                    # Signals are held back while a workflow task is out, even with a dead worker.
+                    task_timeout=timedelta(seconds=min(self._heartbeat_timeout, 10)),
+                )
+            except WorkflowAlreadyStartedError:
+                handle = client.get_workflow_handle(id)
+                supervisor.attach()
+            following = asyncio.create_task(supervisor.log.follow(handle, client.namespace))
+            try:
+                await self._watch(handle, queue, following, supervisor)
+            finally:
+                following.cancel()
+        except RPCError as error:
+            raise SetupError(f"Temporal at {self.target_host} failed or refused a request: {error}") from None
+
+    async def _watch(
+        self,
+        handle: WorkflowHandle[Any, Any],
+        queue: str,
+        following: "asyncio.Task[None]",
+        supervisor: Supervisor,
+    ) -> None:
+        """Temporal would wait for a worker for ever. A busy one still answers a query."""
+        began, patience = monotonic(), self._worker_timeout
+        while not (await asyncio.wait([following], timeout=patience / 6))[0]:
+            silence = monotonic() - max(began, self._served.get(queue, began))
+            if silence > patience:
+                supervisor.log.cancel()
+                await supervisor.log.flush(asyncio.get_running_loop(), GRACE)
+                raise SetupError(
+                    f"No worker has served the queue {queue!r} for {patience:g} s. "
+                    f"Start one: planner-agent worker MODULE:AGENT --queue {queue}"
+                )
+            if silence > patience / 3:
+                with suppress(RPCError):
+                    await handle.query(SubtaskWorkflow.served, rpc_timeout=timedelta(seconds=patience / 2))
+                    self._heard_from(queue)
+        following.result()
+
+    def _heard_from(self, queue: str) -> None:
+        self._served[queue] = monotonic()
+
+
+def _without_steps(result: SubtaskResult) -> SubtaskResult:
+    """A worker reads only the outputs of what it depends on."""
+    return result.model_copy(update={"steps": [], "children": list(map(_without_steps, result.children))})
