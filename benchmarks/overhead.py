@@ -68,6 +68,10 @@ async def _ainstant(query: Any) -> str:
 SEARCH = StructuredTool.from_function(_instant, _ainstant, name="search", description="Search.")
 
 
+def _invoke(graph: Any, input: dict[str, Any], mode: str) -> Any:
+    return graph.invoke(input) if mode == "sync" else asyncio.run(graph.ainvoke(input))
+
+
 def ours(kind: str, shape: str, size: int, mode: str) -> Callable[[], None]:
     """A run of a given plan, without a checkpointer."""
     limits = Limits(max_subtasks=size, max_model_calls=3 * size)
@@ -82,19 +86,21 @@ def ours(kind: str, shape: str, size: int, mode: str) -> Callable[[], None]:
     given = {"plan": Plan(goal="Measure", subtasks=subtasks)}
 
     def run() -> None:
-        result = agent.invoke(given) if mode == "sync" else asyncio.run(agent.ainvoke(given))
+        result = _invoke(agent, given, mode)
         assert result["status"] == "done", result["reason"]
 
     return run
 
 
-def waves(kind: str, shape: str, size: int) -> Callable[[], None]:
-    model = InstantModel()
-    graph = create_waves(model, asking(create_agent(model, [SEARCH])) if kind == "ReAct" else _ainstant)
+def waves(kind: str, shape: str, size: int, mode: str) -> Callable[[], None]:
+    model, sync = InstantModel(), mode == "sync"
+    graph = create_waves(
+        model, asking(create_agent(model, [SEARCH]), sync) if kind == "ReAct" else _ainstant, sync
+    )
     plan = [{"id": str(n), "task": "Do it", "needs": list(map(str, SHAPES[shape](n)))} for n in range(size)]
 
     def run() -> None:
-        assert len(asyncio.run(graph.ainvoke({"goal": "Measure", "plan": plan}))["results"]) == size
+        assert len(_invoke(graph, {"goal": "Measure", "plan": plan}, mode)["results"]) == size
 
     return run
 
@@ -110,10 +116,10 @@ def cpu_ms(run: Callable[[], None], size: int, repeats: int = REPEATS) -> float:
 
 
 def against_waves(size: int = 100) -> str:
-    peer = {kind: cpu_ms(waves(kind, "layers", size), size) for kind in ("ReAct", "function")}
     rows = []
-    for kind, most in (("ReAct", 0.5), ("function", 0.2)):
-        for mode in MODES:
+    for mode in MODES:
+        peer = {kind: cpu_ms(waves(kind, "layers", size, mode), size) for kind in ("ReAct", "function")}
+        for kind, most in (("ReAct", 0.5), ("function", 0.2)):
             own = cpu_ms(ours(kind, "layers", size, mode), size)
             share = own / peer["ReAct"]
             figures = (f"{figure:.2f}" for figure in (own, peer[kind], share))
@@ -159,5 +165,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m benchmarks.overhead", description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 1000, 10_000], help="subtasks a plan")
     sizes = sorted(parser.parse_args().sizes)
-    for measure in (against_waves, partial(growth, sizes), imports):
+    # Growth comes first: on Linux a child starts with its parent's peak of memory.
+    for measure in (partial(growth, sizes), against_waves, imports):
         print(measure(), end="\n\n", flush=True)

@@ -17,11 +17,11 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.peers", description=__doc__)
     add = parser.add_argument
     add("--data", type=Path, metavar="DIR", help="task graphs as JSON Lines (default: seeded graphs)")
-    add("--jobs", type=int, default=20, metavar="N", help="jobs a suite (default: 20)")
+    add("--jobs", type=int, default=12, metavar="N", help="jobs a suite (default: 12)")
     add("--json", action="store_true", help="print the figures as JSON")
     add("--suite", action="append", choices=SUITES, help="only this suite; may be repeated")
     add("--scale", type=float, default=1, help="real seconds a simulated second (default: 1)")
-    add("--at-once", type=int, default=45, metavar="N", help="runs at the same time (default: 45)")
+    add("--at-once", type=int, default=28, metavar="N", help="runs at the same time (default: 28)")
     args = parser.parse_args()
     if not (args.jobs > 0 and args.scale > 0 and args.at_once > 0):
         parser.error("--jobs, --scale and --at-once must be positive")

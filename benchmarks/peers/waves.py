@@ -12,6 +12,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Send
 
 from benchmarks.peers.model import PLANNER, REPLANNER, RESPONDER, compact
+from planner_agent.runtime.io import drive
 
 Work = Callable[[str], Awaitable[str]]
 
@@ -29,17 +30,23 @@ class Task(TypedDict):
     brief: str
 
 
-def asking(agent: Runnable[Any, Any]) -> Work:
+async def _call(runnable: Runnable[Any, Any], input: Any, sync: bool) -> Any:
+    return runnable.invoke(input) if sync else await runnable.ainvoke(input)
+
+
+def asking(agent: Runnable[Any, Any], sync: bool = False) -> Work:
     async def ask(text: str) -> str:
-        return str((await agent.ainvoke({"messages": [("user", text)]}))["messages"][-1].text)
+        return str((await _call(agent, {"messages": [("user", text)]}, sync))["messages"][-1].text)
 
     return ask
 
 
-def create_waves(model: BaseChatModel, worker: Work) -> Runnable[Any, Any]:
+def create_waves(model: BaseChatModel, worker: Work, sync: bool = False) -> Runnable[Any, Any]:
+    """With `sync` the graph is for `invoke`, and `worker` must never suspend."""
+
     async def ask(system: str, state: State, **shown: Any) -> str:
         text = "\n".join([state["goal"], *(f"{name}: {compact(value)}" for name, value in shown.items())])
-        return str((await model.ainvoke([("system", system), ("user", text)])).text)
+        return str((await _call(model, [("system", system), ("user", text)], sync)).text)
 
     async def plan(state: State) -> State:
         return {"plan": state.get("plan") or json.loads(await ask(PLANNER, state)), "mended": 0}
@@ -70,11 +77,15 @@ def create_waves(model: BaseChatModel, worker: Work) -> Runnable[Any, Any]:
                 wave.append(Send("work", {"id": step["id"], "brief": brief}))
         return wave or "respond"
 
+    def fitted(node: Any) -> Any:
+        return (lambda state: drive(node(state))) if sync else node
+
     builder = StateGraph(State)
-    builder.add_node(plan).add_node(work).add_node(review).add_node(respond)
+    for step in (plan, work, review, respond):
+        builder.add_node(step.__name__, fitted(step))
     builder.add_edge(START, "plan").add_edge("work", "review")
     for node in ("plan", "review"):
-        builder.add_conditional_edges(node, next_wave, ["work", "respond"])
+        builder.add_conditional_edges(node, fitted(next_wave), ["work", "respond"])
     return builder.compile()
 
 
