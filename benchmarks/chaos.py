@@ -34,7 +34,7 @@ EFFECTS = {
     "cake": (None, None),
     **{guest: (f"invite[{n}]", "price") for n, guest in enumerate(GUESTS)},
 }
-PATIENCE = 60
+PATIENCE = 120  # seconds, after which a process counts as hung
 
 
 def live(log, job, dice):

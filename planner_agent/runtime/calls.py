@@ -17,7 +17,7 @@ from planner_agent.errors import Contradiction, SetupError
 from planner_agent.results import Call, Outcome, Step
 from planner_agent.runtime import pregel
 from planner_agent.runtime.budget import Unfinishable
-from planner_agent.runtime.codec import digest
+from planner_agent.runtime.codec import digest, lost_in
 from planner_agent.runtime.effects import Gate, Intent, Parked
 from planner_agent.runtime.io import GRACE, IO, Stopped, Task
 from planner_agent.runtime.journal import Key
@@ -30,6 +30,7 @@ _DOUBT = (
     "In doubt: {}, so it may or may not have taken effect. It will not be repeated. Check, or report this."
 )
 _BEGUN_EARLIER = _DOUBT.format("the same call was begun earlier, with no known outcome")
+_LOST = "An argument could not be saved, and was lost when the run stopped: {}"
 _LOOP_HINT = " If this async tool is bound to your own event loop, use `await agent.ainvoke(...)`."
 
 
@@ -105,6 +106,8 @@ async def _make(site: Site, key: Key, call: Call, code: Code, answers: list[dict
     run = site.run
     if ("intent", *key) in run.journal.records:
         record: Any = _step(call, "in_doubt", _DOUBT.format("the run was interrupted during this call"))
+    elif run.journal.resumed and (lost := lost_in(call.args)):
+        record = _step(call, "error", _LOST.format(lost[0].description))
     elif call.effects and (known := await already_made(site, call, code.repeatable)):
         record = known
     elif code.slots and not await code.slots.acquire(site.io):

@@ -12,6 +12,7 @@ from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
 from hashlib import blake2b
+from ipaddress import IPv4Address, IPv6Address
 from operator import attrgetter
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
@@ -42,7 +43,9 @@ _ARGUMENTS: dict[type, Callable[[Any], Iterable[Any]]] = {
     range: attrgetter("start", "stop", "step"),
     Fraction: Fraction.as_integer_ratio,
     bytearray: lambda data: [bytes(data)],
-    **dict.fromkeys([type(Path()), PurePosixPath, PureWindowsPath], lambda path: [str(path)]),
+    **dict.fromkeys(
+        [type(Path()), PurePosixPath, PureWindowsPath, IPv4Address, IPv6Address], lambda it: [str(it)]
+    ),
 }
 _STANDARD: dict[str, Any] = {kind.__name__: kind for kind in (*_COLLECTIONS, *_ARGUMENTS)}
 # Any other subclass of these is stored as its base.
@@ -88,6 +91,7 @@ class Packer:
         self._shared: dict[int, tuple[int, Any]] | None = {} if share else None
         self._within: set[int] = set()
         self.lossy = False
+        self.stand_ins: list[Unsaved] = []
 
     def pack(self, value: Any) -> Any:
         kind = type(value)
@@ -130,6 +134,8 @@ class Packer:
             return self._instance(
                 value, {n: v for n, v in value if n not in known or not _is(v, known[n].default)}
             )
+        if kind is Unsaved:
+            self.stand_ins.append(value)
         if is_dataclass(value) and not isinstance(value, type):
             return self._instance(value, {f.name: getattr(value, f.name, None) for f in fields(value)})
         if isinstance(value, Enum):
@@ -226,6 +232,12 @@ def pack(value: Any) -> Any:
 
 def unpack(data: Any) -> Any:
     return Unpacker().unpack(data)
+
+
+def lost_in(value: Any) -> list[Unsaved]:
+    packer = Packer()
+    packer.pack(value)
+    return packer.stand_ins
 
 
 def digest(*values: Any, packer: Packer | None = None) -> str:

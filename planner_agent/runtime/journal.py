@@ -28,6 +28,7 @@ class Journal:
         self.counts: Counter[Key] = Counter()
         """How many records there are under each first two parts of a key."""
         self.events: list[Event] = []
+        self.resumed = False
         self._saver: BaseCheckpointSaver[Any] | None = None
         self._address: RunnableConfig = {}
         self._saved_events = 0
@@ -43,7 +44,7 @@ class Journal:
         if saved := await io.call(saver.get_tuple, saver.aget_tuple, {"configurable": place}):
             if saved.checkpoint["channel_values"].get("format", FORMAT) > FORMAT:
                 raise SetupError("A newer planner-agent saved this run. Upgrade to resume it.")
-            journal._address = saved.config
+            journal._address, journal.resumed = saved.config, True
             journal._load([unpack(write[2]) for write in saved.pending_writes or ()])
         else:
             # A fixed id, so that two processes that open it at once share one journal.

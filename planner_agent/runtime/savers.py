@@ -43,6 +43,8 @@ def with_planner_types(checkpointer: Saver) -> Saver:
         return checkpointer
     view = copy.copy(checkpointer)
     view.serde = _Serde(checkpointer)
+    # Under strict msgpack LangGraph widens the allowlist, which belongs to the serialiser underneath.
+    vars(view)["with_allowlist"] = lambda extra: with_planner_types(checkpointer.with_allowlist(extra))
     return view
 
 

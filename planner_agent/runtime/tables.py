@@ -1,7 +1,9 @@
 """NumPy and pandas values taken apart into plain ones, with their dtypes. Neither library is required."""
 
+from datetime import UTC, timezone
 from importlib import import_module
 from typing import Any
+from zoneinfo import ZoneInfo
 
 
 def _library(value: Any) -> str:
@@ -15,8 +17,12 @@ def is_array(value: Any) -> bool:
 def take_apart(value: Any) -> list[Any] | None:
     """`[kind, *parts]`, or None for any other object. Parts may need taking apart in turn."""
     if _library(value) == "numpy" and hasattr(value, "dtype"):
-        items = value.ravel().tolist() if value.dtype.hasobject else value.tobytes()
-        return ["numpy", value.dtype.str, list(value.shape), items]
+        if hasattr(value, "mask") or not value.dtype.itemsize:
+            return None
+        dtype = value.dtype
+        items = value.ravel().tolist() if dtype.hasobject or dtype.kind == "T" else value.tobytes()
+        name = dtype.descr if dtype.names else "T" if dtype.kind == "T" else dtype.str
+        return ["numpy", name, list(value.shape), items]
     if _library(value) != "pandas":
         return None
     pd = import_module("pandas")
@@ -29,11 +35,11 @@ def take_apart(value: Any) -> list[Any] | None:
     if isinstance(value, pd.MultiIndex):
         return ["levels", list(value.names), [value.get_level_values(n) for n in range(value.nlevels)]]
     if isinstance(value, pd.Index):
-        return ["index", value.name, _column(value)]
+        return ["index", value.name, _column(value), getattr(value, "freqstr", None)]
     if isinstance(value, pd.Timestamp):
-        return ["Timestamp", value.isoformat()]
+        return ["Timestamp", value.asm8, value.tz and _zone(value.tz)]
     if isinstance(value, pd.Timedelta):
-        return ["Timedelta", value.value]
+        return ["Timedelta", value.asm8]
     if isinstance(value, pd.Period):
         return ["Period", str(value), value.freqstr]
     if isinstance(value, pd.Interval):
@@ -41,12 +47,17 @@ def take_apart(value: Any) -> list[Any] | None:
     return ["missing", value is pd.NA] if value is pd.NA or value is pd.NaT else None
 
 
+def _zone(zone: Any) -> Any:
+    """The standard library's zones are stored as they are, and others by name or else as UTC."""
+    return zone if isinstance(zone, timezone | ZoneInfo) else getattr(zone, "zone", None) or UTC
+
+
 def _column(column: Any) -> list[Any]:
     values, dtype = column.array, column.dtype
     if dtype.name == "category":
         return ["category", values.codes, dtype.categories, dtype.ordered]
     if getattr(dtype, "tz", None):
-        return ["zoned", values.tz_convert(None).to_numpy(), str(dtype.tz)]
+        return ["zoned", values.tz_convert(None).to_numpy(), _zone(dtype.tz)]
     return ["plain", column.to_numpy() if _library(dtype) == "numpy" else column.tolist(), str(dtype)]
 
 
@@ -54,7 +65,7 @@ def put_together(parts: list[Any]) -> Any:
     if parts[0] == "numpy":
         np = import_module("numpy")
         _, dtype, shape, items = parts
-        flat = np.frombuffer(items, dtype).copy() if isinstance(items, bytes) else np.fromiter(items, object)
+        flat = np.frombuffer(items, dtype).copy() if isinstance(items, bytes) else np.fromiter(items, dtype)
         return flat.reshape(shape)[()]
     pd = import_module("pandas")
 
@@ -77,8 +88,11 @@ def put_together(parts: list[Any]) -> Any:
             return pd.RangeIndex(*bounds, name=name)
         case ["levels", names, levels]:
             return pd.MultiIndex.from_arrays(levels, names=names)
-        case ["index", name, values]:
-            return pd.Index(column(*values), name=name)
-        case ["Timestamp" | "Timedelta" | "Period" | "Interval" as kind, *arguments]:
+        case ["index", name, values, frequency]:
+            index = pd.Index(column(*values), name=name)
+            return type(index)(index, freq=frequency) if frequency else index
+        case ["Timestamp", moment, zone]:
+            return pd.Timestamp(moment, tz=UTC).tz_convert(zone)
+        case ["Timedelta" | "Period" | "Interval" as kind, *arguments]:
             return getattr(pd, kind)(*arguments)
     return pd.NA if parts[1] else pd.NaT
