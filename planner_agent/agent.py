@@ -27,6 +27,7 @@ from planner_agent.runtime.budget import Budget
 from planner_agent.runtime.graph import Graph, Logic, Node
 from planner_agent.scheduling.driver import Executor
 from planner_agent.scheduling.team import Team, Workers
+from planner_agent.text import storable
 
 
 class _State(PlannerState, total=False):
@@ -45,6 +46,8 @@ class PlannerAgent(Graph):
             raise PlannerError(f"`inputs` must be a dict of named values, not {type(inputs).__name__}.")
         # Whatever the input leaves out is cleared, so that nothing of the last turn is taken as given.
         own = {key: input.get(key) for key in ("goal", "plan", "earlier")}
+        if isinstance(own["goal"], str):
+            own["goal"] = storable(own["goal"])
         return {"messages": input.get("messages") or [], **own, "inputs": inputs, "turn": None}
 
 

@@ -94,3 +94,8 @@ def arguments_text(args: dict[str, Any]) -> str:
     """Arguments as in a call, each short enough to show."""
     quoted = {key: json.dumps(v, ensure_ascii=False) if isinstance(v, str) else v for key, v in args.items()}
     return ", ".join(f"{key}={preview(value, 300)}" for key, value in quoted.items())
+
+
+def storable(text: str) -> str:
+    """For text at the top of a graph's state, where Postgres takes no NUL."""
+    return text.replace("\0", "")

@@ -11,8 +11,8 @@ ANN, ANNA = {"user_id": "ann"}, {"user_id": "anna"}
 NOTING = 'remember("I am vegetarian")\nanswer: Noted.'
 
 
-def sqlite_store(**options):
-    store = SqliteStore(sqlite3.connect(":memory:", check_same_thread=False, isolation_level=None), **options)
+def sqlite_store():
+    store = SqliteStore(sqlite3.connect(":memory:", check_same_thread=False, isolation_level=None))
     store.setup()
     return store
 
@@ -111,7 +111,7 @@ def test_with_a_real_embedding_model_meaning_decides():
     repo = "Xenova/all-MiniLM-L6-v2"
     onnxruntime.disable_telemetry_events()
     session = onnxruntime.InferenceSession(hf_hub_download(repo, "onnx/model.onnx"))
-    tokenizer = Tokenizer.from_file(hf_hub_download(repo, "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(hf_hub_download(repo, "tokenizer.json")).compile()
 
     def embed(texts):
         vectors = []
@@ -125,6 +125,6 @@ def test_with_a_real_embedding_model_meaning_decides():
             vectors.append(session.run(None, inputs)[0][0].mean(axis=0).tolist())
         return vectors
 
-    assert recalled(sqlite_store(index={"dims": 384, "embed": embed}), "Find a restaurant for dinner") == [
+    assert recalled(InMemoryStore(index={"dims": 384, "embed": embed}), "Find a restaurant for dinner") == [
         "I never eat meat"
     ]

@@ -11,6 +11,7 @@ from planner_agent.results import RunStatus
 from planner_agent.runtime import pregel
 from planner_agent.runtime.run import Site
 from planner_agent.runtime.turn import Turn
+from planner_agent.text import storable
 from planner_agent.usage import usage_of
 
 
@@ -36,8 +37,7 @@ class Speaker:
 
     async def finish(self, turn: Turn, answer: str, status: RunStatus, reason: str) -> dict[str, Any]:
         """The state update that ends the turn."""
-        # Postgres stores no NUL in text.
-        answer, reason = (text.replace("\0", "") for text in (answer, reason))
+        answer, reason = storable(answer), storable(reason)
         if not (answer.startswith(self.said) or self.said.rstrip() == answer):
             self.restart()
         self.say(answer[len(self.said) :])

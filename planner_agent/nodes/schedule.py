@@ -24,7 +24,7 @@ from planner_agent.scheduling.machine import Machine
 from planner_agent.scheduling.messages import Planned, Revised
 from planner_agent.scheduling.progress import Progress
 from planner_agent.scheduling.team import Team
-from planner_agent.text import arguments_text, preview
+from planner_agent.text import arguments_text, preview, storable
 
 
 class ScheduleNode:
@@ -47,7 +47,7 @@ class ScheduleNode:
             turn, plan = cast(Turn, update["turn"]), update["plan"]
         messages = [*state.get("messages", []), *update.get("messages", [])]
         state = cast(PlannerState, {"inputs": {}, **state, **update, "messages": messages})
-        site = await turn.enter(io, config, self._limits)
+        site = await turn.open(io, config, self._limits)
         progress = Progress.of(site.run, state["inputs"])
         machine = progress.machine
         if plan:
@@ -55,6 +55,8 @@ class ScheduleNode:
         elif not (machine.plans or progress.draft):
             return {"turn": turn.then("plan")}  # the run died while the plan was being written
 
+        if machine.replans == turn.replans:  # an edit of the plan may have made the questions void
+            turn.await_answer(site)
         job = partial(Job, goal=turn.goal, inputs=state["inputs"], today=turn.today)
         job = partial(job, preferences=state.get("preferences", []), attachments=attachments(state))
         replan = partial(self._replanner.prepare, state) if self._replanner else None
@@ -132,4 +134,4 @@ def _verdict(machine: Machine, in_doubt: list[InDoubt]) -> tuple[RunStatus, str]
         return "done", "Every subtask is done."
     results = [each for result in machine.results().values() for each in (result, *result.children)]
     anything = machine.plans and any(result.status in ("done", "contradicted") for result in results)
-    return "partial" if anything else "failed", "\n".join([*gaps, *dict.fromkeys(machine.notes)])
+    return "partial" if anything else "failed", storable("\n".join([*gaps, *dict.fromkeys(machine.notes)]))

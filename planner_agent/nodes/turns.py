@@ -15,7 +15,7 @@ from planner_agent.runtime import pregel
 from planner_agent.runtime.budget import estimate_tokens
 from planner_agent.runtime.codec import digest
 from planner_agent.runtime.turn import Turn
-from planner_agent.text import describe_error, preview
+from planner_agent.text import describe_error, preview, storable
 
 NO_INPUT = 'Give a goal: {"goal": "..."}, {"messages": [...]} with a user message, or {"plan": Plan(...)}.'
 
@@ -63,7 +63,7 @@ def begin(state: PlannerState, config: RunnableConfig) -> dict[str, Any]:
         "turn": Turn(
             id=pregel.new_run_id(config), history=history, goal=goal, given=plan is not None, next="plan"
         ),
-        "goal": goal,
+        "goal": storable(goal),
         "plan": plan and plan.model_copy(update={"goal": goal}),
         "messages": new,
         "answer": "",

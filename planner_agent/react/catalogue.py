@@ -1,12 +1,15 @@
 """A long list of tools, of which a worker is shown only those that fit its subtask."""
 
+import asyncio
 import re
 from collections.abc import Sequence
+from functools import cached_property, partial
 
 from langchain_core.tools import StructuredTool
 
 from planner_agent.react.job import Job, Move
 from planner_agent.react.tools import Toolbox
+from planner_agent.runtime.io import IO
 from planner_agent.tools.ranking import Ranking
 
 LONG = 24
@@ -17,9 +20,6 @@ _FIND = "find_tools"
 class Catalogue:
     def __init__(self, tools: Toolbox) -> None:
         self._listed = list(tools)
-        self._ranking = Ranking(
-            (re.sub(r"(?<=[a-z])(?=[A-Z])", " ", tool.name), tool.line) for tool in self._listed
-        )
 
         def find_tools(query: str) -> str:
             """Get more tools, by keywords or by name, when none of these fits."""
@@ -34,7 +34,15 @@ class Catalogue:
         )
         self.tools = Toolbox([*tools, *finder])
 
-    def offer(self, job: Job, moves: Sequence[Move]) -> Toolbox:
+    @cached_property
+    def _ranking(self) -> Ranking:
+        return Ranking((re.sub(r"(?<=[a-z])(?=[A-Z])", " ", tool.name), tool.line) for tool in self._listed)
+
+    async def offer(self, io: IO, job: Job, moves: Sequence[Move]) -> Toolbox:
+        # LangGraph's server forbids SQLite on its event loop.
+        return await io.call(self._offer, partial(asyncio.to_thread, self._offer), job, moves)
+
+    def _offer(self, job: Job, moves: Sequence[Move]) -> Toolbox:
         """The best matches for the task, what `find_tools` has found, and whatever has been called."""
         requests = [request for move in moves for request in move.requests]
         queries = [job.subtask.task, *(str(r.args.get("query")) for r in requests if r.name == _FIND)]

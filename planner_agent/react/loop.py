@@ -24,7 +24,6 @@ from planner_agent.react.job import Job, Move, Request
 from planner_agent.react.tools import Tool, Toolbox
 from planner_agent.react.transcript import CUT_MARK, few_shot, say, transcript
 from planner_agent.results import Status, Step, SubtaskResult
-from planner_agent.runtime.codec import Unsaved
 from planner_agent.runtime.run import Site
 from planner_agent.text import as_text, describe_error, is_plain, preview
 
@@ -99,8 +98,6 @@ class React:
             return []
         try:
             args, fault = resolve(subtask.args, job.values, as_text), None
-            if lost := [value for value in args.values() if isinstance(value, Unsaved)]:
-                fault = f"An argument could not be saved, and was lost when the run stopped: {lost[0].description}"
         except (LookupError, TypeError) as error:
             args, fault = {}, f"A reference in the arguments does not fit its value: {describe_error(error)}"
         return [Move(requests=[Request("seeded", subtask.tool, args, fault)])]
@@ -111,8 +108,9 @@ class React:
         if model is None:
             seen = next((f": {preview(step.observation)}" for move in moves for step in move.steps), ".")
             return Move(ending="failed", text=f"There is no model to go on with{seen}")
+        shown = await self._catalogue.offer(site.io, job, moves) if self._catalogue else self.tools
         while True:
-            ask = self._ask(site, job, moves, model)
+            ask = self._ask(site, job, moves, model, shown)
             try:
                 reply = await model.ask(site, (len(moves),), ask)
                 break
@@ -170,7 +168,7 @@ class React:
             return result("failed", error=f"The limit max_steps={limit} was reached.")
         return None
 
-    def _ask(self, site: Site, job: Job, moves: Sequence[Move], model: Model) -> Ask:
+    def _ask(self, site: Site, job: Job, moves: Sequence[Move], model: Model, shown: Toolbox) -> Ask:
         name = self._pinned or model.hints.get("tool_mode")
         name = name or next(form for form in ("native", "schema", "json") if form not in model.lacks)
         form, alone = FORMS[name], job.conversation is not None
@@ -179,8 +177,9 @@ class React:
         first = None if moves or not job.subtask.tool else self.tools.aliases.get(job.subtask.tool)
         whole = transcript(job, moves, self.tools, name, 1)
         was_cut = any(CUT_MARK in message.text for message in whole)
-        shown = self._catalogue.offer(job, moves) if self._catalogue else self.tools
-        offer = Offer(Toolbox([*shown, _READ_MORE]) if was_cut else shown, first, must_end, not alone)
+        offer = Offer(
+            Toolbox([*shown, _READ_MORE]) if was_cut else shown, first, must_end, not alone, self.thinks
+        )
         options = form.options(offer)
         if "tool_choice" in model.lacks:
             options.pop("tool_choice", None)
