@@ -24,6 +24,8 @@ from langchain_openai import ChatOpenAI
 from planner_agent import prompts
 
 KEY = "sk-loopback-0123456789abcdef"
+UNPOOLED = {"Connection": "close"}
+"""Headers for counting requests across event loops: a connection kept from a closed one sends its request in vain."""
 ROLES = {"planner": prompts.PLANNER, "replanner": prompts.REPLANNER, "responder": prompts.RESPONDER}
 
 

@@ -34,8 +34,8 @@ _OVERFLOW = re.compile(
 )
 # Refusals of tools that are not a 400: llama.cpp sends a 500, and OpenRouter a 404.
 _NO_TOOLS = re.compile(r"requires --jinja|no endpoints found that support")
-# Failures that come with no status, or as a 400: a stream with nothing in it, a call that the server could not parse.
-_BAD_LUCK = re.compile(r"no generation chunks|server_error|overloaded|tool_use_failed")
+# Failures that come with no status, or as a 400: a stream with nothing in it, a call that could not be parsed.
+_BAD_LUCK = re.compile(r"no generation chunks|server_error|overloaded|tool_use_failed|tool_calls\.\d+\.args")
 _TRANSPORT = {"TransportError", "APIConnectionError", "ConnectionError", "TimeoutError", "JSONDecodeError"}
 _KEY = re.compile(r"\bsk-[\w*-]{8,}|(?<=Bearer )[\w.*-]{8,}")
 
@@ -58,8 +58,9 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 def _status(error: Exception) -> int:
     """Gateways also report a failure in the body of a 200, with its status as the code."""
-    body = next((arg for arg in error.args if isinstance(arg, dict)), {})
-    codes = getattr(error, "status_code", None), getattr(error, "code", None), body.get("code")
+    body = error.args[0] if error.args else None
+    code = body.get("code") if isinstance(body, dict) else getattr(body, "code", None)
+    codes = getattr(error, "status_code", None), getattr(error, "code", None), code
     return next((int(str(code)) for code in codes if re.fullmatch(r"[45]\d\d", str(code))), 0)
 
 
