@@ -48,11 +48,12 @@ def ask(record: dict[str, Any], model: str) -> dict[str, Any]:
         except json.JSONDecodeError:
             sys.stderr.buffer.write(ended.stderr)
             report = {"status": "crashed", "answer": ""}
-    answer, gold = normal(report["answer"]), normal(record["answer"])
+    said = report["answer"].partition("Not finished.")[0].strip()  # what follows may quote the documents
+    answer, gold = normal(said), normal(record["answer"])
     return {
         "question": record["question"],
         "gold": record["answer"],
-        "answer": report["answer"],
+        "answer": said,
         "status": report["status"],
         "exact": answer == gold,
         "contained": f" {gold} " in f" {answer} ",

@@ -6,6 +6,7 @@ from rich.console import Console
 
 from graphs.model import example_model, model_name
 from graphs.outing_tools import TOOLS
+from graphs.serving import on_demand
 from planner_agent import PlannerError, Role, create_planner_agent
 from planner_agent.agent import PlannerAgent
 from planner_agent.models.model import ModelLike
@@ -24,15 +25,16 @@ def outing_agent(model: ModelLike) -> PlannerAgent:
     )
 
 
+@on_demand
 def graph() -> PlannerAgent:
-    """A factory, so that importing this module starts no model."""
     return outing_agent(example_model())
 
 
 def main(goal: str) -> int:
     print(f"Goal: {goal}\nModel: {model_name()}. The tools give sample data.\n", flush=True)
+    agent = outing_agent(example_model())
     with progress(Console(stderr=True)) as show:
-        for mode, chunk in graph().stream({"goal": goal}, stream_mode=["custom", "values"]):
+        for mode, chunk in agent.stream({"goal": goal}, stream_mode=["custom", "values"]):
             if mode == "custom":
                 show(chunk)
             else:

@@ -10,7 +10,7 @@ from planner_agent.models.model import Model
 from planner_agent.nodes.drafting import Feedback, compose
 from planner_agent.nodes.state import PlannerState
 from planner_agent.nodes.turns import standing_orders, turn_of
-from planner_agent.plan import Patch, Plan
+from planner_agent.plan import Patch, Plan, Subtask
 from planner_agent.plan.grammar import Scope, patch_grammar, plan_grammar
 from planner_agent.plan.wire import Reader
 from planner_agent.plan.writing import write_subtask
@@ -61,6 +61,8 @@ async def write_patch(
         for subtask in named
         if results[subtask.id].status != "contradicted" and subtask.id not in acted
     ]
+    tried = {subtask.id for revision in state["revisions"] for subtask in revision.patch.add}
+    shown = [subtask for subtask in shown if subtask.id not in tried]  # at temperature 0 it goes in circles
     ids, aliases = [subtask.id for subtask in plan.subtasks], team.all_tools.aliases
     choices = {}
     for subtask in shown:
@@ -82,7 +84,7 @@ async def write_patch(
 
     def build(reader: Reader) -> Patch:
         # Copying a call back mends nothing, and must not let it go ahead on a false assumption.
-        changed = [s for s in reader.subtasks if (s.tool, s.args) != (plan[s.id].tool, plan[s.id].args)]
+        changed = [s for s in reader.subtasks if s.id not in ids or _work(s) != _work(plan[s.id])]
         check(patch := Patch(add=changed))
         return patch
 
@@ -108,6 +110,10 @@ def responder_prompt(state: PlannerState, instructions: str, scale: float) -> li
         prompts.section("Results", results or state["answer"] or ""), _goal(state, instructions)
     )
     return [*small.RESPONDER, HumanMessage(ask)]
+
+
+def _work(subtask: Subtask) -> object:
+    return subtask.task if subtask.args is None else (subtask.tool, subtask.args)
 
 
 def _scope(team: Team, ids: list[str]) -> Scope:

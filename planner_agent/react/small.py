@@ -18,9 +18,10 @@ async def glance(site: Site, model: Model, job: Job, moves: Sequence[Move]) -> M
     subtask = job.subtask
     if subtask.args is None or subtask.output_schema or job.steps or len(moves) != 1:
         return None
-    if (step := moves[0].steps[0]).outcome != "ok":
-        return None
+    step = moves[0].steps[0]
     seen = cut(as_text(step.observation), small.RESULT_CHARS)
+    if step.outcome != "ok":  # in the loop it would repeat the call; the re-planner's prompt is far shorter
+        return Move(ending="failed", text=seen)
     reply = None
     if subtask.assumes:
         claim = HumanMessage(f"Fact: {seen}\nClaim: {subtask.assumes}")
