@@ -1,0 +1,191 @@
+"""What `runtime/` assumes of LangGraph beyond its documentation. Run these first after an upgrade."""
+
+import dataclasses
+import operator
+from typing import Annotated
+
+import pytest
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
+from langgraph.checkpoint.base import empty_checkpoint
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.errors import GraphInterrupt
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.prebuilt import InjectedState, ToolRuntime
+from langgraph.types import Command, Interrupt, interrupt
+from typing_extensions import TypedDict
+
+from planner_agent.runtime import pregel
+from planner_agent.runtime.codec import digest
+from planner_agent.runtime.graph import Graph
+
+
+class State(TypedDict):
+    seen: Annotated[list, operator.add]
+
+
+def graph_of(node, checkpointer=None, state=State, **options):
+    builder = StateGraph(state).add_node("node", node).add_edge(START, "node")
+    return builder.compile(checkpointer, **options)
+
+
+def foreign(config, name, answers=()):
+    return pregel.foreign_config(config, name, answers, None, BaseCallbackHandler())
+
+
+def test_a_node_finds_the_checkpointer_and_the_runtime_in_its_config(thread):
+    saver = InMemorySaver()
+
+    def node(state, config):
+        return {"seen": [pregel.saver(config) is saver, pregel.runtime(config).context]}
+
+    assert graph_of(node, saver).invoke({"seen": []}, thread, context="me")["seen"] == [True, "me"]
+
+
+def test_a_node_that_runs_again_has_the_same_id_and_the_next_turn_another(thread):
+    ids = []
+
+    def node(state, config):
+        ids.append(pregel.new_run_id(config))
+        assert len(ids) > 1
+
+    graph = graph_of(node, InMemorySaver())
+    with pytest.raises(AssertionError):
+        graph.invoke({"seen": []}, thread)
+    graph.invoke(None, thread)
+    graph.invoke({"seen": []}, thread)
+
+    assert ids[0] == ids[1] != ids[2]
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+def test_a_node_may_name_its_interrupts_and_read_their_answers(thread, by_id):
+    question = Interrupt("Why?", id=digest("question"))
+
+    def node(state, config):
+        if not (answers := pregel.given_answers(config, [question])):
+            raise GraphInterrupt((question,))
+        return {"seen": [answers]}
+
+    graph = graph_of(node, InMemorySaver())
+
+    assert graph.invoke({"seen": []}, thread)["__interrupt__"] == [question]
+    resume = Command(resume={question.id: "So"} if by_id else "So")
+    assert graph.invoke(resume, thread)["seen"] == [{question.id: "So"}]
+
+
+@pytest.mark.parametrize("in_a_graph", [False, True])
+def test_foreign_code_gets_the_answers_to_its_own_interrupts(thread, in_a_graph):
+    def ask(state=None):
+        return {"seen": [interrupt("first"), interrupt("second")]}
+
+    def call(config, name, answers):
+        with pregel.as_current(foreign(config, name, answers)):
+            return graph_of(ask).invoke({"seen": []}) if in_a_graph else ask()
+
+    def node(state, config):
+        answers, ids = [], set()
+        for name in ("other", "call", "call"):
+            with pytest.raises(GraphInterrupt) as pause:
+                call(config, name, answers)
+            (question,) = pause.value.args[0]
+            ids.add(question.id)
+            answers += [{question.id: question.value.upper()}] * (name == "call")
+        assert len(ids) == 3
+        return call(config, "call", answers)
+
+    assert graph_of(node, InMemorySaver()).invoke({"seen": []}, thread)["seen"] == ["FIRST", "SECOND"]
+
+
+def test_a_foreign_graph_finds_its_checkpoints_by_name_and_not_by_order(thread):
+    ran = []
+    inner = graph_of(lambda state: ran.append(state["seen"][0]))
+
+    def node(state, config):
+        return {"seen": [inner.invoke({"seen": [name]}, foreign(config, name))["seen"] for name in "abba"]}
+
+    assert graph_of(node, InMemorySaver()).invoke({"seen": []}, thread)["seen"] == [[name] for name in "abba"]
+    assert ran == ["a", "b"]
+
+
+def test_a_foreign_graph_without_checkpoints_runs_under_sync_durability(thread):
+    inner = graph_of(lambda state: {"seen": [1]}, False)
+    outer = graph_of(lambda state, config: inner.invoke(state, foreign(config, "a")), InMemorySaver())
+
+    assert outer.invoke({"seen": []}, thread, durability="sync")["seen"] == [1]
+
+
+def test_settings_that_begin_with_two_underscores_are_not_saved():
+    saver = InMemorySaver()
+    config = {"configurable": {"thread_id": "one", pregel.PARENT: "hidden", "plain": "shown"}}
+
+    graph_of(lambda state: None, saver).invoke({"seen": []}, config)
+
+    assert "shown" in (saved := repr(list(saver.list(None))))
+    assert "hidden" not in saved
+
+
+def test_a_message_can_be_kept_out_of_the_stream():
+    def node(state, config):
+        pregel.keep_out_of_stream(config, hidden := AIMessage("hidden"))
+        return {
+            "messages": [hidden, AIMessage(f"{pregel.wants_tokens(config)} {pregel.takes_chunks(config)}")]
+        }
+
+    chunks = graph_of(node, state=MessagesState).stream({"messages": []}, stream_mode="messages")
+
+    assert [message.text for message, _ in chunks] == ["True True"]
+
+
+def test_injected_arguments_are_listed():
+    @tool
+    def find(query: str, goal: Annotated[str, InjectedState("goal")], runtime: ToolRuntime) -> str:
+        """Find."""
+
+    found = pregel.injected_args(find)
+
+    assert (found.state, found.runtime, found.store) == ({"goal": "goal"}, "runtime", None)
+    assert found.all_injected_keys == {"goal", "runtime"}
+
+
+def test_the_methods_that_are_overridden_are_still_called(thread):
+    graph = Graph.of(graph_of(lambda state: None, InMemorySaver()), State)
+    config = {**thread, "recursion_limit": 9}
+    unset = dict.fromkeys(["output_keys", "interrupt_before", "interrupt_after", "durability"])
+
+    *_, saver, _, _, durability = graph._defaults(config, stream_mode="values", print_mode=(), **unset)
+
+    assert (type(saver.serde).__module__, durability) == ("planner_agent.runtime.savers", "sync")
+    assert all(hasattr(CompiledStateGraph, name) for name in ("_repr_mimebundle_", "copy", "batch"))
+
+
+def test_an_interrupt_is_made_of_its_fields():
+    assert {"value", "id"} <= {field.name for field in dataclasses.fields(Interrupt)}
+
+
+@pytest.fixture(params=["memory", "SQLite", "Postgres"])
+def saver(request):
+    if request.param == "memory":
+        yield InMemorySaver()
+        return
+    kind, address = SqliteSaver, ":memory:"
+    if request.param == "Postgres":
+        address = request.getfixturevalue("postgres")
+        kind = pytest.importorskip("langgraph.checkpoint.postgres").PostgresSaver
+    with kind.from_conn_string(address) as saver:
+        saver.setup()
+        yield saver
+
+
+def test_pending_writes_are_written_once_and_come_back_with_their_checkpoint(saver):
+    place = {"configurable": {"thread_id": "contract", "checkpoint_ns": "journal:a"}}
+    address = saver.put(place, empty_checkpoint(), {}, {})
+
+    for name, value in [("a", 1), ("b", 2), ("a", 3)]:
+        saver.put_writes(address, [("record", value)], name)
+
+    assert sorted(write[2] for write in saver.get_tuple(place).pending_writes) == [1, 2]
+    assert saver.get_tuple({"configurable": {"thread_id": "contract"}}) is None
