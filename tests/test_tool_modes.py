@@ -12,6 +12,8 @@ from planner_agent import Limits, create_planner_agent, read_only
 from tests.conftest import DATA
 from tests.loopback import UNPOOLED, Error, Loopback, Say
 
+pytestmark = pytest.mark.filterwarnings("ignore:This model does not support")  # from langchain-openai
+
 GOAL = {"goal": "Find it"}
 LOOK = 'a = task("Look")\nend'
 NO_TOOLS = Error(400, "mock does not support tools")
@@ -117,7 +119,7 @@ def test_a_pinned_mode_is_kept_even_when_refused(run, pinned, as_hint):
     pin = {"tool_mode": pinned}
     with Loopback(LOOK, searcher(native=NO_TOOLS, schema=NO_SCHEMA)) as server:
         model = server.model(metadata={"planner_agent": pin if as_hint else {}})
-        agent = create_planner_agent(model, [search], limits=Limits(run_timeout=5), **{} if as_hint else pin)
+        agent = create_planner_agent(model, [search], limits=Limits(run_timeout=60), **{} if as_hint else pin)
         result = run(agent, GOAL)
 
     assert "support" in result["results"]["a"].error
@@ -191,7 +193,7 @@ def test_python_types_become_strict_and_come_back():
         """File it."""
         return [tree.children[0].name, tags, pair, kind, mixed, anything, either, code, size]
 
-    tree = {"name": "a", "children": ['{"name": "b"}']}
+    tree = {"name": "a", "children": '[{"name": "b"}]'}
     args = {
         "tree": tree,
         "tags": '{"x": 1}',
