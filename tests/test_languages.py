@@ -27,7 +27,7 @@ def search(검색어: str) -> dict:
 
 def korean_run(run, mode):
     def alias(request):
-        return re.search(r"\btool_\w{4}\b", json.dumps(request.body))[0]
+        return re.search(r"tool_[0-9a-f]{4}\b", json.dumps(request.body))[0]
 
     def call(request):
         args = {"검색어": "박물관"}
