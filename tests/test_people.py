@@ -92,7 +92,7 @@ def test_a_rejected_step_publishes_nothing_even_if_the_worker_would_carry_on(run
         patches=[Patch(add=[Subtask(id="z", task="z")])],
     )
     agent = build(model, [publish], interrupt_on={"send": True})
-    out = Subtask(id="out", task="Publish", tool="publish", args={}, depends_on=["draft"])
+    out = Subtask(id="out", task="Publish", tool="publish", args={}, depends_on=["draft"], allow_partial=True)
     run(agent, plan(Subtask(id="draft", task="Draft"), out), thread)
 
     assert run(agent, Command(resume=decide("reject")), thread)["status"] == "partial"

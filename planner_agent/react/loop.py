@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.tools import StructuredTool
@@ -16,24 +15,18 @@ from planner_agent.models.model import Ask, Model
 from planner_agent.models.reply import Reply
 from planner_agent.plan.refs import resolve
 from planner_agent.prompts.extras import with_attachments
-from planner_agent.react.acting import READ_MORE, Acting, is_refused_repeat
+from planner_agent.react.acting import READ_MORE, Acting
 from planner_agent.react.approval import Approvals, InterruptOn
 from planner_agent.react.catalogue import LONG, Catalogue
+from planner_agent.react.fallback import best_form, step_down
 from planner_agent.react.forms import FORMS, MARKUP, Offer, ToolMode
 from planner_agent.react.job import Job, Move, Request
+from planner_agent.react.observing import conclusion, is_last_chance, seeded_output, steps_of
 from planner_agent.react.tools import Tool, Toolbox
 from planner_agent.react.transcript import CUT_MARK, few_shot, say, transcript
-from planner_agent.results import Status, Step, SubtaskResult
+from planner_agent.results import SubtaskResult
 from planner_agent.runtime.run import Site
-from planner_agent.text import as_text, describe_error, is_plain, preview
-
-_MOST_FAULTS = 3
-# A feature, the words by which a server's refusal names it, and the form that needs it.
-_FEATURES = {
-    "tool_choice": ("tool_choice", "tool choice"),
-    "native": ("tool", "function", "notimplementederror"),
-    "schema": ("json_schema", "response_format", "text.format", "grammar"),
-}
+from planner_agent.text import as_text, describe_error, preview
 
 
 def _read_more(source: str, start: int) -> None:
@@ -63,7 +56,7 @@ class React:
         self.model, self.tools, self.instructions = model, tools, instructions
         self.approvals = Approvals(interrupt_on)
         self.examples, self.thinks, self.max_steps = examples, thinks, max_steps
-        self._pinned = tool_mode
+        self._pinned = tool_mode or (model.hints.get("tool_mode") if model else None)
         self._catalogue = Catalogue(tools) if len(tools) > LONG else None
         self._callable = self._catalogue.tools if self._catalogue else tools
 
@@ -115,7 +108,8 @@ class React:
                 reply = await model.ask(site, (len(moves),), ask)
                 break
             except Refused as refusal:
-                self._step_down(model, ask, str(refusal))
+                if not step_down(model, ask, str(refusal), bool(self._pinned)):
+                    raise
         move = self._read(job, reply, moves)
         ignored = move.fault == MARKUP and any(earlier.fault == MARKUP for earlier in moves)
         if ask.tool_choice and move.ending == "result":
@@ -132,48 +126,12 @@ class React:
 
     def observe(self, site: Site, job: Job, moves: Sequence[Move]) -> SubtaskResult | None:
         """The result, if the loop is over."""
-        if not moves:
-            return None
-        last = moves[-1]
-
-        def result(status: Status, output: Any = None, error: str | None = None) -> SubtaskResult:
-            steps = steps_of(moves)
-            artifact = None if status == "failed" else _artifact(steps, output)
-            return SubtaskResult(
-                id=job.id, status=status, output=output, artifact=artifact, error=error, steps=steps
-            )
-
-        for step in last.steps:
-            if step.outcome == "contradiction":
-                return result("contradicted", step.observation, step.observation)
-        for step in last.steps:
-            if step.outcome == "rejected" and job.conversation is None:  # or what follows it would go ahead
-                return result("failed", error=step.observation)
-        direct = _direct(job, moves)
-        if direct and not job.subtask.assumes:
-            return result("done", direct[0])
-        if last.ending == "result":
-            return result("done", direct[0] if direct else job.typed(last.text, None))
-        if last.ending == "contradiction":
-            return result("contradicted", direct[0] if direct else last.text, last.text)
-        if last.ending == "failed":
-            return result("failed", error=last.text)
-        if len(moves) >= _MOST_FAULTS and all(move.fault for move in moves[-_MOST_FAULTS:]):
-            return result(
-                "failed", error=f"The model gave no usable reply. {last.fault} It wrote: {last.text[:300]!r}"
-            )
-        if _repeats(moves) > 2:
-            return result("failed", error="The model kept repeating the same call.")
-        if _turns(moves) >= (limit := self.max_steps or site.run.limits.max_steps):
-            return result("failed", error=f"The limit max_steps={limit} was reached.")
-        return None
+        return conclusion(job, moves, self.max_steps or site.run.limits.max_steps)
 
     def _ask(self, site: Site, job: Job, moves: Sequence[Move], model: Model, shown: Toolbox) -> Ask:
-        name = self._pinned or model.hints.get("tool_mode")
-        name = name or next(form for form in ("native", "schema", "json") if form not in model.lacks)
+        name = self._pinned or best_form(model)
         form, alone = FORMS[name], job.conversation is not None
-        last_chance = _turns(moves) + 1 >= site.run.limits.max_steps or _repeats(moves) >= 2
-        must_end = last_chance and bool(moves) and not self.max_steps
+        must_end = not self.max_steps and is_last_chance(moves, site.run.limits.max_steps)
         first = None if moves or not job.subtask.tool else self.tools.aliases.get(job.subtask.tool)
         whole = transcript(job, moves, self.tools, name, 1)
         was_cut = any(CUT_MARK in message.text for message in whole)
@@ -192,7 +150,7 @@ class React:
             messages = list(whole) if scale == 1 else transcript(job, moves, self.tools, name, scale)
             if first:
                 say(messages, f"Begin by calling {first}.")
-            elif _direct(job, moves):
+            elif seeded_output(job, moves):
                 say(messages, prompts.JUDGE)
             elif must_end:
                 say(messages, prompts.CONCLUDE)
@@ -215,7 +173,7 @@ class React:
 
     def _read(self, job: Job, reply: Reply, moves: Sequence[Move]) -> Move:
         move = replace(FORMS[reply.form].read(reply, self._callable, len(moves)), form=reply.form)
-        if move.ending == "result" and not _direct(job, moves):
+        if move.ending == "result" and not seeded_output(job, moves):
             try:
                 job.typed(move.text, steps_of(moves))
             except ValueError as error:
@@ -223,63 +181,3 @@ class React:
                     move, ending=None, fault=f"The result does not fit the schema: {describe_error(error)}"
                 )
         return move
-
-    def _step_down(self, model: Model, ask: Ask, refusal: str) -> None:
-        """Do without a feature that the server named in its refusal. Any other refusal stands."""
-        used = {"tool_choice": ask.tool_choice, "native": ask.tools, "schema": ask.schema}
-        for feature, words in _FEATURES.items():
-            lower = refusal.lower()
-            about_support = any(
-                w in lower for w in ("support", "unknown", "unrecognized", "requires", "implemented")
-            )
-            named = any(word in lower for word in words) and (about_support or feature != "native")
-            if (
-                used[feature]
-                and named
-                and (feature == "tool_choice" or not (self._pinned or model.hints.get("tool_mode")))
-            ):
-                return model.lacks.add(feature)
-        raise Refused(refusal)
-
-
-def steps_of(moves: Sequence[Move]) -> list[Step]:
-    return [
-        step for move in moves for step in move.steps or ([] if move.fault else [Step(thought=move.thought)])
-    ]
-
-
-def _turns(moves: Sequence[Move]) -> int:
-    return sum(move.message is not None for move in moves)
-
-
-def _repeats(moves: Sequence[Move]) -> int:
-    return sum(bool(move.steps) and all(map(is_refused_repeat, move.steps)) for move in moves)
-
-
-def _direct(job: Job, moves: Sequence[Move]) -> tuple[Any] | None:
-    """The seeded call's observation, if that is the output."""
-    subtask = job.subtask
-    if (
-        subtask.args is None
-        or subtask.follow_up
-        or job.steps
-        or not moves
-        or any(m.requests for m in moves[1:])
-    ):
-        return None
-    step = moves[0].steps[0]
-    if step.outcome != "ok":
-        return None
-    try:
-        return (job.typed(step.observation, None),)
-    except ValueError:
-        return None
-
-
-def _artifact(steps: Sequence[Step], output: Any) -> Any:
-    for step in reversed(steps):
-        if step.outcome == "ok" and step.artifact is not None:
-            return step.artifact
-        if step.outcome == "ok" and isinstance(output, str) and not is_plain(step.observation):
-            return step.observation
-    return None

@@ -19,7 +19,8 @@ from planner_agent.react.approval import InterruptOn
 from planner_agent.react.forms import ToolMode
 from planner_agent.react.graph import ReactGraph
 from planner_agent.react.job import Job, Move
-from planner_agent.react.loop import React, steps_of
+from planner_agent.react.loop import React
+from planner_agent.react.observing import steps_of
 from planner_agent.react.tools import Toolbox
 from planner_agent.results import Status, SubtaskResult
 from planner_agent.runtime.budget import Unfinishable
