@@ -29,7 +29,7 @@ def policy(room, item, treatment, target):
         yield f"{treatment} {found[0]} with {TREATMENTS[treatment]}"
     if "is closed" in (yield f"go to {target} 1"):
         yield f"open {target} 1"
-    yield f"move {found[0]} to {target} 1"
+    yield f"put {found[0]} in/on {target} 1"
 
 
 @pytest.mark.parametrize("game", GAMES, ids=lambda game: game.stem)

@@ -116,7 +116,7 @@ def loop_graph(
             said = FORMS[last.form].replay(last, list(map(observation_text, last.steps)))
         if not (result := loop.observe(site, job, moves)):
             return {"messages": said, "steps": steps_of(moves), **extras(moves), "next": "reason"}
-        answer = result.output if result.status == "done" else result.error
+        answer = result.output if result.error is None else result.error
         update = ended(site, result.status, answer, last.message)
         return {**update, "messages": said + update["messages"], "steps": result.steps, **extras(moves)}
 

@@ -139,7 +139,8 @@ def cot_sc_then_react(
     reasoner = _reasoner(chat, options, samples=samples, temperature=temperature)
 
     async def first(site: Site, job: Job, state: _BackoffState) -> dict[str, Any]:
-        update = _voted(site, await reasoner.tally(site, job)) | {"path": ["cot_sc"]}
+        update = _voted(site, await reasoner.tally(site, job))
+        update["path"] = ["cot_sc"]
         lead = max(update["votes"].values(), default=0)
         reason = f"The leading answer had {lead} of {samples} votes"
         if lead >= samples / 2:
@@ -210,8 +211,9 @@ async def _acted(site: Site, job: Job, loop: React) -> dict[str, Any]:
         result = await loop.run(site, job, moves)
     except (Unfinishable, Refused) as error:
         return ended(site, "failed", str(error)) | {"steps": steps_of(moves)}
-    answer = result.output if result.status == "done" else result.error
-    return ended(site, result.status, answer, moves[-1].message) | {"steps": result.steps}
+    return ended(
+        site, result.status, result.output if result.error is None else result.error, moves[-1].message
+    ) | {"steps": result.steps}
 
 
 def _handed_on(update: dict[str, Any], method: str, reason: str) -> dict[str, Any]:

@@ -66,8 +66,9 @@ class Poll:
             sample=self.turn,
         )
         reply = await self.model.ask(self.site, (self.turn, *place), ask)
-        likely = _first_letters(reply, lettered)
-        weights = likely or _ranked_letters(reply)
+        ranked = _ranked_letters(reply)
+        likely = ranked and _first_letters(reply, lettered)  # "A drink" and "I think" name no option
+        weights = likely or ranked
         return Say(_shares({skill: weights.get(letter, 0) for letter, skill in lettered.items()}), not likely)
 
 
