@@ -59,16 +59,17 @@ async def _asleep(context: SubtaskContext) -> None:
     await asyncio.sleep(float(context.subtask.task))
 
 
-def makespans(plans: list[Plan], mode: str) -> list[float]:
+def makespans(plans: list[Plan], mode: str) -> list[tuple[float, float]]:
+    """Each run's seconds on the clock and of CPU."""
     worker = Worker(_sleep if mode == "sync" else _asleep, read_only=True)
     agent = create_planner_agent(None, workers={"default": worker})
     times = []
     for plan in [plans[0], *plans]:  # the first run pays for imports
-        began = time.monotonic()
+        began, cpu = time.monotonic(), time.process_time()
         result = (
             agent.invoke({"plan": plan}) if mode == "sync" else asyncio.run(agent.ainvoke({"plan": plan}))
         )
-        times.append(time.monotonic() - began)
+        times.append((time.monotonic() - began, time.process_time() - cpu))
         assert result["status"] == "done", result["reason"]
     return times[1:]
 
@@ -94,10 +95,13 @@ def main() -> None:
         parser.error(f"cannot read the task graphs: {type(error).__name__}: {error}")
     rows = []
     for mode in ("sync", "async"):
-        ratios = [seconds / args.seconds for seconds in makespans(plans, mode)]
-        mean = fmean(ratios)
-        rows.append([mode, f"{mean:.3f}", f"{max(ratios):.3f}", f"≤ {TARGET:.2f}", verdict(mean <= TARGET)])
-    print(markdown(["makespan over critical path", "mean", "worst", "target", ""], rows))
+        times = makespans(plans, mode)
+        ratios = [seconds / args.seconds for seconds, _ in times]
+        mean, cpu = fmean(ratios), f"{1000 * fmean(cpu for _, cpu in times):.0f} ms"
+        rows.append(
+            [mode, f"{mean:.3f}", f"{max(ratios):.3f}", cpu, f"≤ {TARGET:.2f}", verdict(mean <= TARGET)]
+        )
+    print(markdown(["makespan over critical path", "mean", "worst", "CPU a run", "target", ""], rows))
 
 
 if __name__ == "__main__":
