@@ -18,6 +18,7 @@ Shape = list[list[int]]
 """For each step, the steps that it needs."""
 
 _FEWEST_ITEMS = 3
+_LONGEST_QUERY = 200
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ def job_of(record: Record, suite: Suite) -> Job | None:
 def _text(step: Record) -> str:
     if step.get("relation"):  # the subject of a dependent triple gives away an earlier result
         return _plain(f"{step['relation']} of {'' if step['depends_on'] else step.get('subject', '')}")
-    return _plain(step.get("text") or "What do the public records say about this subject?")
+    return _plain(step.get("text") or "What do the public records say about this subject?")[:_LONGEST_QUERY]
 
 
 def _plain(text: str) -> str:
