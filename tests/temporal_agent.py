@@ -1,0 +1,207 @@
+"""The agent that the test workers serve, on a scripted model. Its tools leave notes in files."""
+
+import asyncio
+import os
+import signal
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.config import get_stream_writer
+from temporalio.api.common.v1 import Payload
+from temporalio.converter import DataConverter, ExternalStorage, StorageDriver, StorageDriverClaim
+
+from planner_agent import Contradiction, Plan, SetupError, Subtask, Worker, create_planner_agent, read_only
+from planner_agent.temporal import TemporalExecutor
+from planner_agent.testing import ScriptedModel
+
+
+def path(name):
+    return Path(os.environ["TEST_FOLDER"], name)
+
+
+def notes(name):
+    """The process ids that have left this note, once for each time."""
+    return [int(pid) for pid in path(name).read_text().split()] if path(name).exists() else []
+
+
+def note(name):
+    with path(name).open("a") as file:
+        print(os.getpid(), file=file)
+
+
+def hold_on(name):
+    deadline = time.monotonic() + 100
+    while not path(name).exists() and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
+@read_only
+def look(name: str, until: str = "") -> str:
+    """Read something, once the note `until` is there."""
+    note(name)
+    if until:
+        hold_on(until)
+    return f"saw {name}"
+
+
+def send(name: str, until: str = "") -> str:
+    """Have an effect, and return once the note `until` is there."""
+    look.func(name, until)
+    return f"sent {name}"
+
+
+@read_only
+async def linger(name: str) -> str:
+    """Wait to be cancelled."""
+    note(name)
+    try:
+        await asyncio.sleep(100)
+    finally:
+        note(f"{name}.cancelled")
+
+
+@read_only
+def object_to(after: str) -> str:
+    """Contradict the plan, once the note `after` is there."""
+    hold_on(after)
+    raise Contradiction("The road is closed")
+
+
+@read_only
+def crash(name: str) -> str:
+    """Kill the worker, the first time."""
+    note(name)
+    if len(notes(name)) == 1:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return "survived"
+
+
+@read_only
+def noise(size: int) -> bytes:
+    """Bytes that do not compress."""
+    return os.urandom(size)
+
+
+@dataclass
+class Account:
+    user: str
+    key: str = ""
+
+
+def report(task):
+    get_stream_writer()({"progress": 50})
+    return {"pid": os.getpid(), "inputs": task.inputs, "context": task.runtime.context}
+
+
+def unconfigured(task):
+    if not notes(task.subtask.task):
+        raise SetupError("Set SERVICE_KEY.")
+    return "configured"
+
+
+class Folder(StorageDriver):
+    def name(self):
+        return "folder"
+
+    async def store(self, context, payloads):
+        names = [os.urandom(8).hex() for _ in payloads]
+        for name, payload in zip(names, payloads, strict=True):
+            path(name).write_bytes(payload.SerializeToString())
+        return [StorageDriverClaim({"name": name}) for name in names]
+
+    async def retrieve(self, context, claims):
+        return [Payload.FromString(path(claim.claim_data["name"]).read_bytes()) for claim in claims]
+
+
+STORAGE = DataConverter(external_storage=ExternalStorage([Folder()]))
+TOOLS = [look, send, linger, object_to, crash, noise]
+
+
+def pay(name: str) -> str:
+    """Have an effect that needs approval."""
+    return send(name)
+
+
+def script(messages):
+    """The scripted worker makes the calls that its task lists, as in `Calls: look a; send b until c.`"""
+    task = next(message.text for message in messages if "Calls: " in message.text)
+    calls = [call.split() for call in task.rpartition("Calls: ")[2].partition(".")[0].split(";")]
+    seen = [message.text for message in messages if message.type == "tool"]
+    if len(seen) == len(calls):
+        return ", ".join(seen)
+    tool, name, *until = calls[len(seen)]
+    return tool, {"name": name} | ({"until": until[1]} if until else {})
+
+
+class Everywhere(dict):
+    def get(self, key, default=None):
+        return script
+
+
+def scripted(**options):
+    model = ScriptedModel(**options)
+    model.subtasks = Everywhere()
+    return model
+
+
+def errand(id, calls, **fields):
+    return Subtask(id=id, task=f"Calls: {calls}.", **fields)
+
+
+def build(model=None, temporal=None, **options):
+    nested = create_planner_agent(
+        scripted(plan=lambda said: Plan(subtasks=[errand("inner", inner_calls(said), final=True)])),
+        [*TOOLS, pay],
+        interrupt_on={"pay": True},
+    )
+    graph = create_agent(scripted(), [send, pay], middleware=[HumanInTheLoopMiddleware({"pay": True})])
+    workers = {
+        "nested": nested,
+        "graph": graph,
+        "report": Worker(report, read_only=True),
+        "heavy": Worker(report, read_only=True),
+        "unconfigured": Worker(unconfigured, read_only=True),
+        "lock": Worker(lambda task: threading.Lock(), read_only=True),
+    }
+    settings = {"routes": {"heavy": "heavy"}, "heartbeat_timeout": 60, "worker_timeout": 90} | (
+        temporal or {}
+    )
+    return create_planner_agent(
+        model or scripted(),
+        [*TOOLS, pay],
+        workers=workers | options.pop("workers", {}),
+        interrupt_on={"pay": True},
+        executor=TemporalExecutor(settings.pop("target_host", os.environ["TEST_TEMPORAL"]), **settings),
+        **options,
+    )
+
+
+def inner_calls(messages):
+    return messages[-1].text.rpartition("Calls: ")[2].partition(".")[0]
+
+
+def postgres_saver():
+    from langgraph.checkpoint.postgres import PostgresSaver
+    from psycopg import Connection
+    from psycopg.rows import dict_row
+
+    url = os.environ["TEST_POSTGRES"]
+    return PostgresSaver(Connection.connect(url, autocommit=True, prepare_threshold=0, row_factory=dict_row))
+
+
+def __getattr__(name):
+    if name == "agent":
+        return build(checkpointer=postgres_saver() if os.environ.get("TEST_POSTGRES") else None)
+    if name == "agent_with_storage":
+        return build(temporal={"data_converter": STORAGE})
+    raise AttributeError(name)
+
+
+def coordinate(given, database, thread):
+    with SqliteSaver.from_conn_string(database) as saver:
+        return build(checkpointer=saver).invoke(given, thread)
