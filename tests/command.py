@@ -7,8 +7,10 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 COMMAND = [sys.executable, "-m", "planner_agent"]
+MCP_SERVER = str(Path(__file__).with_name("mcp_server.py"))
 
 
 def environment(folder, **extra):
@@ -18,10 +20,10 @@ def environment(folder, **extra):
     return kept | {"PLANNER_AGENT_RUNS_DIR": str(folder / "runs"), "NO_PROXY": "127.0.0.1", **extra}
 
 
-def wait_until(condition):
+def wait_until(condition, explain=str):
     deadline = time.monotonic() + 90
     while not condition():
-        assert time.monotonic() < deadline
+        assert time.monotonic() < deadline, explain()
         time.sleep(0.02)
 
 
@@ -63,7 +65,9 @@ class Terminal:
         return self._bytes.decode(errors="replace")
 
     def expect(self, text, then=None):
-        wait_until(lambda: text in self.screen[self._read :] or self.process.poll() is not None)
+        wait_until(
+            lambda: text in self.screen[self._read :] or self.process.poll() is not None, lambda: self.screen
+        )
         assert text in self.screen[self._read :], self.screen
         self._read = self.screen.index(text, self._read) + len(text)
         if then is not None:

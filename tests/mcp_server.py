@@ -4,7 +4,8 @@ import os
 import sys
 from pathlib import Path
 
-from fastmcp import FastMCP
+from fastmcp import Context, FastMCP
+from mcp.types import ElicitRequest, ElicitRequestFormParams, InputRequiredResult
 
 server = FastMCP("notes")
 
@@ -20,6 +21,20 @@ def note(text: str) -> str:
     """Write a note."""
     Path("note.txt").write_text(text, encoding="utf-8")
     return "noted"
+
+
+@server.tool
+def seat(context: Context) -> str | InputRequiredResult:
+    """Seat a party, after asking its size."""
+    if context.input_responses:
+        return f"Seated {context.input_responses['party'].content}"
+    schema = {
+        "type": "object",
+        "properties": {"size": {"type": "integer"}, "name": {"type": "string"}},
+        "required": ["size"],
+    }
+    form = ElicitRequestFormParams(message="How many?", requested_schema=schema)
+    return InputRequiredResult(input_requests={"party": ElicitRequest(params=form)})
 
 
 if __name__ == "__main__":

@@ -11,11 +11,10 @@ import pytest
 from typer.testing import CliRunner
 
 from planner_agent.cli import app
-from tests.command import command
+from tests.command import MCP_SERVER, command
 from tests.loopback import KEY, Error, Loopback, Say
 
 SUM = 'total = calculator(expression="2 + 3")\nend'
-MCP_SERVER = str(Path(__file__).with_name("mcp_server.py"))
 
 
 def on(server):

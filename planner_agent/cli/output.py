@@ -5,14 +5,12 @@ from collections.abc import Callable
 from enum import IntEnum
 from functools import wraps
 from io import TextIOWrapper
-from typing import ParamSpec
+from typing import Any
 
 import typer
 from rich.console import Console
 
 from planner_agent.errors import PlannerError
-
-P = ParamSpec("P")
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
@@ -32,11 +30,11 @@ def say(text: str, style: str = "", end: str = "\n") -> None:
     console.print(printable(text), style=style, end=end, soft_wrap=True)
 
 
-def reporting(command: Callable[P, None]) -> Callable[P, None]:
+def reporting(command: Callable[..., None]) -> Callable[..., None]:
     """Turns each expected error of a command into a message and an exit code."""
 
     @wraps(command)
-    def reported(*args: P.args, **kwargs: P.kwargs) -> None:
+    def reported(*args: Any, **kwargs: Any) -> None:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, TextIOWrapper):  # a terminal keeps its own encoding
                 stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")

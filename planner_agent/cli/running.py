@@ -93,7 +93,7 @@ class _Sitting:
                     self._kept.worth_keeping = True
                 if event["type"] == "run_ended" and self._shown:
                     self._write("\n")
-                show(event)  # type: ignore[arg-type]
+                show(event)
                 if event["type"] == "answer_token" and self._streams:
                     if event.get("restart"):
                         self._write("\n")
