@@ -90,10 +90,10 @@ def is_plain(value: Any) -> bool:
     return value is None or isinstance(value, str | int | float | list | dict | tuple)
 
 
-def arguments_text(args: dict[str, Any]) -> str:
+def arguments_text(args: dict[str, Any], size: int = 300) -> str:
     """Arguments as in a call, each short enough to show."""
     quoted = {key: json.dumps(v, ensure_ascii=False) if isinstance(v, str) else v for key, v in args.items()}
-    return ", ".join(f"{key}={preview(value, 300)}" for key, value in quoted.items())
+    return ", ".join(f"{key}={preview(value, size)}" for key, value in quoted.items())
 
 
 def storable(text: str) -> str:

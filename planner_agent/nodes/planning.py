@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from planner_agent import prompts
 from planner_agent.errors import PlanError, SetupError
 from planner_agent.memory import Memory
+from planner_agent.nodes import small
 from planner_agent.nodes.answering import Speaker
 from planner_agent.nodes.drafting import Feedback, compose
 from planner_agent.nodes.roles import Player
@@ -93,8 +94,10 @@ class Planning:
             self.check(plan := Plan(goal=goal, subtasks=reader.subtasks))
             return plan, reader.remember
 
+        team, inputs = self.team, state["inputs"]
+        grammar = small.grammar(team, state) if model.hints.get("small") else None
         written, quotes = await compose(
-            site, model, "planner", (round,), self._prompt, feedback, self.team, state["inputs"], build, draft
+            site, model, "planner", (round,), self._prompt, feedback, team, inputs, build, draft, grammar
         )
         if self.memory:
             await self.memory.learn(site, goal, quotes)
@@ -109,11 +112,14 @@ class Planning:
             self.player.instructions,
             standing_orders(state),
         )
-        past = conversation(state, self.site.run.limits, scale)
+        said = conversation(state, self.site.run.limits, scale)
+        past = [AIMessage(f"{ANSWER} {m.text}") if m.type == "ai" else m for m in said]
+        if self.player.model and self.player.model.hints.get("small"):
+            return small.planner_prompt(self.team, state, self.player.instructions, past)
         inputs = blocks({name: preview(value, 1000) for name, value in state["inputs"].items()}, scale)
         ask = prompts.join(prompts.section("Inputs, usable like ids", inputs), goal_text(state))
         return [
             SystemMessage(system),
-            *(AIMessage(f"{ANSWER} {m.text}") if m.type == "ai" else m for m in past),
+            *past,
             extras.with_attachments(ask, attachments(state)),
         ]

@@ -10,6 +10,7 @@ from planner_agent import prompts
 from planner_agent.errors import PlanError
 from planner_agent.limits import Limits
 from planner_agent.models.faults import Refused
+from planner_agent.nodes import small
 from planner_agent.nodes.answering import account
 from planner_agent.nodes.drafting import Feedback, Rejected, compose, reviewed
 from planner_agent.nodes.roles import Player
@@ -96,6 +97,10 @@ class ReplanNode:
             given = await player.call(site, place, {**state, "messages": [*state.get("messages", []), *said]})
             check(patch := Patch.model_validate(given or {}))
             return patch
+        if player.model.hints.get("small"):
+            return await small.write_patch(
+                site, player.model, place, feedback, self._team, state, player.instructions, check
+            )
 
         def prompt(scale: float) -> list[BaseMessage]:
             return [SystemMessage(self._system), HumanMessage(self._situation(site, state, scale * _SCALE))]

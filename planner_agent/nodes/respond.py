@@ -15,6 +15,7 @@ from planner_agent.limits import Limits
 from planner_agent.models.faults import Refused
 from planner_agent.models.model import Ask
 from planner_agent.models.reply import split_thinking
+from planner_agent.nodes import small
 from planner_agent.nodes.answering import Speaker
 from planner_agent.nodes.roles import Player
 from planner_agent.nodes.state import PlannerState
@@ -149,6 +150,8 @@ class RespondNode:
                 answer.flaw = "The answer was cut off at the model's limit on output." if reply.cut else None
 
     def _prompt(self, state: PlannerState, may_replan: bool, scale: float) -> list[BaseMessage]:
+        if self.player.model and self.player.model.hints.get("small"):
+            return small.responder_prompt(state, self.player.instructions, scale)
         rules = prompts.RESPONDER + f" {prompts.GAP}" * may_replan
         texts = {"draft": state["answer"]} if state["answer"] else {}
         for subtask in cast(Plan, state["plan"]).subtasks:

@@ -22,6 +22,7 @@ from planner_agent.react.fallback import best_form, step_down
 from planner_agent.react.forms import FORMS, MARKUP, Offer, ToolMode
 from planner_agent.react.job import Job, Move, Request
 from planner_agent.react.observing import conclusion, is_last_chance, seeded_output, steps_of
+from planner_agent.react.small import glance
 from planner_agent.react.tools import Tool, Toolbox
 from planner_agent.react.transcript import CUT_MARK, few_shot, say, transcript
 from planner_agent.results import SubtaskResult
@@ -102,6 +103,8 @@ class React:
             seen = next((f": {preview(step.observation)}" for move in moves for step in move.steps), ".")
             return Move(ending="failed", text=f"There is no model to go on with{seen}")
         shown = await self._catalogue.offer(site.io, job, moves) if self._catalogue else self.tools
+        if model.hints.get("small") and (glanced := await glance(site, model, job, moves)):
+            return glanced
         while True:
             ask = self._ask(site, job, moves, model, shown)
             try:
