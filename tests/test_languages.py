@@ -90,13 +90,15 @@ def test_events_and_tokens_name_their_subtask_and_the_plan_stays_out_of_the_answ
         'a = task("a")\nb = task("b")\nc = task("c")\nend', speak, responder="The answer."
     ) as server:
         agent = create_planner_agent(server.model())
-        stream = (agent.stream if sync else agent.astream)({"goal": "Go"}, stream_mode=["messages", "custom"])
+        stream = (agent.stream if sync else agent.astream)(
+            {"goal": "Go"}, stream_mode=["messages", "custom"], subgraphs=True
+        )
         parts = list(stream) if sync else asyncio.run(gather(stream))
 
     said = defaultdict(str)
-    for chunk, facts in (part for mode, part in parts if mode == "messages"):
+    for chunk, facts in (part for _, mode, part in parts if mode == "messages"):
         said[facts.get("subtask")] += chunk.text
-    events = [part for mode, part in parts if mode == "custom"]
+    events = [part for _, mode, part in parts if mode == "custom"]
     assert said == {None: "The answer.", **{id: f"{id} said {id}" for id in "abc"}}
     assert "".join(e["text"] for e in events if e["type"] == "answer_token") == "The answer."
     assert sorted(e["subtask"] for e in events if e.get("role") == "worker") == ["a", "b", "c"]
