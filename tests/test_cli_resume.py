@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from tests.command import command, started, terminal, wait_until
+from tests.command import MCP_SERVER, command, started, terminal, wait_until
 from tests.loopback import Loopback, Say
 
 TOOLS = """
@@ -90,12 +90,14 @@ def test_ctrl_c_stops_and_says_how_to_go_on(tmp_path):
 
 
 def test_a_run_pauses_without_a_terminal_and_is_answered_at_one(tmp_path):
-    sends = "".join(
-        f'{to} = send(to="{to}", copies=1).after({after})\n' for after, to in ["qa", "ab", "bc", "cd"]
-    )
-    with Loopback(
-        planner=f"q = ask()\nother = look(at='x')\n{sends.replace('.after(c)', '.after(b)')}end"
-    ) as server:
+    plan = """q = ask()
+other = look(at="x")
+a = send(to="a", copies=1).after(q)
+b = send(to="b", copies=1).after(a)
+c = send(to="c").after(b)
+d = send(to="d").after(b)
+end"""
+    with Loopback(planner=plan) as server:
         paused = command(tmp_path, *run(server, "--approve", "send"))
         assert (paused.returncode, paused.stdout, calls(tmp_path)) == (4, "", ["look x"])
         assert "Waiting: Which city?" in paused.stderr and "planner-agent resume" in paused.stderr
@@ -120,7 +122,7 @@ def test_a_plan_is_rejected_then_edited_and_the_answer_streams(tmp_path):
     seen = threading.Event()
     plans = ['a = look(at="first")\nend', 'a = look(at="second")\nend']
     with (
-        Loopback(planner=plans, responder=Say(["One, ", lambda: seen.wait(90), "two.\x1b[2J"])) as server,
+        Loopback(planner=plans, responder=Say(["One,\n", lambda: seen.wait(90), "two.\x1b[2J"])) as server,
         terminal(
             tmp_path, *run(server, "--review"), env={"EDITOR": shlex.join([sys.executable, "-c", edit])}
         ) as person,
@@ -128,9 +130,22 @@ def test_a_plan_is_rejected_then_edited_and_the_answer_streams(tmp_path):
         person.expect("approve, edit or reject", "r")
         person.expect("What should change", "Look elsewhere")
         person.expect("approve, edit or reject", "e")
-        person.expect("One, ")
+        person.expect("One,\r\n")
         seen.set()
         assert person.wait() == 0
-        assert "two." in person.screen and "\x1b[2J" not in person.screen
+        assert "\x1b[2Ktwo.\ufffd[2J\r\n" in person.screen  # the board makes way, and the escape is defused
     assert "Look elsewhere" in server.asked("planner")[1].text
     assert calls(tmp_path) == ["look third"]
+
+
+def test_an_mcp_server_asks_the_person(tmp_path):
+    pytest.importorskip("fastmcp")
+    with (
+        Loopback(planner="table = seat()\nend") as server,
+        terminal(tmp_path, *run(server, "--mcp", shlex.join([sys.executable, MCP_SERVER]))) as person,
+    ):
+        person.expect("accept, decline or cancel", "a")
+        person.expect("size (integer)", "4")
+        person.expect("name (string)", "")
+        assert person.wait() == 0
+    assert "Seated {'size': 4}" in server.asked("responder")[0].text

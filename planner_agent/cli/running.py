@@ -1,6 +1,7 @@
 """Carrying a kept run on until it ends or waits for someone who is not there."""
 
 import json
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import Any, TextIO
@@ -51,8 +52,8 @@ class _Sitting:
         self._kept, self._agent, self._saver, self._stdout = kept, agent, saver, stdout
         self._config: RunnableConfig = {"configurable": {"thread_id": kept.id}}
         # A model that fails midway starts its answer again, and a file or a pipe could not take that back.
-        self._streams = stdout.isatty() and not kept.settings.as_json
-        self._shown = ""
+        self._streams = stdout.isatty() and sys.stderr.isatty() and not kept.settings.as_json
+        self._line, self._spoken = "", False
 
     def run(self) -> Exit:
         kept = self._kept
@@ -91,16 +92,23 @@ class _Sitting:
                     continue  # a tool may write its own things to the stream
                 if event["type"] != "run_started":
                     self._kept.worth_keeping = True
-                if event["type"] == "run_ended" and self._shown:
-                    self._write("\n")
+                if self._streams:
+                    self._speak(event)
                 show(event)
-                if event["type"] == "answer_token" and self._streams:
-                    if event.get("restart"):
-                        self._write("\n")
-                        say("The answer starts again.", "yellow")
-                    self._shown += event["text"]
-                    self._write(event["text"])
         self._kept.worth_keeping = True
+
+    def _speak(self, event: Event) -> None:
+        """Line by line and through the console, since the live board erases anything else on its terminal."""
+        if event["type"] == "answer_token":
+            if event.get("restart"):
+                self._line = ""
+                say("The answer starts again.", "yellow")
+            *lines, self._line = (self._line + event["text"]).split("\n")
+            for line in lines:
+                say(line)
+        elif event["type"] == "run_ended" and not event.get("within"):
+            say(self._line)
+            self._spoken = True
 
     def _write(self, text: str) -> None:
         print(printable(text) if self._stdout.isatty() else text, end="", file=self._stdout, flush=True)
@@ -112,7 +120,7 @@ class _Sitting:
             report = {"run": kept.id, **{key: result.get(key) for key in _REPORTED}}
             report |= {"status": code.name, "questions": [question.value for question in questions]}
             self._write(json.dumps(jsonable(report), ensure_ascii=False, indent=2) + "\n")
-        elif not (questions or self._shown):
+        elif not (questions or self._spoken):
             self._write(f"{result['answer']}\n")
         for doubt in result.get("in_doubt", ()):
             call = f"{doubt.call.name}({arguments_text(doubt.call.args)})"
