@@ -43,6 +43,10 @@ class Order(BaseModel):
     count: int = Field(1000, alias="n")
 
 
+class Numbers(RootModel[list[int]]):
+    pass
+
+
 class Pair(NamedTuple):
     left: Any
     right: Any
@@ -81,7 +85,7 @@ def objects():
         "dict": {"a": (1, 2), 3: {4}, "$planner": None},
         "dataclass": Point(1, [Point(2)]),
         "pydantic": Order(item=Pair(Colour.RED, b"x"), n=2),
-        "root": RootModel[list[int]]([1]),
+        "root": Numbers([1]),
         "document": Document("text", metadata={"at": dt.datetime(2026, 1, 1, tzinfo=SEOUL)}),
         "bytes": bytes(range(256)),
         "none": None,
