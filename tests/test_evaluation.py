@@ -61,6 +61,7 @@ def test_files_as_people_save_them(load, text):
         ('question,answer\nWho?,"Ann\nWhy?,So\n', "unexpected end"),
         ("id,question,answer\n1,a,b\n1,c,d", "line 3 repeats the id"),
         ('{"question": "a", "answer": "b"}\n{"question"', "line 2"),
+        ("claim,label\na,Supports.\nb,refutes\nc,MAYBE", "label of line 4"),
         ('{"text": "a"}', "record 1 needs the fields"),
         ('{"question": ' + "[" * 100_000, "recursion"),
     ],

@@ -40,7 +40,7 @@ def _tools(pages: Pages) -> list[BaseTool]:
     def sentences(entity: str) -> list[str] | None:
         page = pages.page(entity) or pages.page(entity.strip("\"' "))
         parts = _BREAK.split(page) if isinstance(page, str) else page
-        return None if parts is None else [part.strip() for part in parts if part.strip()]
+        return None if parts is None else [" ".join(part.split()) for part in parts if part.strip()]
 
     def search(entity: str) -> str:
         """Gives the first sentences of the page with this title, or else similar titles."""

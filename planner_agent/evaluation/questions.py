@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from planner_agent.errors import SetupError
-from planner_agent.text import as_text
+from planner_agent.strategies.reasoning import normalise
+from planner_agent.text import as_text, preview
 from planner_agent.tools.documents import read_text
 
 Kind = Literal["hotpotqa", "fever", "questions"]
@@ -20,7 +21,7 @@ MAX_BYTES = 1_000_000_000
 _PAIRS = (("question", "answer"), ("claim", "label"))
 _COLUMNS = "`question` and `answer`, or `claim` and `label`"
 _TITLE_ROWS = 20
-FEVER_LABELS = ("SUPPORTS", "REFUTES", "NOT ENOUGH INFO")
+_LABELS = ("SUPPORTS", "REFUTES", "NOT ENOUGH INFO")
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def load_questions(path: str | PathLike[str]) -> Questions:
         raise SetupError(f"{path} is larger than {MAX_BYTES:,} bytes. Split it.")
     items: dict[str, Question] = {}
     pages: dict[str, dict[str, None]] = {}
-    kind: Kind = "fever"
+    kinds: dict[Kind, list[str]] = {}
     text = read_text(path)
     try:
         for where, record in _json(text) if re.match(r"\s*(\[\s*[{\]]|\{)", text) else _csv(text):
@@ -56,16 +57,16 @@ def load_questions(path: str | PathLike[str]) -> Questions:
             item = _question(record, where, len(items) + 1)
             if items.setdefault(item.id, item) is not item:
                 raise ValueError(f"{where} repeats the id {item.id!r}")
-            if "supporting_facts" in record:
-                kind = "hotpotqa"
-            elif kind == "fever" and not ("claim" in record and item.answers[0].upper() in FEVER_LABELS):
-                kind = "questions"
+            kinds.setdefault(_kind(record, item), []).append(where)
             for title, sentences in _evidence(record):
                 pages.setdefault(title, {}).update(dict.fromkeys(sentences))
     except (ValueError, csv.Error, RecursionError) as error:
         raise SetupError(f"Cannot read {path}: {error}.") from None
     if not items:
         raise SetupError(f"{path} has no questions.")
+    kind = max(kinds, key=lambda kind: len(kinds[kind]))
+    if kind == "fever" and "questions" in kinds:
+        raise SetupError(f"In {path}, the label of {kinds['questions'][0]} is none of {', '.join(_LABELS)}.")
     return Questions(list(items.values()), kind, {title: list(page) for title, page in pages.items()})
 
 
@@ -107,13 +108,16 @@ def _csv(text: str) -> Iterator[tuple[str, Any]]:
                         yield where, dict(zip(names, row, strict=False))
                 return
     if text.strip():
-        raise ValueError(f"no header names the columns {_COLUMNS}")
+        raise ValueError(f"it begins {text.split()[0][:20]!r}, not as JSON, and no header names {_COLUMNS}")
 
 
 def _question(record: dict[str, Any], where: str, number: int) -> Question:
     if not (pair := next((pair for pair in _PAIRS if pair[0] in record), None)):
-        raise ValueError(f"{where} needs the fields {_COLUMNS}")
-    text, answer = ("" if record.get(name) is None else as_text(record[name]).strip() for name in pair)
+        raise ValueError(f"{where} needs the fields {_COLUMNS}, but holds {preview(record, 80)}")
+    text, answer = (
+        "" if record.get(name) is None else as_text(record[name]).replace("\xa0", " ").strip()
+        for name in pair
+    )
     if not (text and answer):
         raise ValueError(f"{where} has no {pair[bool(text)]}")
     aliases = record.get("aliases")
@@ -121,6 +125,12 @@ def _question(record: dict[str, Any], where: str, number: int) -> Question:
     return Question(
         id or str(number), text, [answer, *map(as_text, aliases if isinstance(aliases, list) else ())]
     )
+
+
+def _kind(record: dict[str, Any], item: Question) -> Kind:
+    if "supporting_facts" in record:
+        return "hotpotqa"
+    return "fever" if "claim" in record and normalise(item.answers[0]).upper() in _LABELS else "questions"
 
 
 def _evidence(record: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:

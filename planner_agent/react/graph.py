@@ -22,7 +22,8 @@ from planner_agent.plan import Subtask
 from planner_agent.react.approval import InterruptOn
 from planner_agent.react.forms import FORMS, ToolMode
 from planner_agent.react.job import Job, Move
-from planner_agent.react.loop import React, steps_of
+from planner_agent.react.loop import React
+from planner_agent.react.observing import steps_of
 from planner_agent.react.tools import Toolbox
 from planner_agent.react.transcript import observation_text
 from planner_agent.results import Step

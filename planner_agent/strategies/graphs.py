@@ -24,7 +24,8 @@ from planner_agent.react.graph import (
     stage_graph,
 )
 from planner_agent.react.job import Job, Move
-from planner_agent.react.loop import React, steps_of
+from planner_agent.react.loop import React
+from planner_agent.react.observing import steps_of
 from planner_agent.react.tools import Toolbox
 from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.run import Site

@@ -15,7 +15,8 @@ from planner_agent.react.acting import tool_state
 from planner_agent.react.approval import InterruptOn
 from planner_agent.react.graph import GraphOptions, ReactGraph, ReactOutput, loop_graph
 from planner_agent.react.job import Job, Move, Request
-from planner_agent.react.loop import React, steps_of
+from planner_agent.react.loop import React
+from planner_agent.react.observing import steps_of
 from planner_agent.react.tools import Tool, Toolbox
 from planner_agent.react.transcript import observation_text
 from planner_agent.results import Call, Step

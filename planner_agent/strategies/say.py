@@ -20,7 +20,7 @@ from planner_agent.runtime.run import Site
 from planner_agent.strategies.reasoning import ROLE
 
 _GROUP = 20  # the most alternatives that OpenAI's API gives for a token
-_RANKING = re.compile(r"^[\s*(`]*([A-T](?:(?:[ ,>]+)[A-T]\b)*)(?:[.:)*`]| *$)", re.M)
+_RANKING = re.compile(r"^[ *(`]*([A-T](?:(?:[ ,>]+)[A-T]\b)*)(?:[.:)*`]| *$)", re.M)
 
 
 @dataclass(frozen=True)
