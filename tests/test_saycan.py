@@ -10,8 +10,8 @@ from langgraph.types import Command
 
 from planner_agent import Patch, Plan, SetupError, Subtask, create_planner_agent
 from planner_agent.strategies import guard, saycan
+from planner_agent.strategies.drawing import picture
 from planner_agent.testing import ScriptedModel
-from planner_agent.view.scores import picture
 from tests.conftest import DATA
 from tests.loopback import Error, Loopback
 

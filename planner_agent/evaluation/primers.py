@@ -18,7 +18,13 @@ def _search(thought: str, entity: str, seen: str) -> Step:
 
 
 def _page(id: str, entity: str | Ref, find: str = "") -> Subtask:
-    return Subtask(id=id, task=find or "Search", tool="search", args={"entity": entity}, follow_up=bool(find))
+    return Subtask(
+        id=id,
+        task=find or f'search(entity="{entity}")',
+        tool="search",
+        args={"entity": entity},
+        follow_up=bool(find),
+    )
 
 
 def _claim(claim: str, entity: str, seen: str, verdict: str, label: str) -> Example:

@@ -65,7 +65,7 @@ def transcript(job: Job, moves: Sequence[Move], tools: Toolbox, form: str, scale
 
 
 def _in_words(call: Call | Request, tools: Toolbox) -> str:
-    return f"{tools.aliases.get(call.name, call.name)}({arguments_text(call.args)})"
+    return f"{tools.aliases.get(call.name, call.name)}({arguments_text(call.args, 2000)})"
 
 
 def write_move(form: str, thought: str | None, deed: Call | str, tools: Toolbox) -> str:

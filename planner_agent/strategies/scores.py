@@ -50,6 +50,6 @@ class Scores(BaseModel):
         return "\n".join(f"{n}. {table.verdict}" for n, table in enumerate(self.tables, 1))
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        from planner_agent.view.scores import picture
+        from planner_agent.strategies.drawing import picture
 
         return {"text/html": str(picture(self).img()), "text/plain": str(self)}

@@ -1,12 +1,8 @@
 """SayCan's score tables as one picture: a panel for each step, with bars for say, can and their product."""
 
-from typing import TYPE_CHECKING
-
+from planner_agent.strategies.scores import Score, Scores, Table
 from planner_agent.view.markup import Markup, Picture, join, tag
 from planner_agent.view.text import clip, count
-
-if TYPE_CHECKING:
-    from planner_agent.strategies.scores import Score, Scores, Table
 
 _ROWS, _ROW, _HEAD, _MARGIN = 5, 20, 48, 16
 _NAME, _BAR, _COLUMN = 160, 44, 82
@@ -14,14 +10,14 @@ _PANEL = _NAME + 3 * _COLUMN + _MARGIN
 _COLUMNS = {"say": "model", "can": "tool", "say × can": "work"}
 
 
-def _shown(table: "Table") -> list["Score"]:
+def _shown(table: Table) -> list[Score]:
     """The skill that was taken, and those that the model favoured most."""
     taken = table.taken
     others = sorted((row for row in table.rows if row is not taken), key=lambda row: -row.say)
     return [taken, *others[: _ROWS - 1]]
 
 
-def _row(row: "Score", y: float, style: str) -> Markup:
+def _row(row: Score, y: float, style: str) -> Markup:
     parts = [tag(f"text{style}", clip(row.skill, _NAME - 8, 12), x=0, y=y)]
     for n, (value, colour) in enumerate(zip((row.say, row.can, row.score), _COLUMNS.values(), strict=True)):
         x = _NAME + n * _COLUMN
@@ -33,7 +29,7 @@ def _row(row: "Score", y: float, style: str) -> Markup:
     return join(parts)
 
 
-def _panel(number: int, table: "Table") -> Markup:
+def _panel(number: int, table: Table) -> Markup:
     taken, wanted = table.taken, table.wanted
     source = "log-probabilities" if table.source == "logprobs" else "a ranking"
     return join(
@@ -49,7 +45,7 @@ def _panel(number: int, table: "Table") -> Markup:
     )
 
 
-def picture(scores: "Scores") -> Picture:
+def picture(scores: Scores) -> Picture:
     tables = scores.tables
     height = _HEAD + _ROW * max((len(_shown(table)) for table in tables), default=0) + 4
     panels = (
