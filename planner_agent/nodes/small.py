@@ -49,27 +49,26 @@ async def write_patch(
 ) -> Patch:
     """Have one subtask rewritten.
 
-    Shown a contradicted subtask, a small model changes the assumption and keeps the work that rests on it.
-    So it sees only what it may rewrite: the failed subtasks, or else those that have had no effects.
-    Only a failed one may change its tool, or the model just repeats the call that brought the bad news.
+    It is kept from the model's known mistakes: changing an assumption in place of the work that rests on it,
+    repeating the call that brought the bad news, repeating an effect, and going in circles.
     """
     plan, results = cast(Plan, state["plan"]), state["results"]
     acted = {intent.subtask.partition("[")[0] for intent, _ in site.run.ledger.all()}
-    named = [subtask for subtask in plan.subtasks if subtask.id.isidentifier()]
-    shown = [subtask for subtask in named if results[subtask.id].status == "failed"] or [
-        subtask
-        for subtask in named
-        if results[subtask.id].status != "contradicted" and subtask.id not in acted
-    ]
     tried = {subtask.id for revision in state["revisions"] for subtask in revision.patch.add}
-    shown = [subtask for subtask in shown if subtask.id not in tried]  # at temperature 0 it goes in circles
+    failed = [subtask for subtask in plan.subtasks if results[subtask.id].status == "failed"]
+    shown = [
+        subtask
+        for subtask in failed or plan.subtasks
+        if results[subtask.id].status != "contradicted"
+        and subtask.id.isidentifier()
+        and subtask.id not in acted
+        and subtask.id not in tried
+    ]
     ids, aliases = [subtask.id for subtask in plan.subtasks], team.all_tools.aliases
     choices = {}
     for subtask in shown:
         scope = _scope(team, [*state["inputs"], *ids[: ids.index(subtask.id)]])
-        if (tool := aliases.get(subtask.tool or "")) in scope.tools and results[
-            subtask.id
-        ].status != "failed":
+        if not failed and (tool := aliases.get(subtask.tool or "", "")) in scope.tools:
             scope = Scope({tool: scope.tools[tool]}, [], scope.ids)
         if scope:
             choices[subtask.id] = scope
