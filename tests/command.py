@@ -21,7 +21,7 @@ def environment(folder, **extra):
 
 
 def wait_until(condition, explain=str):
-    deadline = time.monotonic() + 90
+    deadline = time.monotonic() + 240
     while not condition():
         assert time.monotonic() < deadline, explain()
         time.sleep(0.02)

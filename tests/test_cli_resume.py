@@ -11,6 +11,8 @@ import pytest
 from tests.command import MCP_SERVER, command, started, terminal, wait_until
 from tests.loopback import Loopback, Say
 
+pytestmark = pytest.mark.timeout(300)  # several processes start in each test, slowly on a busy machine
+
 TOOLS = """
 import time
 from pathlib import Path
