@@ -13,7 +13,13 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.config import get_stream_writer
 from temporalio.api.common.v1 import Payload
-from temporalio.converter import DataConverter, ExternalStorage, StorageDriver, StorageDriverClaim
+from temporalio.converter import (
+    DataConverter,
+    ExternalStorage,
+    PayloadCodec,
+    StorageDriver,
+    StorageDriverClaim,
+)
 
 from planner_agent import Contradiction, Plan, SetupError, Subtask, Worker, create_planner_agent, read_only
 from planner_agent.temporal import TemporalExecutor
@@ -118,7 +124,17 @@ class Folder(StorageDriver):
         return [Payload.FromString(path(claim.claim_data["name"]).read_bytes()) for claim in claims]
 
 
-STORAGE = DataConverter(external_storage=ExternalStorage([Folder()]))
+class Backwards(PayloadCodec):
+    """Stands in for encryption."""
+
+    async def encode(self, payloads):
+        return [Payload(data=payload.SerializeToString()[::-1]) for payload in payloads]
+
+    async def decode(self, payloads):
+        return [Payload.FromString(payload.data[::-1]) for payload in payloads]
+
+
+STORAGE = DataConverter(payload_codec=Backwards(), external_storage=ExternalStorage([Folder()]))
 TOOLS = [look, send, linger, object_to, crash, noise]
 
 

@@ -326,13 +326,14 @@ def test_a_worker_of_another_agent_is_named():
 
 def test_a_routed_subtask_needs_a_worker_on_its_own_queue(thread):
     saver, given = InMemorySaver(), plan(Subtask(id="job", task="Report", worker="heavy"))
+    converter = {"data_converter": STORAGE}
     with pytest.raises(SetupError, match="No worker has served the queue 'heavy' for 1 s"):
-        build(temporal={"worker_timeout": 1}, checkpointer=saver).invoke(given, thread)
+        build(temporal=converter | {"worker_timeout": 1}, checkpointer=saver).invoke(given, thread)
 
     # The same process shows the way round the limit on size.
     with Workers("tests.temporal_agent:agent_with_storage") as heavy:
         pid = heavy.start("--queue", "heavy").pid
-        agent = build(temporal={"data_converter": STORAGE}, checkpointer=saver)
+        agent = build(temporal=converter, checkpointer=saver)
         assert agent.invoke(None, thread)["results"]["job"].output["pid"] == pid
 
         large = {"blob": os.urandom(3_000_000)}
@@ -450,3 +451,10 @@ def test_the_command_names_a_mistake(arguments, message, monkeypatch):
 
     assert result.exit_code == 2
     assert message in result.output
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "temporalio", None)
+    monkeypatch.delitem(sys.modules, "planner_agent.temporal")
+
+    assert "planner-agent[temporal]" in CliRunner().invoke(app, ["worker", "app:agent"]).output

@@ -55,7 +55,7 @@ class TemporalExecutor:
         queue: str = "planner-agent",
         routes: Mapping[str, str] | None = None,
         context: Callable[[Any], Any] | None = None,
-        retries: int = 2,
+        retries: int = 3,
         heartbeat_timeout: float = 20,
         worker_timeout: float = 30,
         **client: Any,

@@ -6,7 +6,7 @@ Everyone sees one order of messages, and whoever takes over from a dead process 
 import asyncio
 import zlib
 from collections import deque
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from math import inf
 from typing import Any
 
@@ -19,11 +19,14 @@ from temporalio.service import RPCError, RPCStatusCode
 from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.codec import pack, unpack
 from planner_agent.runtime.io import IO, Signal
-from planner_agent.temporal.messages import Began, Cancelled, Closed, Message, Outcome
+from planner_agent.temporal.messages import Ask, Began, Cancelled, Closed, Message, Outcome, Routine
 
 COORDINATOR = 0
 """A worker signs with the number of its try, from 1."""
 MAX_BYTES = 2_000_000  # a little under the server's own limit
+# Each signal and each poll costs the server several milliseconds, so a short subtask is spared most of them.
+_LINGER = 0.05
+_FIRST_POLL = 0.25
 _serde = JsonPlusSerializer(allowed_msgpack_modules=None)  # strict: it imports nothing, and has no pickle
 
 
@@ -42,7 +45,8 @@ class Log(Signal):
         super().__init__()
         self._converter, self._speaker, self._hear = converter, speaker, hear
         self._unsent: deque[bytes | None] = deque()  # None asks to cancel the workflow
-        self._over = False
+        self._over = self._urgent = False
+        self._expecting = speaker != 1  # a first try has no past to read
 
     def encode(self, value: Any) -> bytes:
         data = zlib.compress(_serde.dumps_typed(pack(value))[1], level=1)
@@ -53,18 +57,23 @@ class Log(Signal):
             )
         return data
 
-    def say(self, message: Message) -> bytes:
+    def say(self, message: Message, urgent: bool = False) -> bytes:
         self._unsent.append(entry := self.encode(message))
+        if urgent or not isinstance(message, Routine):
+            self._urgent = True
+        if isinstance(message, Ask):
+            self._expecting = True
         self.notify()
         return entry
 
     def cancel(self) -> None:
         self._unsent.append(None)
+        self._urgent = True
         self.notify()
 
     async def deliver(self, loop: asyncio.AbstractEventLoop | None, message: Message) -> None:
         """Say it, and wait until the server has it or never will."""
-        entry = self.say(message)
+        entry = self.say(message, urgent=True)
         await IO(loop).until(lambda: self._over or all(e is not entry for e in list(self._unsent)), self)
 
     async def flush(self, loop: asyncio.AbstractEventLoop | None, timeout: float) -> None:
@@ -88,7 +97,10 @@ class Log(Signal):
     async def _write(self, handle: WorkflowHandle[Any, Any]) -> None:
         io, unsent = IO(asyncio.get_running_loop()), self._unsent
         while await io.until(lambda: unsent, self):
-            batch, size = [], 0
+            await io.until(lambda: self._urgent, self, _LINGER)
+            self._urgent = False
+            batch: list[bytes] = []
+            size = 0
             for entry in list(unsent):
                 if entry is None or (batch and size + len(entry) > MAX_BYTES):
                     break
@@ -109,7 +121,8 @@ class Log(Signal):
             WorkflowSerializationContext(namespace=namespace, workflow_id=handle.id)
         )
         latest = 0
-        async for event in handle.fetch_history_events(wait_new_event=True):
+        await IO(asyncio.get_running_loop()).until(lambda: self._expecting, self, _FIRST_POLL)
+        async for event in _history(handle):
             if event.HasField("workflow_execution_cancel_requested_event_attributes"):
                 self._hear(COORDINATOR, Cancelled())
             signal = event.workflow_execution_signaled_event_attributes
@@ -123,6 +136,18 @@ class Log(Signal):
                 if speaker in (COORDINATOR, latest) or isinstance(message, Outcome):
                     self._hear(speaker, message)
         self._hear(COORDINATOR, Closed(_why(event)))
+
+
+async def _history(handle: WorkflowHandle[Any, Any]) -> AsyncIterator[HistoryEvent]:
+    events = handle.fetch_history_events(wait_new_event=True)
+    while True:
+        try:
+            async for event in events:
+                yield event
+            return
+        except RPCError as error:  # a poll times out if this process was suspended; it keeps its place
+            if error.status not in (RPCStatusCode.CANCELLED, RPCStatusCode.DEADLINE_EXCEEDED):
+                raise
 
 
 def _why(last: HistoryEvent) -> str:

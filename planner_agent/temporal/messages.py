@@ -138,5 +138,6 @@ class Closed:
 
 
 Ask = AskEffect | AskBudget
-FromWorker = Began | Saved | Streamed | Alarmed | Ask | Withdrawn | Outcome | Spent | Ended
-Message = FromWorker | Attached | Reply | Cancelled | Closed
+Routine = Began | Saved | Streamed | Spent
+"""These can wait a moment for others to travel with."""
+Message = Routine | Alarmed | Ask | Withdrawn | Outcome | Ended | Attached | Reply | Cancelled | Closed

@@ -101,8 +101,10 @@ class Supervisor(Signal):
         match message:
             case m.Began():
                 await self._forget_worker()
-                site.run.gate.alarms.discard(site.key)  # the next worker may see otherwise
-                site.run.gate.notify()
+                # This worker may see otherwise than the last, unless that was in a call with effects.
+                if site.key in site.run.gate.alarms and site.key not in site.run.ledger.contradicted():
+                    site.run.gate.alarms.discard(site.key)
+                    site.run.gate.notify()
             case m.Saved():
                 self.saved.append(message)
             case m.Streamed(chunk, is_event):
@@ -135,7 +137,8 @@ class Supervisor(Signal):
         site = self._site
         if (step := digest(site.key, event["step"], event.get("within"))[:16]) not in site.run.told:
             site.run.told.add(step)
-            site.emit(**event | {"step": step, "at": site.run.clock})
+            event.update(step=step, at=site.run.clock)
+            site.emit(**event)
 
     async def _answer(self, site: Site, ask: m.Ask) -> None:
         try:

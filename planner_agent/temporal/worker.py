@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from temporalio import activity
 from temporalio.client import Client
-from temporalio.worker import Worker
+from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
 from planner_agent.errors import SetupError
 from planner_agent.plan.dag import unknown
@@ -47,6 +47,8 @@ async def serve(agent: "PlannerAgent", queue: str | None = None, slots: int = 32
         workflows=[SubtaskWorkflow],
         activities=[take],
         max_concurrent_activities=slots,
+        # Each poll that a frozen worker has open would swallow one retry.
+        activity_task_poller_behavior=PollerBehaviorSimpleMaximum(1),
         graceful_shutdown_timeout=DRAIN,
         max_heartbeat_throttle_interval=timedelta(seconds=1),
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),  # how long a dead worker is waited for
