@@ -34,7 +34,7 @@ async def glance(site: Site, model: Model, job: Job, moves: Sequence[Move]) -> M
         question = HumanMessage(f"Text: {seen}\nQuestion: {subtask.task}")
         ask = Ask("worker", lambda _: [*small.READER, question], options=_held_to(small.ONE_LINE))
         reply = await model.ask(site, (1, "read"), ask)
-    return reply and Move(ending="result", text=reply.text, message=reply.message)
+    return Move(ending="result", text=reply.text, message=reply.message) if reply else None
 
 
 def _denies(reply: Reply) -> bool:
