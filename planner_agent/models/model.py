@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
 
 from planner_agent.errors import SetupError
 from planner_agent.models.faults import Fault, classify, summary
@@ -136,6 +136,7 @@ class Model:
                 return message
             if failure:
                 fault, words = classify(failure), summary(failure, self._secrets)
+                stream |= fault is Fault.SILENT  # a long reply looks like silence unless it streams
                 if fault is Fault.KEY and NO_KEY in self._secrets:
                     words += _NO_KEY_SENT
                 if fault is Fault.REFUSED and (unwanted := _named(wishes, words)):
@@ -179,7 +180,9 @@ class Model:
         if "model_timeout" not in run.limits.model_fields_set:
             silence = self.hints.get("timeout", silence)
         on_text = ask.listener.feed if ask.listener else None
-        request = Request(self._bind(ask, wishes, silence), messages, _config(site, ask, turn), hold, on_text)
+        request = Request(
+            *self._bind(ask, wishes, silence), messages, _config(site, ask, turn), hold, on_text
+        )
         await hold.take(site.io)
         message = None
         try:
@@ -203,7 +206,10 @@ class Model:
         if checked and not Reply(message).finish and isinstance(request.chunks[0], AIMessageChunk):
             raise IncompleteStreamError(_UNFINISHED)
 
-    def _bind(self, ask: Ask, wishes: dict[str, Any], silence: float) -> Runnable[Any, Any]:
+    def _bind(
+        self, ask: Ask, wishes: dict[str, Any], silence: float
+    ) -> tuple[Runnable[Any, Any], dict[str, Any]]:
+        """What to call, and with which options."""
         options = dict(wishes)
         if self.is_openai:
             chat: Any = self.chat
@@ -214,10 +220,15 @@ class Model:
             if ask.schema:
                 shape = {"name": "reply", "schema": ask.schema, "strict": True}
                 options["response_format"] = {"type": "json_schema", "json_schema": shape}
-        if ask.tools:
-            choice = {"tool_choice": ask.tool_choice} if ask.tool_choice else {}
-            return self.chat.bind_tools(ask.tools, **choice).bind(**options)
-        return self.chat.bind(**options) if options else self.chat
+        if not ask.tools:
+            return self.chat, options
+        bound = self.chat.bind_tools(
+            ask.tools, **({"tool_choice": ask.tool_choice} if ask.tool_choice else {})
+        )
+        # Going through a plain binding would merge every config once more, for nothing.
+        if isinstance(bound, RunnableBinding) and not (bound.config or bound.config_factories):
+            return bound.bound, {**bound.kwargs, **options}
+        return bound, options
 
     @property
     def _secrets(self) -> list[str]:

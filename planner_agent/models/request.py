@@ -24,20 +24,20 @@ class Request:
     def __init__(
         self,
         model: Runnable[Any, Any],
+        options: dict[str, Any],
         messages: list[BaseMessage],
         config: RunnableConfig,
         hold: Hold,
         on_text: Callable[[str], None] | None,
     ) -> None:
         self._model, self._messages, self._config = model, messages, config
-        self._hold, self._on_text = hold, on_text
+        self._options, self._hold, self._on_text = options, hold, on_text
         self.chunks: list[AIMessage] = []
         self._heard = monotonic()
         self._characters = self._tokens = 0
         self._abandoned = False
-        self._lock = (
-            threading.Lock()
-        )  # so that no chunk of an abandoned request reaches the next one's listener
+        # So that no chunk of an abandoned request reaches the next one's listener.
+        self._lock = threading.Lock()
 
     async def send(self, io: IO, stream: bool, silence: float, timeout: float) -> AIMessage:
         io.check()
@@ -62,8 +62,8 @@ class Request:
     def _sync(self, stream: bool) -> None:
         var_child_runnable_config.set(self._config)
         if not stream:
-            return self._take(self._model.invoke(self._messages, self._config))
-        chunks: Any = self._model.stream(self._messages, self._config)
+            return self._take(self._model.invoke(self._messages, self._config, **self._options))
+        chunks: Any = self._model.stream(self._messages, self._config, **self._options)
         with closing(chunks):
             for chunk in chunks:
                 self._take(chunk)
@@ -72,8 +72,8 @@ class Request:
     async def _async(self, stream: bool) -> None:
         var_child_runnable_config.set(self._config)
         if not stream:
-            return self._take(await self._model.ainvoke(self._messages, self._config))
-        chunks: Any = self._model.astream(self._messages, self._config)
+            return self._take(await self._model.ainvoke(self._messages, self._config, **self._options))
+        chunks: Any = self._model.astream(self._messages, self._config, **self._options)
         async with aclosing(chunks):
             async for chunk in chunks:
                 self._take(chunk)

@@ -25,6 +25,7 @@ from planner_agent.plan import Plan
 from planner_agent.prompts.evidence import blocks, result_texts
 from planner_agent.prompts.extras import with_attachments
 from planner_agent.results import Problem, RunStatus, SubtaskResult
+from planner_agent.runtime import pregel
 from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.io import IO
 from planner_agent.runtime.run import Paused, Site
@@ -141,7 +142,8 @@ class RespondNode:
             answer.text = final
         elif model:
             prompt = partial(self._prompt, state, may_replan)
-            ask = Ask("responder", prompt, listener=_Relay(speaker), sound=lambda reply: bool(reply.text))
+            relay = _Relay(speaker) if pregel.has_audience(site.config) else None
+            ask = Ask("responder", prompt, listener=relay, sound=lambda reply: bool(reply.text))
             reply = await model.ask(site, place, ask)
             if reply.refusal or not reply.text:
                 answer.flaw = f"The model wrote no answer. {reply.refusal or ''}".strip()

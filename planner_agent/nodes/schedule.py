@@ -131,7 +131,7 @@ def _verdict(machine: Machine, in_doubt: list[InDoubt]) -> tuple[RunStatus, str]
     ]
     gaps += [f"Missing: {gap}" for gap in machine.gaps]
     if not (gaps or machine.halted):
-        return "done", "Every subtask is done."
+        return "done", "The plan was carried out."
     results = [each for result in machine.results().values() for each in (result, *result.children)]
     anything = machine.plans and any(result.status in ("done", "contradicted") for result in results)
     return "partial" if anything else "failed", storable("\n".join([*gaps, *dict.fromkeys(machine.notes)]))

@@ -22,7 +22,7 @@ NO_INPUT = 'Give a goal: {"goal": "..."}, {"messages": [...]} with a user messag
 
 def as_plan(given: Any) -> Plan:
     try:
-        return Plan.model_validate(given)
+        return given if isinstance(given, Plan) else Plan.model_validate(given)
     except ValidationError as error:
         raise PlanError(f"The given plan is invalid: {describe_error(error)}") from None
 

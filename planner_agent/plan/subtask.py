@@ -44,7 +44,8 @@ class Subtask(BaseModel):
     @property
     def needs(self) -> list[str]:
         """The subtasks and named inputs that this one uses: `depends_on`, its `Ref`s and `for_each`."""
-        names = [ref.id for ref in refs_in(self.args) if ref.id != ITEM or self.for_each is None]
+        refs = refs_in(self.args) if self.args else ()
+        names = [ref.id for ref in refs if ref.id != ITEM or self.for_each is None]
         source = [self.for_each] if isinstance(self.for_each, str) else []
         return list(dict.fromkeys([*self.depends_on, *names, *source]))
 

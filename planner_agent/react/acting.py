@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from langchain_core.messages import HumanMessage
-
 from planner_agent.limits import MAX_CALLS_A_TURN
 from planner_agent.plan.dag import unknown
 from planner_agent.prompts.evidence import OBSERVATION_CHARS
@@ -36,9 +34,8 @@ def tool_state(job: Job, moves: Sequence[Move], beside: Sequence[Request] = ()) 
     """What a tool sees as the graph's state. `calls` are those that succeeded, then those `beside` it in its turn."""
     made = [s.call for move in moves for s in move.steps if s.call and s.outcome == "ok"]
     calls = made + [Call(name=r.name, args=r.args) for r in beside]
-    messages = job.conversation or [HumanMessage(job.subtask.task)]
     return {
-        "messages": messages,
+        "messages": list(job.opening),
         "goal": job.goal,
         "subtask": job.subtask,
         "inputs": job.values,

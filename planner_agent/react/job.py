@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from planner_agent import prompts
 from planner_agent.citations import check_citations
@@ -51,6 +51,10 @@ class Job:
         return {name: as_text(value) for name, value in self.inputs.items()} | result_texts(
             self.needs.values()
         )
+
+    @cached_property
+    def opening(self) -> list[BaseMessage]:
+        return self.conversation or [HumanMessage(self.brief(readable=True))]
 
     def typed(self, output: Any, steps: Sequence[Step] | None) -> Any:
         """`output` as the subtask's `output_schema`, its citations checked against `steps`. Raises ValueError."""

@@ -137,7 +137,7 @@ class React:
         must_end = not self.max_steps and is_last_chance(moves, site.run.limits.max_steps)
         first = None if moves or not job.subtask.tool else self.tools.aliases.get(job.subtask.tool)
         whole = transcript(job, moves, self.tools, name, 1)
-        was_cut = any(CUT_MARK in message.text for message in whole)
+        was_cut = any(CUT_MARK in str(message.content) for message in whole)
         offer = Offer(
             Toolbox([*shown, _READ_MORE]) if was_cut else shown, first, must_end, not alone, self.thinks
         )
@@ -170,7 +170,9 @@ class React:
             prompt,
             form=name,
             sound=lambda reply: ending(reply) != "failed",
-            alarming=lambda reply: not alone and ending(reply) == "contradiction",
+            alarming=lambda reply: (
+                not alone and "contradiction" in reply.text.lower() and ending(reply) == "contradiction"
+            ),
             **options,
         )
 

@@ -8,7 +8,7 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
@@ -28,6 +28,8 @@ class Session:
 
     io: IO
     breakpoints: bool
+    heard: bool
+    """Whether the caller may be reading the custom stream."""
 
 
 class Node(Runnable[Any, Any]):
@@ -44,7 +46,9 @@ class Node(Runnable[Any, Any]):
 
     async def _run(self, loop: asyncio.AbstractEventLoop | None, config: RunnableConfig, state: Any) -> Any:
         conf = config.get("configurable", {})
-        io = IO(loop, *(conf[name].io for name in (pregel.SESSION, pregel.PARENT) if conf.get(name)))
+        io = IO(
+            loop, *(conf[name].io for name in (pregel.SESSION, pregel.PARENT) if conf.get(name)), reuses=True
+        )
         interrupted = False
         try:
             io.check()
@@ -88,7 +92,9 @@ class Graph(CompiledStateGraph[Any, Any, Any, Any]):
 
     def _begin(self, io: IO, input: Any, config: RunnableConfig | None, options: dict[str, Any]) -> Any:
         stops = [options.get("interrupt_before"), options.get("interrupt_after")]
-        session = Session(io, any([*stops, self.interrupt_before_nodes, self.interrupt_after_nodes]))
+        modes = options.get("stream_mode") or self.stream_mode
+        heard = "custom" in modes or pregel.is_nested(ensure_config(config))
+        session = Session(io, any([*stops, self.interrupt_before_nodes, self.interrupt_after_nodes]), heard)
         ours = {pregel.SESSION: session} | ({} if self.cache is None else {pregel.CACHE: self.cache})
         config = {**(config or {}), "configurable": {**(config or {}).get("configurable", {}), **ours}}
         if not (input is None or isinstance(input, dict | Command)):
@@ -96,7 +102,7 @@ class Graph(CompiledStateGraph[Any, Any, Any, Any]):
         return self.prepare(input) if isinstance(input, dict) else input, config
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
-        io = IO(None, *_batch.get())
+        io, stepper = IO(None, *_batch.get()), IO(None, reuses=True)
         with suppress(RuntimeError):  # no loop is running
             if getattr(self.checkpointer, "loop", None) is asyncio.get_running_loop():
                 raise SetupError(
@@ -113,7 +119,7 @@ class Graph(CompiledStateGraph[Any, Any, Any, Any]):
                 return context.run(next, chunks, end)
 
         try:
-            while (chunk := _aside(IO(None), step)) is not end:
+            while (chunk := _aside(stepper, step)) is not end:
                 yield chunk
         finally:
             io.stop()
@@ -122,6 +128,7 @@ class Graph(CompiledStateGraph[Any, Any, Any, Any]):
                     context.run(chunks.close)
                 finally:
                     stepping.release()
+            drive(stepper.close())
             drive(io.close())
 
     def batch(self, *args: Any, **options: Any) -> list[Any]:

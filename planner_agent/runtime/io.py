@@ -9,9 +9,12 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from contextvars import copy_context
-from functools import cache
+from functools import cache, partial
+from operator import attrgetter
 from time import monotonic
 from typing import Any, Generic, TypeVar
+
+from planner_agent.runtime.threads import Threads
 
 T = TypeVar("T")
 
@@ -74,27 +77,30 @@ def _background_loop() -> asyncio.AbstractEventLoop:
 
 
 _background_lock = threading.Lock()
+_is_stopped = attrgetter("_stopped")
+_FRESH_THREADS = Threads(reuse=False)
 
 
 class IO:
-    """A scope of work. Stopping it stops the scopes made from it."""
+    """A scope of work. Stopping it stops the scopes made from it. One that `reuses` threads must be closed."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop | None, *parents: "IO") -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop | None, *parents: "IO", reuses: bool = False) -> None:
         self.loop = loop
         self._stop = Signal()
         self._stopped = False
         self._above: tuple[IO, ...] = tuple(io for parent in parents for io in (parent, *parent._above))
+        self._threads = Threads(reuse=True) if reuses else _FRESH_THREADS
         self._tasks: dict[Task[Any], bool] = {}  # True where the task is sure to end soon after a stop
 
     def child(self) -> "IO":
         """A scope that can be stopped alone. Its tasks are joined with this one's."""
         child = IO(self.loop, self)
-        child._tasks = self._tasks
+        child._tasks, child._threads = self._tasks, self._threads
         return child
 
     @property
     def stopped(self) -> bool:
-        return self._stopped or any(io._stopped for io in self._above)
+        return self._stopped or True in map(_is_stopped, self._above)
 
     def stop(self) -> None:
         self._stopped = True
@@ -158,7 +164,7 @@ class IO:
         async_: Callable[[], Coroutine[Any, Any, T]] | None,
         ours: bool = False,
     ) -> Task[T]:
-        """Start code that may block or hang. Each sync call has its own thread: no pool can run dry."""
+        """Start code that may block or hang."""
         task: Task[T] = Task()
         self._tasks[task] = ours or bool(self.loop and async_)
 
@@ -169,8 +175,7 @@ class IO:
         if async_ and self.loop:
             future: Any = self.loop.create_task(async_())
         elif sync:
-            run = copy_context().run
-            threading.Thread(target=run, args=(settle, sync), name="planner-agent", daemon=True).start()
+            self._threads.start(partial(copy_context().run, settle, sync))
             return task
         else:
             assert async_
@@ -183,6 +188,7 @@ class IO:
     async def close(self, patient: bool = False) -> None:
         """Stop, and wait for what is left. Threads in foreign code are waited for only if `patient`."""
         self.stop()
+        self._threads.close()
         waiter, begun = IO(self.loop), monotonic()
         seen: set[Task[Any]] = set()
         cancelled = None

@@ -65,6 +65,16 @@ def wants_tokens(config: RunnableConfig) -> bool:
     return any(hasattr(handler, "tap_output_iter") for handler in handlers(config))
 
 
+def is_nested(config: RunnableConfig) -> bool:
+    return keys.CONFIG_KEY_TASK_ID in _conf(config)
+
+
+def has_audience(config: RunnableConfig) -> bool:
+    """Whether anyone may be reading the answer as it is written."""
+    session = _conf(config).get(SESSION)
+    return (PARENT not in _conf(config) and (not session or session.heard)) or wants_tokens(config)
+
+
 def takes_chunks(config: RunnableConfig) -> bool:
     """False under the newer message protocol, which takes whole messages from a node."""
     found = handlers(config)

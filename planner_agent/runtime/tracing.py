@@ -10,6 +10,7 @@ from langchain_core.runnables.config import (
     patch_config,
 )
 
+from planner_agent.runtime import pregel
 from planner_agent.runtime.run import Site
 
 T = TypeVar("T")
@@ -19,6 +20,8 @@ async def traced(site: Site, name: str, task: str, work: Callable[[Site], Corout
     async def tell(method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         return await method(*args, **kwargs) if site.io.loop else method(*args, **kwargs)
 
+    if not pregel.handlers(site.config):
+        return await work(site)
     get_manager = get_async_callback_manager_for_config if site.io.loop else get_callback_manager_for_config
     span = await tell(get_manager(site.config).on_chain_start, None, {"task": task}, name=name)
     try:

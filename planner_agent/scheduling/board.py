@@ -169,9 +169,7 @@ class Board:
         result = gather(node.id, [child.result for child in node.children], [work.usable for work in works])
         # A contradicted child has had its re-plan already.
         mendable = any(work.status == "failed" and work.mendable for work in works)
-        self._attach(
-            node, digest(node.id, [(work.key, work.usable) for work in works]), result, mendable=mendable
-        )
+        self._attach(node, digest(node.id, *(work.basis for work in works)), result, mendable=mendable)
 
     def _attach(self, node: Node, name: str, result: SubtaskResult | None = None, **traits: Any) -> None:
         """Give the node its work, old or new. With `result`, there is nothing to run."""
@@ -191,4 +189,4 @@ class Board:
 
 
 def _name(subtask: Subtask, needs: dict[str, Work]) -> str:
-    return digest(fingerprint(subtask), [(work.key, work.usable) for work in needs.values()])
+    return digest(fingerprint(subtask), *(work.basis for work in needs.values()))

@@ -29,6 +29,11 @@ class Work:
     def usable(self) -> bool:
         return self.status == "done" or self.verdict == "accepted"
 
+    @property
+    def basis(self) -> str:
+        """What the name of work that rests on this one depends on."""
+        return f"{self.key} {self.usable}"
+
 
 @dataclass(slots=True, eq=False)
 class Node:
@@ -58,11 +63,11 @@ class Node:
         return SubtaskResult(id=self.id, status=status, children=children, item=self.item)
 
 
-def fingerprint(subtask: Subtask) -> list[Any]:
+def fingerprint(subtask: Subtask) -> dict[str, Any]:
     """What makes a subtask the same one. Fields at their defaults are left out, so that new ones change no key."""
     schema = subtask.output_schema and json_schema(subtask.output_schema)
     fields = vars(subtask) | {"for_each": subtask.for_each is not None, "output_schema": schema}
-    return [[name, fields[name]] for name in sorted(fields) if fields[name] not in (None, False)]
+    return {name: value for name, value in fields.items() if value is not None and value is not False}
 
 
 def cancelled(result: SubtaskResult, reason: str) -> SubtaskResult:
