@@ -150,8 +150,10 @@ def script(messages):
     seen = [message.text for message in messages if message.type == "tool"]
     if len(seen) == len(calls):
         return ", ".join(seen)
-    tool, name, *until = calls[len(seen)]
-    return tool, {"name": name} | ({"until": until[1]} if until else {})
+    tool, name, *wait = calls[len(seen)]
+    if "after" in wait:  # the model waits; with "until", the tool does
+        look.func(f"{name}.thinking", wait[1])
+    return tool, {"name": name} | ({"until": wait[1]} if "until" in wait else {})
 
 
 class Everywhere(dict):

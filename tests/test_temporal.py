@@ -196,11 +196,11 @@ def test_a_worker_that_is_shut_down_hands_its_subtask_back(workers):
 
 
 def test_a_restarted_coordinator_attaches_and_a_dead_one_grants_nothing(tmp_path, thread):
-    given = plan(errand("reading", "send a; look b until go; send c"), errand("sending", "send d until go"))
+    given = plan(errand("reading", "send a; look b; send c after go"), errand("sending", "send d until go"))
     file = str(tmp_path / "runs.db")
     coordinator = fork(coordinate, given, file, thread)
     try:
-        wait_for(lambda: notes("b") and notes("d"))
+        wait_for(lambda: notes("c.thinking") and notes("d"))
     finally:
         coordinator.kill()
         coordinator.join()
@@ -212,7 +212,7 @@ def test_a_restarted_coordinator_attaches_and_a_dead_one_grants_nothing(tmp_path
 
     assert (result["status"], result["in_doubt"]) == ("done", [])
     assert result["results"]["reading"].output == "sent a, saw b, sent c"
-    assert counts("a", "b", "c", "d") == [1, 1, 1, 1]
+    assert counts("a", "b", "c.thinking", "c", "d") == [1, 1, 1, 1, 1]
     assert {id: spend.calls for id, spend in result["usage"].by_subtask.items()} == {
         "reading": 4,
         "sending": 2,
