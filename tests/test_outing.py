@@ -4,7 +4,7 @@ import pytest
 
 from graphs import outing
 from graphs.model import model_name
-from planner_agent import Contradiction, create_planner_agent, read_only
+from planner_agent import Contradiction, Role, create_planner_agent, read_only
 from planner_agent.testing import ScriptedModel
 
 SMALL = {"planner_agent": {"small": True}}
@@ -77,6 +77,14 @@ end"""
 
     assert "Noodle House, Seoul" in result["results"]["step2"].output
     assert model.calls[1].prompt.endswith('"Corner Dumplings"]\nQuestion: Which comes first?')
+
+
+def test_a_small_model_reads_examples_before_the_goal_and_instructions_after_it():
+    model, role = ScriptedModel(metadata=SMALL), Role(instructions="Be brief.", examples=["Goal: Wave"])
+
+    create_planner_agent(model, planner=role).invoke({"goal": "Say hello"})
+
+    assert model.calls[0].prompt.endswith("Goal: Wave\n\nGoal: Say hello\nBe brief.")
 
 
 @pytest.mark.parametrize(("effects", "last"), [(False, "B"), (True, "A")])

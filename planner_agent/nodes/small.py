@@ -123,9 +123,10 @@ def _scope(team: Team, ids: list[str]) -> Scope:
 
 
 def _goal(state: PlannerState, instructions: str) -> str:
-    """Instructions come last, where a small model heeds them."""
+    """Instructions come last, where a small model heeds them. Examples come first, or it takes their goal."""
+    rules, title, examples = instructions.partition("Examples:\n")
     goal = extras.goal_text(turn_of(state).goal, "", state.get("preferences", ()))
-    return _lines(goal, instructions, standing_orders(state))
+    return prompts.join(title + examples, _lines(goal, rules.strip(), standing_orders(state)))
 
 
 def _lines(*lines: str) -> str:
