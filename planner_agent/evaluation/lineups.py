@@ -62,7 +62,8 @@ def lineup(
     common: Any = {"system_prompt": INSTRUCTIONS[kind], "limits": limits, "cache": cache}
     thinking: Any = {**common, "examples": examples}
     acting: Any = {**thinking, "max_steps": steps, "tool_mode": tool_mode}
-    typed = [example for example in examples if isinstance(example, Example)]
+    # A small model's planner and responder have prompts of their own, and copy an example that is added to them.
+    typed = [] if shared.hints.get("small") else [e for e in examples if isinstance(e, Example)]
     without_tools: dict[str, Callable[[], Graph]] = {
         "standard": lambda: strategies.standard(chat, **thinking),
         "cot": lambda: strategies.cot(chat, **thinking),
