@@ -121,6 +121,14 @@ def test_every_strategy_runs_on_the_files_own_evidence(load):
     assert sum("The Nile is in Africa. It is long." in call.prompt for call in model.calls) == 4
 
 
+def test_a_partial_run_is_scored_on_its_answer_alone(load):
+    questions = load(json.dumps([HOTPOT]))
+    plan = 'a = search(entity="Nile")\nb = task("Guess")\nend'
+    model = ScriptedModel(plan=plan, subtasks={"b": "FAILED: no idea"}, answer="Africa")
+    (row,) = evaluate(questions, lineup(model, questions, ["planner"])).rows
+    assert row.exact and "no idea" in row.answer
+
+
 def test_another_librarys_agent_can_take_part():
     (row,) = evaluate(THREE, {"peer": create_agent(ScriptedModel(subtasks={"react": "a0"}))}, limit=1).rows
     assert (row.exact, row.calls) == (True, 1) and row.tokens

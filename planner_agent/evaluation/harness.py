@@ -141,5 +141,8 @@ def _read(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _scored(row: Row, item: Question, questions: Questions) -> Row:
-    exact, f1 = score(row.answer, item.answers, questions.kind) if row.answer else (False, 0.0)
+    answer = row.answer.removesuffix(
+        f"Not finished. {row.note}"
+    )  # the planner's notice of a gap is no part of it
+    exact, f1 = score(answer, item.answers, questions.kind) if row.answer else (False, 0.0)
     return row.model_copy(update={"exact": exact, "f1": f1})
