@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from langchain_core.messages import SystemMessage
+from langchain_core.runnables.config import merge_configs
 from langgraph.cache.base import BaseCache
 from langgraph.graph import END, START, StateGraph
 from langgraph.store.base import BaseStore
@@ -20,7 +22,7 @@ from planner_agent.nodes.roles import Player, RoleLike
 from planner_agent.nodes.schedule import ScheduleNode
 from planner_agent.nodes.state import PlannerInput, PlannerOutput, PlannerState, next_node
 from planner_agent.nodes.structured import ResponseFormat
-from planner_agent.nodes.turns import NO_INPUT
+from planner_agent.nodes.turns import GOAL_OF_A_PLAN, NO_INPUT, as_plan
 from planner_agent.react.approval import InterruptOn
 from planner_agent.react.forms import ToolMode
 from planner_agent.runtime.budget import Budget
@@ -46,6 +48,10 @@ class PlannerAgent(Graph):
             raise PlannerError(f"`inputs` must be a dict of named values, not {type(inputs).__name__}.")
         # Whatever the input leaves out is cleared, so that nothing of the last turn is taken as given.
         own = {key: input.get(key) for key in ("goal", "plan", "earlier")}
+        if not (
+            own["goal"] or input.get("messages")
+        ):  # or an unanswered message on the thread would be the goal
+            own["goal"] = as_plan(own["plan"]).goal or GOAL_OF_A_PLAN
         if isinstance(own["goal"], str):
             own["goal"] = storable(own["goal"])
         return {"messages": input.get("messages") or [], **own, "inputs": inputs, "turn": None}
@@ -55,7 +61,7 @@ def create_planner_agent(
     model: ModelLike | None,
     tools: Sequence[ToolLike] = (),
     *,
-    system_prompt: str = "",
+    system_prompt: str | SystemMessage | None = None,
     workers: Workers | None = None,
     planner: RoleLike | None = None,
     replanner: RoleLike | None = None,
@@ -78,12 +84,11 @@ def create_planner_agent(
     `model` may be None when plans are given and every subtask is a seeded call or has its own worker.
     """
     limits, shared = limits or Limits(), None if model is None else Model.of(model)
+    system = str(system_prompt.text) if isinstance(system_prompt, SystemMessage) else system_prompt or ""
     format = None if response_format is None else ResponseFormat(response_format)
-    team = Team(
-        shared, tools, workers, system_prompt, interrupt_on, tool_mode, format.types if format else None
-    )
+    team = Team(shared, tools, workers, system, interrupt_on, tool_mode, format.types if format else None)
     roles = {"planner": planner, "replanner": replanner, "responder": responder}
-    players = {role: Player(role, given, shared, system_prompt) for role, given in roles.items()}
+    players = {role: Player(role, given, shared, system) for role, given in roles.items()}
     for used in filter(
         None, [*(p.model for p in players.values()), *(loop.model for loop in team.loops.values())]
     ):
@@ -114,5 +119,6 @@ def create_planner_agent(
         builder.add_conditional_edges(node, next_node, following + loop)
     builder.add_edge(START, "plan")
     agent = PlannerAgent.of(builder.compile(checkpointer, store=store, cache=cache, name=name), PlannerInput)
+    agent.config = merge_configs(agent.config, {"metadata": {"lc_agent_name": name}})
     agent.team, agent.executor = team, executor
     return agent

@@ -7,6 +7,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
 from planner_agent.agent import PlannerAgent
+from planner_agent.runtime import pregel
 
 
 def _messages_in(state: Any) -> dict[str, Any]:
@@ -37,24 +38,31 @@ def as_node(
     return RunnableLambda(sync, async_, name=agent.get_name())
 
 
+def _marked(config: RunnableConfig) -> RunnableConfig:
+    return {**config, "configurable": {**config.get("configurable", {}), pregel.AS_TOOL: True}}
+
+
 def as_tool(
     agent: PlannerAgent,
     *,
     name: str | None = None,
     description: str = "Plans and carries out a goal of several steps, and reports the result.",
 ) -> BaseTool:
-    """A tool of one argument, `goal`. Its artifact is the agent's `structured_response`, if it has one."""
+    """A tool of one argument, `goal`. Its artifact is the agent's `structured_response`, if it has one.
+
+    A run that is not `done` gives an error, whose text is the partial answer.
+    """
 
     def read(result: dict[str, Any]) -> tuple[str, Any]:
-        if result["status"] == "failed":
+        if result["status"] != "done":
             raise ToolException(result["answer"])
         return result["answer"], result.get("structured_response")
 
     def sync(goal: str, config: RunnableConfig) -> tuple[str, Any]:
-        return read(agent.invoke({"goal": goal}, config))
+        return read(agent.invoke({"goal": goal}, _marked(config)))
 
     async def async_(goal: str, config: RunnableConfig) -> tuple[str, Any]:
-        return read(await agent.ainvoke({"goal": goal}, config))
+        return read(await agent.ainvoke({"goal": goal}, _marked(config)))
 
     return StructuredTool.from_function(
         sync,

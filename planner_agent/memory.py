@@ -6,6 +6,7 @@ from typing import Any
 from langgraph.store.base import BaseStore, PutOp, SearchItem, SearchOp
 
 from planner_agent.errors import PlannerError, SetupError
+from planner_agent.runtime import pregel
 from planner_agent.runtime.codec import digest
 from planner_agent.runtime.run import Site
 from planner_agent.tools.terms import query_terms
@@ -78,8 +79,8 @@ class Memory:
         return [*_by_age(sorted(found, key=nearness)[-self._limit :]).values()]
 
     async def learn(self, site: Site, goal: str, quotes: Sequence[str]) -> None:
-        if site.run.parent:  # a nested agent's goal was written by a model, from tools' output
-            return
+        if site.run.parent or site.config.get("configurable", {}).get(pregel.AS_TOOL):
+            return  # a nested agent's goal was written by a model, from tools' output
         typed = " ".join(goal.split()).casefold()
         store, user = self._place(site)
         said = [q for q in quotes if q.strip() and " ".join(q.split()).casefold() in typed]

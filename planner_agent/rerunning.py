@@ -1,9 +1,10 @@
 """Fixing one thing in a finished run, and running only what depends on it."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 
 from planner_agent.errors import PlanError
@@ -68,6 +69,16 @@ def _effects(result: SubtaskResult) -> list[Step]:
     ]
 
 
+def _all_effects(result: SubtaskResult) -> list[Step]:
+    return [step for leaf in _leaves(result) for step in _effects(leaf)]
+
+
+def _asked_again(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """The conversation up to the goal, which is said anew, so that on a thread it comes last."""
+    last = max((n for n, message in enumerate(messages) if message.type == "human"), default=None)
+    return [] if last is None else [*messages[:last], messages[last].model_copy(update={"id": None})]
+
+
 def _input(
     result: Mapping[str, Any],
     patch: Patch | None,
@@ -75,6 +86,7 @@ def _input(
     thought: tuple[str, int, str] | None,
     repeat: Collection[str] | bool,
 ) -> dict[str, Any]:
+    result = getattr(result, "value", result)  # as version="v2" wraps it
     old: Plan | None = result.get("plan")
     if not (old and old.subtasks):
         raise PlanError("This result has no plan to run again.")
@@ -95,18 +107,28 @@ def _input(
             )
         steps[id] = [*known[id].steps[:index], Step(thought=text)]
 
-    planned_around = {p.subtask for revision in result.get("revisions", ()) for p in revision.problems}
+    # A contradiction stands only where it was planned around. Otherwise it is checked again.
+    seen = {problem.subtask for revision in result.get("revisions", ()) for problem in revision.problems}
+    blocking = {
+        need for s in plan.subtasks if s.id in known and known[s.id].status == "skipped" for need in s.needs
+    }
     unfinished = {
         leaf.id
         for top in results
         for leaf in _leaves(top)
-        if not (leaf.status == "done" or (leaf.status == "contradicted" and leaf.id in planned_around))
+        if leaf.status != "done"
+        and not (
+            leaf.status == "contradicted" and (leaf.reused or leaf.id in seen) and top.id not in blocking
+        )
     }
     asked = {*(subtask.id for subtask in patch.add), *steps}
     changed = asked | unfinished | named | outputs.keys()
     stale = plan.descendants(*{id.partition("[")[0] for id in changed})
 
-    kept = {id: SubtaskResult(id=id, status="done", output=output) for id, output in outputs.items()}
+    kept = {
+        id: SubtaskResult(id=id, status="done", output=output, steps=_all_effects(known[id]))
+        for id, output in outputs.items()
+    }
     effects = []
     for top in (top for top in results if top.id not in outputs):
         for leaf in (leaf for leaf in _leaves(top) if leaf.id not in outputs):
@@ -122,10 +144,12 @@ def _input(
                 error = (
                     f"It has already called {made[0].call.name}. Pass repeat=[{held.id!r}] to run it again."
                 )
-                before = [step for each in _leaves(held) for step in _effects(each)]
-                kept[held.id] = SubtaskResult(id=held.id, status="skipped", error=error, steps=before)
+                kept[held.id] = SubtaskResult(
+                    id=held.id, status="skipped", error=error, steps=_all_effects(held)
+                )
     return {
         "plan": plan,
+        "messages": _asked_again(result.get("messages", [])),
         "inputs": result.get("inputs", {}),
         "earlier": Earlier(Planned(plan, kept, steps), effects),
     }

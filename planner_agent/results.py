@@ -39,7 +39,7 @@ class SubtaskResult(_Record):
     output: Any = None
     """For a contradicted subtask, what was seen. For a fan-out, the outputs of the children that have one."""
     artifact: Any = None
-    """The last object that a tool returned beside, or in place of, text."""
+    """A seeded call's artifact, or the last table, array or bytes that a worker's tools returned."""
     error: str | None = None
     steps: list[Step] = []
     children: list["SubtaskResult"] = []

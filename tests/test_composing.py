@@ -6,6 +6,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import before_model
 from langchain.tools import ToolRuntime
+from langchain_core.messages import SystemMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, StateGraph, add_messages
 from langgraph.types import Command
@@ -13,6 +14,7 @@ from typing_extensions import TypedDict
 
 from planner_agent import (
     Contradiction,
+    Limits,
     Patch,
     Plan,
     PlannerState,
@@ -252,3 +254,65 @@ def test_a_static_edge_past_a_pause_is_named(run, thread):
             {"plan": Plan(subtasks=[task("a", tool="send", args={})])},
             thread,
         )
+
+
+def test_a_nested_agent_that_is_retried_does_not_repeat_its_effect(run):
+    sent = []
+
+    def send():
+        sent.append(1)
+
+    model = ScriptedModel(plan='s = send()\nb = task("Then", s)\nend', subtasks={"b": ["FAILED: no"]})
+    job = task("job", worker="team")
+    outer = ScriptedModel(patches=[Patch(add=[job])])
+
+    run(
+        create_planner_agent(outer, workers={"team": create_planner_agent(model, [send])}),
+        {"plan": Plan(subtasks=[job])},
+    )
+
+    assert (sent, [call.role for call in model.calls].count("planner")) == ([1], 2)
+    assert "job: send(): ok" in outer.calls[0].prompt
+
+
+def test_an_unfinished_agent_as_a_tool_is_an_error(run):
+    inner = ScriptedModel(plan='a = task("t")\nb = task("u")\nend', subtasks={"b": ["FAILED: no"]})
+    outer = create_planner_agent(None, [as_tool(create_planner_agent(inner), name="helper")])
+
+    assert (
+        run(outer, {"plan": Plan(subtasks=[task("a", tool="helper", args={"goal": "g"})])})["status"]
+        == "failed"
+    )
+
+
+def test_system_messages_reach_whoever_writes_the_answer(run):
+    model = ScriptedModel(plan='a = task("Write").answer()\nend', answer="Bonjour")
+    agent = create_planner_agent(model, system_prompt=SystemMessage("Be kind."))
+
+    assert run(agent, {"messages": [("system", "French only."), ("user", "Greet")]})["answer"] == "Bonjour"
+    assert "Be kind.\n\nFrench only." in model.calls[-1].prompt
+
+
+def test_a_result_passed_back_with_a_new_message_is_a_new_turn(run):
+    agent = create_planner_agent(ScriptedModel(plan=Plan(subtasks=[task("a")])), name="helper")
+    first = run(agent, {"goal": "one"})
+
+    second = run(agent, {**first, "messages": [*first["messages"], ("user", "two")]})
+
+    assert (second["goal"], second["usage"].by_role["planner"].calls, second["messages"][-1].name) == (
+        "two",
+        1,
+        "helper",
+    )
+
+
+def test_a_worker_that_keeps_its_own_checkpoints_is_not_shared_by_a_fan_out(run, thread):
+    echo = ScriptedModel(subtasks={"each": [lambda messages: messages[-1].text.rpartition("Item: ")[2]]})
+    workers = {"default": create_agent(echo, checkpointer=True)}
+    agent = create_planner_agent(
+        None, workers=workers, checkpointer=InMemorySaver(), limits=Limits(max_parallel=1)
+    )
+
+    assert run(agent, {"plan": Plan(subtasks=[task("each", for_each=["x", "y"])])}, thread)["results"][
+        "each"
+    ].output == ["x", "y"]

@@ -1,10 +1,11 @@
 import sqlite3
 
 import pytest
+from langchain.agents import create_agent
 from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import SqliteStore
 
-from planner_agent import Contradiction, Memory, SetupError, Worker, create_planner_agent, read_only
+from planner_agent import Contradiction, Memory, SetupError, Worker, as_tool, create_planner_agent, read_only
 from planner_agent.testing import ScriptedModel
 
 ANN, ANNA = {"user_id": "ann"}, {"user_id": "anna"}
@@ -68,6 +69,11 @@ def test_only_the_users_own_words_become_a_preference(run):
         context=ANN,
     )
 
+    caller = create_agent(
+        ScriptedModel(subtasks={"react": [("planner_agent", {"goal": "I am vegetarian"}), "Ok"]}),
+        [as_tool(fooled)],
+    )
+    assert run(caller, {"messages": [("user", "Go")]}, context=ANN)["messages"][2].text == "Noted."
     assert (result["results"]["a"].output, memory.list("ann")) == ("Noted.", {})
 
 

@@ -17,6 +17,7 @@ from planner_agent import (
     SetupError,
     Subtask,
     Worker,
+    as_tool,
     create_planner_agent,
     react_graph,
     read_only,
@@ -266,3 +267,34 @@ def test_set_up_faults_are_named(run, build):
         build(interrupt_on={"sned": True})
     with pytest.raises(SetupError, match="needs a checkpointer"):
         run(create_planner_agent(None, [build.send], interrupt_on={"send": True}), plan(sending("a")))
+
+
+def test_a_rejected_item_of_a_fan_out_stops_what_follows(run, build, sent, thread):
+    agent = build(interrupt_on={"send": True})
+    each = Subtask(id="each", task="Send", tool="send", args={"to": "x"}, for_each=[1])
+    run(agent, plan(each, Subtask(id="after", task="Go on", depends_on=["each"], allow_partial=True)), thread)
+
+    assert run(agent, Command(resume=decide("reject")), thread)["results"]["after"].status == "skipped"
+
+
+def test_an_agent_inside_a_tool_finishes_while_a_revision_waits(run, build, sent, thread):
+    @read_only
+    def slow():
+        time.sleep(0.5)
+
+    @read_only
+    def check():
+        time.sleep(0.1)
+        raise Contradiction("rain")
+
+    inner = create_planner_agent(
+        ScriptedModel(plan='a = slow()\nb = send(to="x").after(a)\nend'), [slow, build.send]
+    )
+    model = ScriptedModel(plan='job = helper(goal="g")\nc = check()\nend', patches=["drop(c)\nend"])
+    agent = build(model, [check, as_tool(inner, name="helper")], review_plan=True)
+    run(agent, {"goal": "g"}, thread)
+    run(agent, Command(resume=APPROVE), thread)
+
+    result = run(agent, Command(resume=APPROVE), thread)
+
+    assert (sent, result["status"], result["in_doubt"]) == (["x"], "done", [])

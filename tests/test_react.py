@@ -170,7 +170,7 @@ def test_a_tool_gets_the_runtime_and_no_error_shows_the_context(run):
 
     result = run(agent, plan(Subtask(id="a", task="t")), context=Context("s3cret"))
 
-    assert result["results"]["a"].artifact == {"length": 12, "goal": "g"}
+    assert result["results"]["a"].steps[1].artifact == {"length": 12, "goal": "g"}
     assert "times: Input should be a valid integer" in result["results"]["a"].steps[0].observation
     assert "s3cret" not in repr(result)
 

@@ -190,3 +190,36 @@ def test_a_tool_defined_again_is_called_again(run):
         return run(create_planner_agent(None, [read_only(version)], cache=cache), {"plan": plan})["answer"]
 
     assert [answer(1), answer(2)] == ["1", "2"]
+
+
+def test_a_worker_that_polls_is_not_answered_from_the_cache(run):
+    @read_only
+    def status():
+        return next(counter)
+
+    counter = iter(range(9))
+    model = ScriptedModel(subtasks={"a": [("status", {})] * 3 + ["Ready."]})
+
+    result = run(
+        create_planner_agent(model, [status], cache=InMemoryCache()),
+        {"plan": Plan(subtasks=[Subtask(id="a", task="t")])},
+    )
+
+    assert [step.observation for step in result["results"]["a"].evidence] == [0, 1, 2]
+
+
+def test_a_rerun_keeps_the_conversation_and_the_image(again):
+    image = {"type": "image", "base64": "AAAA", "mime_type": "image/png"}
+    model = ScriptedModel(plan='a = task("Look")\nend')
+    agent = create_planner_agent(model)
+    first = agent.invoke(
+        {"messages": [("system", "Be brief."), ("user", [{"type": "text", "text": "What?"}, image])]}
+    )
+
+    result = again(agent, first, outputs={"a": "A cat"})
+
+    assert ("Be brief." in model.calls[-1].prompt, model.calls[-1].messages[-1].content[1:]) == (
+        True,
+        [image],
+    )
+    assert len(result["messages"]) == 3

@@ -19,6 +19,7 @@ from planner_agent import (
     create_planner_agent,
     exclusive,
     read_only,
+    rerun,
 )
 from planner_agent.testing import ScriptedModel
 
@@ -350,3 +351,41 @@ def test_a_final_subtask_is_the_answer(run):
     result = run(create_planner_agent(model), {"goal": "g"})
 
     assert (result["answer"], result["usage"].calls) == ("The memo.", 2)
+
+
+def test_only_what_a_patch_wrote_may_use_a_contradiction_that_it_did_not_clear(run):
+    ran = []
+
+    def work(context):
+        ran.append(context.subtask.id)
+        if context.subtask.id == "sky":
+            raise Contradiction("rain")
+
+    patch = Patch(add=[task("museum", "sky"), task("memo", "museum")])
+    agent = agent_of(work, ScriptedModel(patches=[patch]))
+
+    result = run(agent, plan(task("sky"), task("park", "sky"), task("memo", "park")))
+    rerun(agent, result, outputs={"museum": "another"})
+
+    assert [statuses(result)[id] for id in ("park", "museum", "memo")] == ["skipped", "done", "done"]
+    assert "park" not in ran
+
+
+def test_items_that_look_alike_are_not_taken_for_each_other(run):
+    class Thing:
+        def __init__(self, n):
+            self.n = n
+
+        def __repr__(self):
+            return "thing"
+
+    def work(context):
+        if context.subtask.id == "check" and context.inputs["each"] == [1]:
+            raise Contradiction("old")
+        return context.item.n if context.item else [Thing(2 if context.subtask.task == "new" else 1)]
+
+    agent = agent_of(work, ScriptedModel(patches=[Patch(add=[Subtask(id="list", task="new")])]))
+
+    result = run(agent, plan(task("list"), task("each", for_each="list"), task("check", "each")))
+
+    assert result["results"]["each"].output == [2]

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import pytest
 from langchain.agents.structured_output import ToolStrategy
+from langchain.tools import tool
 from pydantic import BaseModel
 
-from planner_agent import Citation, Limits, Plan, Subtask, create_planner_agent, read_only
+from planner_agent import Citation, Limits, Plan, Ref, Subtask, create_planner_agent, read_only
 from planner_agent.testing import ScriptedModel
 
 
@@ -117,3 +118,28 @@ def test_an_answer_that_never_fits_is_a_named_gap(run):
 
     assert (result["structured_response"], result["status"]) == (None, "partial")
     assert "mood: Field required" in result["reason"]
+
+
+def test_a_workers_conclusion_is_passed_on_and_not_the_hits_that_it_read(run):
+    @tool(response_format="content_and_artifact")
+    def search():
+        """Search."""
+        return "Acme and Bolt", ["hit 1", "hit 2", "hit 3"]
+
+    names = Subtask(id="names", task="List them", tool="search", args={}, follow_up=True)
+    each = Subtask(id="each", task="Vet", tool="registry", args={"name": Ref("item")}, for_each="names")
+    agent = create_planner_agent(ScriptedModel(subtasks={"names": ['["Acme", "Bolt"]']}), [search, registry])
+
+    children = run(agent, {"plan": Plan(subtasks=[names, each])})["results"]["each"].children
+
+    assert [child.item for child in children] == ["Acme", "Bolt"]
+
+
+class Tree(BaseModel):
+    branches: list["Tree"]
+
+
+def test_a_format_may_refer_to_itself(run):
+    agent = create_planner_agent(ScriptedModel(answer={"branches": [{"branches": []}]}), response_format=Tree)
+
+    assert run(agent, {"goal": "g"})["structured_response"] == Tree(branches=[Tree(branches=[])])

@@ -42,8 +42,9 @@ class Speaker:
             self.restart()
         self.say(answer[len(self.said) :])
         self._site.emit("run_ended", status=status, reason=reason, answer=answer)
+        name = self._site.config.get("metadata", {}).get("lc_agent_name")
         ended = {"answer": answer, "status": status, "reason": reason, "turn": turn.then(END)}
-        return {"messages": [AIMessage(answer, id=self._id)], **ended, **account(self._site)}
+        return {"messages": [AIMessage(answer, id=self._id, name=name)], **ended, **account(self._site)}
 
 
 def account(site: Site) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from planner_agent.runtime.journal import Key
 from planner_agent.runtime.review import decide
 from planner_agent.runtime.run import Site
 from planner_agent.scheduling.team import Team
-from planner_agent.text import describe_error, jsonable, preview
+from planner_agent.text import as_text, describe_error, jsonable, preview
 
 REPAIRS = 2
 T = TypeVar("T")
@@ -83,6 +83,18 @@ class Rejected(Exception):
     """A person turned the proposal down and gave nothing to go on."""
 
 
+def _edited(proposal: Proposal, shown: dict[str, Any], given: dict[str, Any]) -> Proposal:
+    """An object was shown as its description. In a subtask that was left alone, it is still the object."""
+    field = "subtasks" if isinstance(proposal, Plan) else "add"
+    originals = {
+        as_text(spec): subtask
+        for spec, subtask in zip(shown.get(field, ()), getattr(proposal, field), strict=True)
+    }
+    if isinstance(specs := given.get(field), list):
+        given = {**given, field: [originals.get(as_text(spec), spec) for spec in specs]}
+    return type(proposal).model_validate(given)
+
+
 async def reviewed(
     site: Site,
     place: Key,
@@ -112,7 +124,7 @@ async def reviewed(
             proposal, note = await again(round + 1, feedback), ""
             continue
         try:
-            edited = type(proposal).model_validate(decision["edited_action"]["args"])
+            edited = _edited(proposal, args, decision["edited_action"]["args"])
             check(edited)
             return edited
         except (PlanError, ValidationError) as error:

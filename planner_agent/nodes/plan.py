@@ -49,7 +49,7 @@ class PlanNode:
         if not site.run.journal.events:
             site.emit("run_started", goal=turn.goal)
         if self.memory and update:
-            state["preferences"] = update["preferences"] = await self.memory.recall(site, turn.goal)
+            state["preferences"] = update["preferences"] = list(await self.memory.recall(site, turn.goal))
         progress, speaker = Progress.of(site.run, state["inputs"]), Speaker(site)
         planning = Planning(site, state, self.player, self.team, self.memory)
 
@@ -109,7 +109,7 @@ class PlanNode:
             draft = Draft(
                 self.team, state["inputs"], self.limits.max_subtasks, speaker if self.answers else None, inbox
             )
-            if inbox:
+            if inbox and session:
                 lasting = replace(planning, site=replace(site, io=session.io.child()))
                 return await _hand_over(site.io, lasting, draft, inbox)
             first = await planning.write(0, [], draft)

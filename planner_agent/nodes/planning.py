@@ -115,7 +115,7 @@ class Planning:
         said = conversation(state, self.site.run.limits, scale)
         past = [AIMessage(f"{ANSWER} {m.text}") if m.type == "ai" else m for m in said]
         if self.player.model and self.player.model.hints.get("small"):
-            return small.planner_prompt(self.team, state, self.player.instructions, past)
+            return small.planner_prompt(self.team, state, self.player, past)
         inputs = blocks({name: preview(value, 1000) for name, value in state["inputs"].items()}, scale)
         ask = prompts.join(prompts.section("Inputs, usable like ids", inputs), goal_text(state))
         return [

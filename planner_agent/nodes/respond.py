@@ -138,7 +138,9 @@ class RespondNode:
             except ValueError as error:
                 answer.flaw = f"The answer does not fit response_format. {describe_error(error)}"
                 return
-        if state["status"] == "done" and (final := _final_text(plan, results)):
+        # A worker has heard neither the responder's own instructions nor the input's system messages.
+        plain = not (self.player.customised or standing_orders(state))
+        if plain and state["status"] == "done" and (final := _final_text(plan, results)):
             answer.text = final
         elif model:
             prompt = partial(self._prompt, state, may_replan)
@@ -153,7 +155,7 @@ class RespondNode:
 
     def _prompt(self, state: PlannerState, may_replan: bool, scale: float) -> list[BaseMessage]:
         if self.player.model and self.player.model.hints.get("small"):
-            return small.responder_prompt(state, self.player.instructions, scale)
+            return small.responder_prompt(state, self.player, scale)
         rules = prompts.RESPONDER + f" {prompts.GAP}" * may_replan
         texts = {"draft": state["answer"]} if state["answer"] else {}
         for subtask in cast(Plan, state["plan"]).subtasks:

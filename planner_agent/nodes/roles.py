@@ -43,8 +43,12 @@ class Player:
             raise SetupError(f"`{name}` must be a Role, a model or a function, not {type(role).__name__}.")
         role = role or Role()
         self.model = model if role.model is None else Model.of(role.model)
-        examples = role_examples(role.examples, name)
-        self.instructions = prompts.join(system_prompt, role.instructions, examples)
+        self.customised = bool(role.model or role.instructions or role.examples)
+        self.rules, self.examples = (
+            prompts.join(system_prompt, role.instructions),
+            role_examples(role.examples, name),
+        )
+        self.instructions = prompts.join(self.rules, self.examples)
 
     def __bool__(self) -> bool:
         return bool(self.model or self.function)

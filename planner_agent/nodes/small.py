@@ -8,6 +8,7 @@ from langchain_core.messages import BaseMessage, HumanMessage
 from planner_agent import prompts
 from planner_agent.models.model import Model
 from planner_agent.nodes.drafting import Feedback, compose
+from planner_agent.nodes.roles import Player
 from planner_agent.nodes.state import PlannerState
 from planner_agent.nodes.turns import standing_orders, turn_of
 from planner_agent.plan import Patch, Plan, Subtask
@@ -27,12 +28,12 @@ def grammar(team: Team, state: PlannerState) -> str:
 
 
 def planner_prompt(
-    team: Team, state: PlannerState, instructions: str, past: list[BaseMessage]
+    team: Team, state: PlannerState, player: Player, past: list[BaseMessage]
 ) -> list[BaseMessage]:
     ask = prompts.join(
         team.description,
         prompts.section("Inputs, usable like ids", ", ".join(state["inputs"])),
-        _goal(state, instructions),
+        _goal(state, player),
     )
     return [*small.PLANNER, *past, HumanMessage(ask)]
 
@@ -96,7 +97,7 @@ async def write_patch(
     )
 
 
-def responder_prompt(state: PlannerState, instructions: str, scale: float) -> list[BaseMessage]:
+def responder_prompt(state: PlannerState, player: Player, scale: float) -> list[BaseMessage]:
     found = [
         (subtask.task, text.removeprefix("[contradicted] "))  # or the mark ends up in the answer
         for subtask in cast(Plan, state["plan"]).subtasks
@@ -105,9 +106,7 @@ def responder_prompt(state: PlannerState, instructions: str, scale: float) -> li
     share = fair_share([len(text) for _, text in found], int(small.RESULTS_CHARS * scale))
     size = max(min(share, small.RESULT_CHARS), 40)
     results = "\n\n".join(f"{preview(task, 200)}\n{cut(text, size)}" for task, text in found)
-    ask = prompts.join(
-        prompts.section("Results", results or state["answer"] or ""), _goal(state, instructions)
-    )
+    ask = prompts.join(prompts.section("Results", results or state["answer"] or ""), _goal(state, player))
     return [*small.RESPONDER, HumanMessage(ask)]
 
 
@@ -122,11 +121,10 @@ def _scope(team: Team, ids: list[str]) -> Scope:
     return Scope(tools, [name for name in team.workers if name != DEFAULT], ids)
 
 
-def _goal(state: PlannerState, instructions: str) -> str:
+def _goal(state: PlannerState, player: Player) -> str:
     """Instructions come last, where a small model heeds them. Examples come first, or it takes their goal."""
-    rules, title, examples = instructions.partition("Examples:\n")
     goal = extras.goal_text(turn_of(state).goal, "", state.get("preferences", ()))
-    return prompts.join(title + examples, _lines(goal, rules.strip(), standing_orders(state)))
+    return prompts.join(player.examples, _lines(goal, player.rules, standing_orders(state)))
 
 
 def _lines(*lines: str) -> str:

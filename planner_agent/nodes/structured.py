@@ -9,8 +9,8 @@ from pydantic import BaseModel, TypeAdapter
 from planner_agent.citations import check_citations
 from planner_agent.errors import SetupError
 from planner_agent.models.model import Ask, Model
-from planner_agent.plan import Plan
-from planner_agent.plan.schemas import Schema, conform, json_schema
+from planner_agent.plan import Plan, Subtask
+from planner_agent.plan.schemas import conform
 from planner_agent.prompts import extras
 from planner_agent.results import SubtaskResult
 from planner_agent.runtime.journal import Key
@@ -25,15 +25,18 @@ class ResponseFormat:
     def __init__(self, given: Any) -> None:
         if type(given).__module__.startswith("langchain.agents"):  # a ToolStrategy or a ProviderStrategy
             given = given.schema
-        self._given = given
         try:
             self._adapter = None if isinstance(given, dict) else TypeAdapter(given)
             self.schema: dict[str, Any] = self._adapter.json_schema() if self._adapter else given
         except Exception as error:
             raise SetupError(f"response_format must be a type or a JSON Schema: {error}") from error
+        if str(ref := self.schema.get("$ref")).startswith("#/$defs/"):  # a class that refers to itself
+            self.schema = {"$defs": self.schema["$defs"], **self.schema["$defs"][str(ref).rpartition("/")[2]]}
         fields = {_WHOLE: self.schema, **self.schema.get("properties", {})}
-        self._slots = {name: slot for name, field in fields.items() if (slot := _slot(field))}
-        self.types: dict[str, Schema] = {}
+        self._slots = {
+            name: slot for name, field in fields.items() if isinstance(field, dict) and (slot := _slot(field))
+        }
+        self.types: dict[str, type[BaseModel]] = {}
         """The types that a planner may give to subtasks, by name."""
         wanted = {name for name, _ in self._slots.values()} - {"Citation"}
         _collect(self._adapter.core_schema if self._adapter else {}, wanted, self.types)
@@ -46,13 +49,9 @@ class ResponseFormat:
         filled: dict[str, Any] = {}
         slots = list(self._slots.values())
         for field, (name, many) in self._slots.items():
-            typed = [
-                s
-                for s in plan.subtasks
-                if s.output_schema and json_schema(s.output_schema).get("title") == name
-            ]
-            # A subtask that refines the rows of another speaks for both.
-            refined = {need for subtask in typed for need in subtask.needs}
+            typed = [s for s in plan.subtasks if _type_name(s) == name]
+            # A fan-out that refines the rows of another speaks for both.
+            refined = {subtask.for_each for subtask in typed if isinstance(subtask.for_each, str)}
             found = [results[subtask.id] for subtask in typed if subtask.id not in refined]
             rows = [
                 row.output for result in found for row in result.children or [result] if row.status == "done"
@@ -121,6 +120,11 @@ class ResponseFormat:
         raise ValueError(problem)
 
 
+def _type_name(subtask: Subtask) -> str | None:
+    schema = subtask.output_schema
+    return schema.__name__ if isinstance(schema, type) else (schema or {}).get("title")
+
+
 def _slot(field: Mapping[str, Any]) -> tuple[str, bool] | None:
     """The named type that a field holds, and whether it holds a list of them."""
     for option in field.get("anyOf", [field]):
@@ -130,7 +134,7 @@ def _slot(field: Mapping[str, Any]) -> tuple[str, bool] | None:
     return None
 
 
-def _collect(core: Any, wanted: set[str], types: dict[str, Schema]) -> None:
+def _collect(core: Any, wanted: set[str], types: dict[str, type[BaseModel]]) -> None:
     if isinstance(core, dict) and core.get("type") == "model" and core["cls"].__name__ in wanted:
         types[core["cls"].__name__] = core["cls"]
     if isinstance(core, dict | list):

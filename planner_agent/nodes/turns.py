@@ -17,6 +17,7 @@ from planner_agent.runtime.codec import digest
 from planner_agent.runtime.turn import Turn
 from planner_agent.text import describe_error, preview, storable
 
+GOAL_OF_A_PLAN = "Carry out the plan and report the results."
 NO_INPUT = 'Give a goal: {"goal": "..."}, {"messages": [...]} with a user message, or {"plan": Plan(...)}.'
 
 
@@ -41,9 +42,7 @@ def begin(state: PlannerState, config: RunnableConfig) -> dict[str, Any]:
     if not isinstance(goal, str | None):
         raise PlannerError(f"`goal` must be text, not {type(goal).__name__}.")
     if not goal and plan:
-        goal = plan.goal or (
-            str(messages[-1].text) if asked else "Carry out the plan and report the results."
-        )
+        goal = plan.goal or (str(messages[-1].text) if asked else GOAL_OF_A_PLAN)
     elif not goal:
         goal = next(
             (str(m.text) or "See the attachment." for m in reversed(messages) if m.type == "human"), ""

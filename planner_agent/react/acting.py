@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from langchain_core.messages import HumanMessage
+
 from planner_agent.limits import MAX_CALLS_A_TURN
 from planner_agent.plan.dag import unknown
 from planner_agent.prompts.evidence import OBSERVATION_CHARS
@@ -17,7 +19,7 @@ from planner_agent.runtime.calls import perform
 from planner_agent.runtime.codec import digest
 from planner_agent.runtime.effects import Parked
 from planner_agent.runtime.io import Stopped
-from planner_agent.runtime.run import Paused, Site
+from planner_agent.runtime.run import CacheEntry, Paused, Site
 from planner_agent.text import arguments_text, preview
 
 REPEAT = (
@@ -35,7 +37,7 @@ def tool_state(job: Job, moves: Sequence[Move], beside: Sequence[Request] = ()) 
     made = [s.call for move in moves for s in move.steps if s.call and s.outcome == "ok"]
     calls = made + [Call(name=r.name, args=r.args) for r in beside]
     return {
-        "messages": list(job.opening),
+        "messages": job.conversation or [HumanMessage(job.subtask.task)],
         "goal": job.goal,
         "subtask": job.subtask,
         "inputs": job.values,
@@ -142,12 +144,8 @@ class Acting:
             answer = self._read_more(request.args)
         elif request.fault or tool is None:
             answer = Step(observation=request.fault or f"There is no tool {request.name!r}.", outcome="error")
-        entry = None
-        if (
-            answer is None and tool and tool.identity and not site.run.ledger
-        ):  # an effect may change what is read
-            entry = site.cache_entry(tool.identity, request.args)
-            answer = await entry.get() if entry else None
+        entry = self._cache_entry(site, tool, request) if tool and not answer else None
+        answer = await entry.get() if entry else answer
         if answer:
             step = self._about(request, answer)
         else:
@@ -176,6 +174,19 @@ class Acting:
         }
         site.emit_once(f"{self._turn}.{n}", "tool_ended", **about, **ended)
         return step
+
+    def _cache_entry(self, site: Site, tool: Tool, request: Request) -> CacheEntry | None:
+        # An effect may have changed what is read, and a worker that asks again wants news.
+        if not tool.identity or any(each.run.ledger for each in site.lineage):
+            return None
+        entry = site.cache_entry(tool.identity, request.args)
+        earlier = (
+            step.call
+            for move in self.moves
+            for step in move.steps
+            if step.call and step.call.name == tool.name
+        )
+        return None if entry and any(digest(call.args) == digest(request.args) for call in earlier) else entry
 
     def _read_more(self, args: dict[str, Any]) -> Step:
         sources = self.job.sources | observations(self.moves)

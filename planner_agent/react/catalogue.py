@@ -40,7 +40,8 @@ class Catalogue:
 
     async def offer(self, io: IO, job: Job, moves: Sequence[Move]) -> Toolbox:
         # LangGraph's server forbids SQLite on its event loop.
-        return await io.call(self._offer, partial(asyncio.to_thread, self._offer), job, moves)
+        choose = partial(self._offer, job, moves)
+        return await io.call(choose, partial(asyncio.to_thread, choose))
 
     def _offer(self, job: Job, moves: Sequence[Move]) -> Toolbox:
         """The best matches for the task, what `find_tools` has found, and whatever has been called."""

@@ -48,9 +48,9 @@ class Job:
 
     @cached_property
     def sources(self) -> dict[str, str]:
-        return {name: as_text(value) for name, value in self.inputs.items()} | result_texts(
-            self.needs.values()
-        )
+        # A child of a fan-out has its item, so it is not shown the whole list.
+        shown = [name for name in self.inputs if name != self.subtask.for_each or self.subtask.mentions(name)]
+        return {name: as_text(self.inputs[name]) for name in shown} | result_texts(self.needs.values())
 
     @cached_property
     def opening(self) -> list[BaseMessage]:

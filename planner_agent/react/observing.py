@@ -6,7 +6,6 @@ from typing import Any
 from planner_agent.react.acting import is_refused_repeat
 from planner_agent.react.job import Job, Move
 from planner_agent.results import Status, Step, SubtaskResult
-from planner_agent.text import is_plain
 
 _MOST_FAULTS = 3
 _MOST_REPEATS = 2
@@ -19,7 +18,7 @@ def conclusion(job: Job, moves: Sequence[Move], max_steps: int) -> SubtaskResult
 
     def result(status: Status, output: Any = None, error: str | None = None) -> SubtaskResult:
         steps = steps_of(moves)
-        artifact = None if status == "failed" else _artifact(steps, output)
+        artifact = None if status == "failed" else _artifact(job, moves)
         return SubtaskResult(
             id=job.id, status=status, output=output, artifact=artifact, error=error, steps=steps
         )
@@ -79,10 +78,21 @@ def seeded_output(job: Job, moves: Sequence[Move]) -> tuple[Any] | None:
         return None
 
 
-def _artifact(steps: Sequence[Step], output: Any) -> Any:
-    for step in reversed(steps):
-        if step.outcome == "ok" and step.artifact is not None:
-            return step.artifact
-        if step.outcome == "ok" and isinstance(output, str) and not is_plain(step.observation):
-            return step.observation
-    return None
+def _artifact(job: Job, moves: Sequence[Move]) -> Any:
+    """What a `Ref` passes in place of the output."""
+    if job.subtask.output_schema:
+        return None
+    if seeded_output(job, moves):
+        return moves[0].steps[0].artifact
+    # A worker's own words stand for plain data, such as search hits, but cannot stand for a table.
+    returned = [
+        value
+        for step in steps_of(moves)
+        if step.outcome == "ok"
+        for value in (step.observation, step.artifact)
+    ]
+    return next((value for value in reversed(returned) if _is_bulk(value)), None)
+
+
+def _is_bulk(value: Any) -> bool:
+    return isinstance(value, bytes) or bool(getattr(value, "shape", None))

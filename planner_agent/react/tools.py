@@ -79,13 +79,7 @@ class Tool:
     @cached_property
     def identity(self) -> str | None:
         """Names the function itself, so that a tool defined again does not get the old one's cached results."""
-        if (
-            self.effects
-            or self.stateful
-            or self._precondition
-            or self._injected.store
-            or self._injected.state
-        ):
+        if self.effects or self.stateful or self._precondition or self._injected.all_injected_keys:
             return None
         function = getattr(self.tool, "func", None) or getattr(self.tool, "coroutine", None)
         try:

@@ -40,7 +40,11 @@ def say(messages: list[BaseMessage], text: str) -> None:
 
 
 def transcript(job: Job, moves: Sequence[Move], tools: Toolbox, form: str, scale: float) -> list[BaseMessage]:
-    messages = list(job.opening) if scale == 1 or job.conversation else [HumanMessage(job.brief(scale, readable=True))]
+    messages: list[BaseMessage] = (
+        list(job.opening)
+        if scale == 1 or job.conversation
+        else [HumanMessage(job.brief(scale, readable=True))]
+    )
     texts = observations(moves)
     share = fair_share([len(text) for text in texts.values()], int(2 * RESULTS_CHARS * scale))
     size = max(min(share, int(OBSERVATION_CHARS * scale)), 40)

@@ -80,8 +80,8 @@ async def perform(site: Site, place: Key, call: Call, code: Code) -> Step:
         if record is None:
             record = await _make(site, key, call, code, answers)
         if isinstance(record, Step):
-            if record.outcome == "in_doubt" and ("intent", *key) in run.journal.records:
-                await _tell_outer_runs(site, key, call)
+            if record.outcome in ("ok", "in_doubt") and ("intent", *key) in run.journal.records:
+                await _tell_outer_runs(site, key, call, record)
             return record
         if record and not any(map(run.answered, record)):
             raise Paused(*record)
@@ -93,11 +93,12 @@ async def perform(site: Site, place: Key, call: Call, code: Code) -> Step:
     raise AssertionError
 
 
-async def _tell_outer_runs(site: Site, key: Key, call: Call) -> None:
-    """They report the doubt too, and keep a replacement of this run from repeating the call."""
+async def _tell_outer_runs(site: Site, key: Key, call: Call, outcome: Step) -> None:
+    """They report a doubt too, and keep a replacement of this run from repeating the call."""
     for outer in site.lineage[1:]:
         name = ("within", site.run.id, *key)
         if ("intent", *name) not in outer.run.journal.records:
+            await outer.run.journal.put(site.io, ("call", *name), outcome)
             await outer.run.ledger.begin(site.io, name, Intent(outer.subtask or "", outer.key, call))
             outer.run.ledger.end(name)
 
@@ -131,25 +132,33 @@ async def _make(site: Site, key: Key, call: Call, code: Code, answers: list[dict
 
 async def already_made(site: Site, call: Call, repeatable: bool) -> Step | None:
     """A replaced subtask does not repeat what it did before, and nothing repeats a call in doubt."""
-    ledger, records = site.run.ledger, site.run.journal.records
-    intent = Intent(site.subtask or "", site.key, call)
-    while not repeatable and (earlier := ledger.earlier(intent)):
-        if ("call", *earlier[-1]) in records:
-            return records["call", *earlier[-1]]  # type: ignore[no-any-return]
-        await site.io.sleep(0.05)
+    for each in () if repeatable else site.lineage:
+        ledger, records = each.run.ledger, each.run.journal.records
+        while earlier := ledger.earlier(Intent(each.subtask or "", each.key, call)):
+            if ("call", *earlier[-1]) in records:
+                return records["call", *earlier[-1]]  # type: ignore[no-any-return]
+            await site.io.sleep(0.05)
     if any(each.run.ledger.doubts(call) for each in site.lineage):
         return _step(call, "in_doubt", _BEGUN_EARLIER)
     return None
 
 
 def _shut_gate(site: Site) -> Gate | None:
-    return next((each.run.gate for each in site.lineage if not each.run.gate.clear), None)
+    begun = False
+    for each in site.lineage:
+        # A call with effects cannot be parked half-way, so an agent inside one is left to finish.
+        begun |= each.acting
+        if not (each.run.gate.clear or (begun and each.run.gate.parking)):
+            return each.run.gate
+    return None
 
 
 async def admit(site: Site, key: Key, call: Call, repeatable: bool) -> Any:
     """Wait until a call with effects may begin, and save its intent. If it may not, gives its record."""
     while gate := _shut_gate(site):
         await gate.wait(site.io)
+        if gate.parking and gate is _shut_gate(site):
+            raise Parked
     site.io.check()
     if (known := await site.lineage[-1].run.gate.ask(site, key, call, repeatable)) is not None:
         return known
@@ -170,7 +179,7 @@ async def _run(site: Site, key: Key, call: Call, code: Code, answers: list[dict[
         elif (known := await admit(site, key, call, code.repeatable)) is not None:
             return known
         code.on_start()
-        task = _launch(replace(site, io=scope), digest(run.id, *key[:-1]), code, answers)
+        task = _launch(replace(site, io=scope, acting=call.effects), digest(run.id, *key[:-1]), code, answers)
         try:
             late = not await scope.wait(task, code.timeout)
         except Stopped:

@@ -34,8 +34,6 @@ class Gate(Signal):
 
     async def wait(self, io: IO) -> None:
         await io.until(lambda: self.clear or self.parking, self)
-        if self.parking:
-            raise Parked
 
     # Where a subtask runs in another process, these two reach the run that it belongs to.
 

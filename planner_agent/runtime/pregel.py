@@ -27,6 +27,7 @@ __all__ = ["injected_args"]
 # Our own entries in `configurable`. LangGraph saves none that begins with two underscores.
 PARENT = "__planner_parent"
 SESSION = "__planner_session"
+AS_TOOL = "__planner_as_tool"
 CACHE = "__planner_cache"
 DURABILITY = keys.CONFIG_KEY_DURABILITY
 _PER_CALL = ("checkpoint_", "__", "thread_id", "run_id", "langgraph_request_id", "x-")
@@ -116,8 +117,11 @@ def given_answers(config: RunnableConfig, questions: Sequence[Interrupt]) -> dic
 
 
 def _namespace(config: RunnableConfig, name: str) -> str:
-    # The node's namespace less its task id, which differs on each visit.
-    return f"{_conf(config).get('checkpoint_ns', '').rpartition(keys.NS_END)[0]}{keys.NS_END}{name}"
+    # The node's namespace less its task id, which differs on each visit. The name comes before the colon too,
+    # since a graph compiled with checkpointer=True drops what follows it.
+    return (
+        f"{_conf(config).get('checkpoint_ns', '').rpartition(keys.NS_END)[0]}-{name[:16]}{keys.NS_END}{name}"
+    )
 
 
 def subtask_config(config: RunnableConfig, subtask: str, key: str) -> RunnableConfig:

@@ -88,6 +88,8 @@ class Site:
     """Names one attempt at the subtask."""
     outer: IO | None = None
     """The scope around the subtask's. A call with effects outlives a cancelled subtask, but not this."""
+    acting: bool = False
+    """Whether this is the inside of a call with effects."""
 
     @property
     def runtime(self) -> Runtime[Any]:

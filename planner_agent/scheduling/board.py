@@ -5,6 +5,7 @@ afresh, and each subtask finds its work again, finished or running, unless somet
 """
 
 from collections import Counter, defaultdict, deque
+from contextlib import suppress
 from heapq import heappop, heappush
 from itertools import count
 from typing import Any
@@ -13,7 +14,7 @@ import networkx as nx
 
 from planner_agent.plan import Plan, Subtask
 from planner_agent.results import Problem, SubtaskResult
-from planner_agent.runtime.codec import digest
+from planner_agent.runtime.codec import Packer, digest
 from planner_agent.scheduling.fanout import gather, items_of
 from planner_agent.scheduling.work import UNFINISHED, Node, Work, fingerprint, skipped
 
@@ -28,7 +29,7 @@ class Board:
         self.kept: dict[str, SubtaskResult] = {}
         """Results of an earlier run, each used in place of running its subtask."""
         self.news: list[SubtaskResult] = []
-        self._dependants: dict[str, list[Node]] = defaultdict(list)
+        self.dependants: dict[str, list[Node]] = defaultdict(list)
         self._works: dict[str, Work] = {}
         self._attempts: Counter[str] = Counter()
         self._ready: list[tuple[int, int, Node]] = []
@@ -39,7 +40,7 @@ class Board:
         """Take up a whole plan. Gives the unfinished work that has no place in it, with its subtask's id."""
         before, was_whole, self.whole = self.by_key, self.whole, True
         self.nodes, self.by_key, self._ready = {}, {}, []
-        self._dependants.clear()
+        self.dependants.clear()
         self.problems.clear()
         graph = plan.to_networkx()
         rank: dict[str, int] = {}
@@ -59,7 +60,7 @@ class Board:
         node = Node(subtask.id, subtask, [name for name in subtask.needs if name not in self._inputs], rank)
         self.nodes[node.id] = node
         for name in node.needs:
-            self._dependants[name].append(node)
+            self.dependants[name].append(node)
             node.waits_for += not (name in self.nodes and self.nodes[name].settled)
         if not node.waits_for:
             self._unblocked.append(node)
@@ -96,7 +97,7 @@ class Board:
         if work.status in UNFINISHED:
             return
         if work.status == "failed" and not work.verdict:
-            dependants = self._dependants[node.id]
+            dependants = self.dependants[node.id]
             if node.parent or not work.mendable:
                 work.verdict = "lost"
             elif not self.whole:
@@ -108,7 +109,7 @@ class Board:
             self.problems[node.id] = Problem(kind=kind, subtask=node.id, observation=node.result.error or "")
             return
         node.settled = True
-        for waiter in [node.parent] if node.parent else self._dependants[node.id]:
+        for waiter in [node.parent] if node.parent else self.dependants[node.id]:
             waiter.waits_for -= 1
             if not waiter.waits_for:
                 self._unblocked.append(waiter)
@@ -124,7 +125,7 @@ class Board:
         subtask, source = node.subtask, node.subtask.for_each
         needs = {id: work for id in node.needs if (work := self.nodes[id].work)}
         name = _name(subtask, needs)
-        lost = [id for id, work in needs.items() if not work.usable]
+        lost = [id for id, work in needs.items() if not (work.usable or node.id in work.cleared)]
         if subtask.allow_partial:
             lost = [id for id in lost if needs[id].vetoed or (id == source and not self.nodes[id].children)]
         if name in self._works or node.id in self.kept or (source is None and not lost):
@@ -138,7 +139,7 @@ class Board:
     def _fan_out(self, node: Node, name: str, needs: dict[str, Work]) -> None:
         subtask, source = node.subtask, node.subtask.for_each
         try:
-            items = source if isinstance(source, list) else items_of(self._value(str(source)))
+            items = source if isinstance(source, list) else self._items(str(source))
             if len(items) > self._widest:
                 raise ValueError(f"{len(items)} items pass the limit max_subtasks={self._widest}.")
         except ValueError as error:
@@ -156,20 +157,32 @@ class Board:
         node.waits_for = len(items)
         seen: Counter[str] = Counter()
         for child in node.children:
-            name = digest(stem, child.item)
+            packer = Packer(share=False, canonical=True)
+            name = digest(stem, child.item, packer=packer)
+            if packer.lossy:  # an item that cannot be read cannot be told from one in another list
+                name = digest(name, child.id, *(work.basis for work in needs.values()))
             seen[name] += 1
             self._attach(child, f"{name}{seen[name]}")
         return None if items else self._gather(node)
 
-    def _value(self, name: str) -> Any:
-        return self._inputs[name] if name in self._inputs else self.nodes[name].result.value
+    def _items(self, source: str) -> list[Any]:
+        if source in self._inputs:
+            return items_of(self._inputs[source])
+        result = self.nodes[source].result
+        if isinstance(result.output, str):
+            with suppress(ValueError):  # a list that a worker wrote comes before the table that it read
+                return items_of(result.output)
+        return items_of(result.value)
 
     def _gather(self, node: Node) -> None:
         works = [child.work for child in node.children if child.work]
         result = gather(node.id, [child.result for child in node.children], [work.usable for work in works])
+        vetoed = any(work.vetoed for work in works)
         # A contradicted child has had its re-plan already.
         mendable = any(work.status == "failed" and work.mendable for work in works)
-        self._attach(node, digest(node.id, *(work.basis for work in works)), result, mendable=mendable)
+        self._attach(
+            node, digest(node.id, *(work.basis for work in works)), result, mendable=mendable, vetoed=vetoed
+        )
 
     def _attach(self, node: Node, name: str, result: SubtaskResult | None = None, **traits: Any) -> None:
         """Give the node its work, old or new. With `result`, there is nothing to run."""

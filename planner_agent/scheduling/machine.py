@@ -4,6 +4,7 @@ from typing import Any
 
 from planner_agent.plan import Plan
 from planner_agent.results import Problem, Revision, Step, SubtaskResult
+from planner_agent.runtime.codec import digest
 from planner_agent.scheduling.board import Board
 from planner_agent.scheduling.messages import (
     Answered,
@@ -101,7 +102,7 @@ class Machine:
             case Halted(reason):
                 self._halt(reason)
         board.advance()
-        commands = [*map(Cancel, self._stopping), *map(Report, board.news)]
+        commands: list[Command] = [*map(Cancel, self._stopping), *map(Report, board.news)]
         self._stopping, board.news = [], []
         return commands
 
@@ -148,18 +149,21 @@ class Machine:
     def _judge(self, revision: Revision, touched: set[str]) -> None:
         """Close the problems that the re-planner was asked about, and retry what it wrote again."""
         asked = {problem.subtask for problem in revision.problems}
-        below: dict[str, set[str]] = {}
+        nodes, patch = self._board.nodes, revision.patch
+        changed = {
+            *patch.drop,
+            *(s.id for s in patch.add if s.id in nodes and digest(s) != digest(nodes[s.id].subtask)),
+        }
         for node in self._board.by_key.values():
             work, owner = node.work, (node.parent or node).id
             assert work
             if node.id in asked:
-                work.verdict = work.verdict or "lost"
-            if work.status == "contradicted" and work.verdict and touched:
-                if owner not in below:
-                    below[owner] = self.plans[-1].descendants(owner)
-                # Dependants go on only where the re-planner has plainly looked at them.
-                if below[owner] & touched or (node.id in asked and not below[owner]):
-                    work.verdict = "accepted"
+                # All dependants go on only if the re-planner has plainly looked at them.
+                resting = {each.id for each in self._board.dependants[owner]}
+                looked = bool(touched) and (resting <= touched or not resting.isdisjoint(changed))
+                work.verdict = "accepted" if looked and work.status == "contradicted" else "lost"
+            if work.status == "contradicted" and work.verdict:
+                work.cleared = {*work.cleared, *touched}
             if owner in touched and work.status in ("failed", "contradicted", "skipped"):
                 self._board.forget(work)
 

@@ -3,6 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
+
+from langgraph.types import Interrupt
+from pydantic import BaseModel
 
 from planner_agent import prompts
 from planner_agent.errors import PlanError, SetupError
@@ -12,7 +16,6 @@ from planner_agent.models.faults import Refused
 from planner_agent.models.model import Model
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.dag import unknown
-from planner_agent.plan.schemas import Schema, json_schema
 from planner_agent.plan.wire import Reader
 from planner_agent.prompts import extras
 from planner_agent.react.approval import InterruptOn
@@ -42,7 +45,7 @@ class Team:
         system_prompt: str = "",
         interrupt_on: InterruptOn | None = None,
         tool_mode: ToolMode | None = None,
-        types: Mapping[str, Schema] | None = None,
+        types: Mapping[str, type[BaseModel]] | None = None,
     ) -> None:
         self.model, self.tools, self.types = model, Toolbox(tools), types or {}
         given = {DEFAULT: Worker(), **(workers or {})}
@@ -82,9 +85,7 @@ class Team:
     @cached_property
     def description(self) -> str:
         """For the planner."""
-        types = [
-            f"{name}({', '.join(json_schema(schema)['properties'])})" for name, schema in self.types.items()
-        ]
+        types = [f"{name}({', '.join(cls.model_fields)})" for name, cls in self.types.items()]
         default = self.loops[DEFAULT].tools if DEFAULT in self.loops else self.tools
         lines = []
         for name, worker in self.workers.items():
@@ -153,8 +154,16 @@ class Team:
                 return Finished(site.key, await self.loops[name].run(site, job, moves))
             return Finished(site.key, await run_foreign(site, job, name, self.workers[name]))
         except Paused as paused:
-            return replace(stopped("waiting"), questions=paused.questions)
+            return replace(stopped("waiting"), questions=[_from(job.id, each) for each in paused.questions])
         except (Unfinishable, Refused) as error:
             return replace(stopped("failed", str(error)), mendable=False)
         except Stopped:
             return stopped("pending")
+
+
+def _from(subtask: str, question: Interrupt[Any]) -> Interrupt[Any]:
+    """A request from a worker's own middleware says which subtask it is about, as ours do."""
+    if not (isinstance(question.value, dict) and "action_requests" in question.value):
+        return question
+    value = {**question.value, "subtask": question.value.get("subtask") or subtask}
+    return Interrupt(value, question.id, response_schema=question.response_schema)

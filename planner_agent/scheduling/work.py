@@ -1,5 +1,6 @@
 """A place in the DAG, and the work that fills it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -22,6 +23,8 @@ class Work:
     mendable: bool = True
     verdict: Literal["accepted", "lost"] | None = None
     """Whether dependants may use work that failed or was contradicted. None while that is undecided."""
+    cleared: Collection[str] = ()
+    """Subtasks written after its contradiction was seen, which may use it whatever the verdict."""
     vetoed: bool = False
     """A person rejected it, or something that it needs. Not even `allow_partial` gets past that."""
 
@@ -58,8 +61,9 @@ class Node:
             placed = result.id == self.id and result.item is self.item
             return result if placed else result.model_copy(update={"id": self.id, "item": self.item})
         children = [child.result for child in self.children]
-        busy = {child.status for child in children} & {"running", "waiting"}
-        status = work.status if work else min(busy, default="pending")
+        status: Status = work.status if work else "pending"
+        if not work and (busy := {child.status for child in children} & {"running", "waiting"}):
+            status = "running" if "running" in busy else "waiting"
         return SubtaskResult(id=self.id, status=status, children=children, item=self.item)
 
 
