@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import SystemMessage
+from langchain_core.messages import SystemMessage, convert_to_messages
 from langchain_core.runnables.config import merge_configs
 from langgraph.cache.base import BaseCache
 from langgraph.graph import END, START, StateGraph
@@ -48,13 +48,15 @@ class PlannerAgent(Graph):
             raise PlannerError(f"`inputs` must be a dict of named values, not {type(inputs).__name__}.")
         # Whatever the input leaves out is cleared, so that nothing of the last turn is taken as given.
         own = {key: input.get(key) for key in ("goal", "plan", "earlier")}
-        if not (
-            own["goal"] or input.get("messages")
-        ):  # or an unanswered message on the thread would be the goal
+        messages = input.get("messages") or []
+        if "results" in input and messages and convert_to_messages(messages[-1:])[0].type == "human":
+            own |= {"goal": None, "plan": None}  # an old result, passed back with a new message
+        if not (own["goal"] or messages):
+            # Said here, or an unanswered message on the thread would be taken for the goal.
             own["goal"] = as_plan(own["plan"]).goal or GOAL_OF_A_PLAN
         if isinstance(own["goal"], str):
             own["goal"] = storable(own["goal"])
-        return {"messages": input.get("messages") or [], **own, "inputs": inputs, "turn": None}
+        return {"messages": messages, **own, "inputs": inputs, "turn": None}
 
 
 def create_planner_agent(

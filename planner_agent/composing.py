@@ -7,6 +7,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
 from planner_agent.agent import PlannerAgent
+from planner_agent.errors import Vetoed
 from planner_agent.runtime import pregel
 
 
@@ -53,16 +54,19 @@ def as_tool(
     A run that is not `done` gives an error, whose text is the partial answer.
     """
 
-    def read(result: dict[str, Any]) -> tuple[str, Any]:
+    def read(result: dict[str, Any], config: RunnableConfig) -> tuple[str, Any]:
         if result["status"] != "done":
-            raise ToolException(result["answer"])
+            leaves = (leaf for each in result["results"].values() for leaf in each.children or [each])
+            rejected = any(step.outcome == "rejected" for leaf in leaves for step in leaf.steps)
+            nested = pregel.PARENT in config.get("configurable", {})
+            raise (Vetoed if rejected and nested else ToolException)(result["answer"])
         return result["answer"], result.get("structured_response")
 
     def sync(goal: str, config: RunnableConfig) -> tuple[str, Any]:
-        return read(agent.invoke({"goal": goal}, _marked(config)))
+        return read(agent.invoke({"goal": goal}, _marked(config)), config)
 
     async def async_(goal: str, config: RunnableConfig) -> tuple[str, Any]:
-        return read(await agent.ainvoke({"goal": goal}, _marked(config)))
+        return read(await agent.ainvoke({"goal": goal}, _marked(config)), config)
 
     return StructuredTool.from_function(
         sync,
@@ -71,6 +75,5 @@ def as_tool(
         description=description,
         response_format="content_and_artifact",
         handle_tool_error=True,
-        # The agent keeps its own deadlines.
-        metadata={"read_only": agent.team.read_only, "timeout": None},
+        metadata={"read_only": agent.team.read_only, "is_planner_agent": True},
     )

@@ -22,3 +22,7 @@ class PlanError(PlannerError):
 
 class Contradiction(Exception):
     """Raised by a tool or a function worker to say that what it saw breaks a premise of the plan."""
+
+
+class Vetoed(Exception):
+    """A person rejected a call inside a nested agent, so the subtask that called the agent must stop too."""

@@ -1,5 +1,6 @@
 """Long-term memory: what each user has said about themselves, kept in a LangGraph store."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -81,11 +82,18 @@ class Memory:
     async def learn(self, site: Site, goal: str, quotes: Sequence[str]) -> None:
         if site.run.parent or site.config.get("configurable", {}).get(pregel.AS_TOOL):
             return  # a nested agent's goal was written by a model, from tools' output
-        typed = " ".join(goal.split()).casefold()
         store, user = self._place(site)
-        said = [q for q in quotes if q.strip() and " ".join(q.split()).casefold() in typed]
-        if puts := [_put(user, quote) for quote in said[:10] if len(quote) <= MAX_PREFERENCE_CHARS]:
+        # Whole sentences are kept, since "vegetarian" is also a quote from "I am not vegetarian".
+        said = [text for quote in quotes[:10] if quote.strip() and (text := _sentences_with(quote, goal))]
+        if puts := [_put(user, text) for text in said if len(text) <= MAX_PREFERENCE_CHARS]:
             await site.io.call(store.batch, store.abatch, puts)
+
+
+def _sentences_with(quote: str, goal: str) -> str | None:
+    if not (found := re.search(r"\s+".join(map(re.escape, quote.split())), goal, re.I)):
+        return None
+    ends = [0, *(end.end() for end in re.finditer(r"[.!?](?=\s)|[。\n]", goal)), len(goal)]
+    return goal[max(n for n in ends if n <= found.start()) : min(n for n in ends if n >= found.end())]
 
 
 def _namespace(user: Any) -> tuple[str, str]:

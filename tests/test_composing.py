@@ -1,5 +1,7 @@
 """Agents inside graphs, graphs inside agents, and the nodes wired by hand."""
 
+import threading
+import time
 from typing import Annotated
 
 import pytest
@@ -316,3 +318,33 @@ def test_a_worker_that_keeps_its_own_checkpoints_is_not_shared_by_a_fan_out(run,
     assert run(agent, {"plan": Plan(subtasks=[task("each", for_each=["x", "y"])])}, thread)["results"][
         "each"
     ].output == ["x", "y"]
+
+
+def test_an_agent_in_a_tool_has_no_effect_once_its_subtask_is_dropped(run):
+    sent, begun, replanning = [], threading.Event(), threading.Event()
+
+    @read_only
+    def wait():
+        begun.set()
+        replanning.wait(20)
+
+    @read_only
+    def check():
+        begun.wait(20)
+        raise Contradiction("rain")
+
+    def send():
+        sent.append(1)
+
+    def replanner(state):
+        replanning.set()
+        time.sleep(0.2)
+        return Patch(drop=["job"])
+
+    inner = create_planner_agent(ScriptedModel(plan="a = wait()\nb = send().after(a)\nend"), [wait, send])
+    outer = create_planner_agent(None, [check, as_tool(inner, name="helper")], replanner=replanner)
+    subtasks = [task("job", tool="helper", args={"goal": "g"}), task("c", tool="check", args={})]
+
+    result = run(outer, {"plan": Plan(subtasks=subtasks)})
+
+    assert (sent, result["results"]["job"].status, result["in_doubt"]) == ([], "cancelled", [])

@@ -223,3 +223,16 @@ def test_a_rerun_keeps_the_conversation_and_the_image(again):
         [image],
     )
     assert len(result["messages"]) == 3
+
+
+def test_an_item_that_moves_in_its_list_does_not_repeat_its_effect(again, tools, calls):
+    def mailing(*values):
+        return Subtask(
+            id="mail", task="Send", tool="send", args={"value": Ref("item")}, for_each=list(values)
+        )
+
+    agent = create_planner_agent(None, tools)
+
+    again(agent, agent.invoke({"plan": Plan(subtasks=[mailing(1, 2, 2)])}), Patch(add=[mailing(0, 1, 2, 2)]))
+
+    assert sorted(calls) == ["send 0", "send 1", "send 2", "send 2"]

@@ -204,7 +204,7 @@ def test_dependants_of_a_contradiction_stop_unless_the_patch_looks_at_them(run):
 
     model = ScriptedModel(patches=[Patch(add=[task("other")])])
 
-    result = run(agent_of(work, model), plan(task("a"), task("picnic", "a")))
+    result = run(agent_of(work, model), plan(task("a"), task("picnic", "a", allow_partial=True)))
 
     assert (result["status"], statuses(result)["picnic"]) == ("partial", "skipped")
 

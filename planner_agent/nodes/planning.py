@@ -99,8 +99,11 @@ class Planning:
         written, quotes = await compose(
             site, model, "planner", (round,), self._prompt, feedback, team, inputs, build, draft, grammar
         )
-        if self.memory:
+        if self.memory and quotes and ("learned", round) not in site.run.journal.records:
             await self.memory.learn(site, goal, quotes)
+            await site.run.journal.put(
+                site.io, ("learned", round), True
+            )  # a reviewer may resume as another user
         return written
 
     def _prompt(self, scale: float) -> list[BaseMessage]:

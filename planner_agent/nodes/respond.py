@@ -98,7 +98,7 @@ class RespondNode:
                 return {"contradictions": [gap], "status": None, "turn": turn.then("replan")}
             answer.text, answer.flaw = None, f"Missing: {gap.observation}"
         reason = state["reason"]
-        if answer.flaw:
+        if answer.flaw and answer.flaw not in reason:
             status, reason = (
                 ("partial", answer.flaw) if status == "done" else (status, f"{reason}\n{answer.flaw}")
             )
@@ -120,7 +120,10 @@ class RespondNode:
         place = (turn_of(state).replans,)
         if self.player.function:
             given = await self.player.call(site, place, state)
-            answer.text, answer.typed = as_text(given), format and format.validate(given)
+            answer.text, answer.typed = (
+                None if given is None else as_text(given),
+                format and format.validate(given),
+            )
             return
         if state["status"] == "failed":
             return

@@ -129,7 +129,7 @@ class Acting:
             return False
         name = digest(args)
         same = [step for step in steps if step.call and digest(step.call.args) == name]
-        made = name in map(digest, beside) or any(step.outcome == "ok" for step in same)
+        made = name in map(digest, beside) or any(step.outcome == "ok" or tool.is_agent for step in same)
         if made and tool.effects and not tool.stateful:
             return True
         return len(same) >= 2 and digest(same[-1].observation) == digest(same[-2].observation)
@@ -157,6 +157,7 @@ class Acting:
                 site.emit("tool_started", **about)
 
             call = Call(name=tool.name, args=request.args, effects=tool.effects)
+            guarded = call.model_copy(update={"effects": False}) if tool.is_agent else call
             state = tool_state(self.job, self.moves, self.moves[-1].requests[:n])
             code = tool.code(
                 request.args,
@@ -164,7 +165,8 @@ class Acting:
                 state,
                 site.run.limits.tool_timeout,
             )
-            step = await perform(site, (self._turn, n), call, replace(code, on_start=on_start))
+            step = await perform(site, (self._turn, n), guarded, replace(code, on_start=on_start))
+            step = step if guarded is call else step.model_copy(update={"call": call})
             if entry and step.outcome == "ok":
                 await entry.set(step)
         ended = {

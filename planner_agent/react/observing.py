@@ -6,6 +6,7 @@ from typing import Any
 from planner_agent.react.acting import is_refused_repeat
 from planner_agent.react.job import Job, Move
 from planner_agent.results import Status, Step, SubtaskResult
+from planner_agent.text import is_plain
 
 _MOST_FAULTS = 3
 _MOST_REPEATS = 2
@@ -84,6 +85,14 @@ def _artifact(job: Job, moves: Sequence[Move]) -> Any:
         return None
     if seeded_output(job, moves):
         return moves[0].steps[0].artifact
+    asked = [step for step in steps_of(moves) if step.call and step.call.name == job.subtask.tool]
+    if (
+        job.subtask.args is None
+        and asked
+        and asked[-1].outcome == "ok"
+        and not is_plain(asked[-1].observation)
+    ):
+        return asked[-1].observation
     # A worker's own words stand for plain data, such as search hits, but cannot stand for a table.
     returned = [
         value

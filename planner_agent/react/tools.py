@@ -48,6 +48,8 @@ class Tool:
         at_once = (tool.metadata or {}).get("max_concurrency")
         self.slots = _slots.setdefault(id(tool), Slots(at_once)) if at_once else None
         self.stateful = at_once == 1
+        self.is_agent = bool((tool.metadata or {}).get("is_planner_agent"))
+        """Our own agents keep their own deadlines, and gate, record and cache each of their calls themselves."""
         self._precondition = (tool.metadata or {}).get("precondition")
         self._injected = pregel.injected_args(tool)
         if hasattr(tool, "coroutine"):
@@ -79,7 +81,13 @@ class Tool:
     @cached_property
     def identity(self) -> str | None:
         """Names the function itself, so that a tool defined again does not get the old one's cached results."""
-        if self.effects or self.stateful or self._precondition or self._injected.all_injected_keys:
+        if (
+            self.effects
+            or self.is_agent
+            or self.stateful
+            or self._precondition
+            or self._injected.all_injected_keys
+        ):
             return None
         function = getattr(self.tool, "func", None) or getattr(self.tool, "coroutine", None)
         try:
@@ -114,9 +122,9 @@ class Tool:
                 await asyncio.to_thread(self._precondition, args, state)
             return _observation(await self.tool.arun(**options(config)))
 
-        timeout = (self.tool.metadata or {}).get("timeout", timeout)
+        limit = (self.tool.metadata or {}).get("timeout", None if self.is_agent else timeout)
         twins = sync if self._sync else None, async_ if self._async else None
-        return Code(*twins, timeout, self.slots, atomic=True, repeatable=self.stateful)
+        return Code(*twins, limit, self.slots, atomic=True, repeatable=self.stateful)
 
     def _with_injected(
         self, args: dict[str, Any], call_id: str, state: dict[str, Any], config: RunnableConfig

@@ -13,7 +13,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt
 
-from planner_agent.errors import Contradiction, SetupError
+from planner_agent.errors import Contradiction, SetupError, Vetoed
 from planner_agent.results import Call, Outcome, Step
 from planner_agent.runtime import pregel
 from planner_agent.runtime.budget import Unfinishable
@@ -233,6 +233,8 @@ def _outcome(call: Call, task: Task[Step], borrowed_loop: bool) -> Any:
             return list(questions)
         case Contradiction() as seen:
             return _step(call, "contradiction", str(seen))
+        case Vetoed() as veto:
+            return _step(call, "rejected", str(veto))
         case Unfinishable() | SetupError() | Parked() | KeyboardInterrupt() | Stopped() as error:
             raise error
         case error:

@@ -1,7 +1,7 @@
 """What stands between a call with effects and the world: the gate, and the ledger of what has begun."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +60,8 @@ class Ledger:
         self._journal = journal
         self._begun: dict[str, list[Key]] = defaultdict(list)
         self._live: set[Key] = set()
+        self.retired: Collection[str] = ()
+        """Attempts that are no longer part of the plan."""
         for key, intent in journal.records.items():
             if key[0] == "intent":
                 self._begun[digest(intent.call)].append(key[1:])
@@ -108,10 +110,16 @@ class Ledger:
 
     def earlier(self, intent: Intent) -> list[Key]:
         """The same call, made or still being made by an earlier attempt at the same subtask."""
+
+        def preceded(other: Intent) -> bool:
+            if other.subtask == intent.subtask:
+                return other.attempt != intent.attempt
+            # An item of a fan-out may have moved in its list. A sibling's call, though, is its own.
+            gone = other.attempt == "earlier" or other.attempt in self.retired
+            return gone and other.subtask.partition("[")[0] == intent.subtask.partition("[")[0]
+
         return [
             key
             for key in self._begun.get(digest(intent.call), ())
-            if self._intent(key).subtask == intent.subtask
-            and self._intent(key).attempt != intent.attempt
-            and self._outcome(key) in ("ok", "running")
+            if preceded(self._intent(key)) and self._outcome(key) in ("ok", "running")
         ]

@@ -214,7 +214,9 @@ class _ThreadAlarm:
             self._lock.release()
 
     async def wait(self, timeout: float | None) -> None:
-        self._lock.acquire(timeout=-1 if timeout is None else min(timeout, threading.TIMEOUT_MAX))
+        # Ctrl-C may be delivered to any thread, and the main one acts on it only when it wakes.
+        longest = 0.1 if threading.current_thread() is threading.main_thread() else threading.TIMEOUT_MAX
+        self._lock.acquire(timeout=longest if timeout is None else min(timeout, longest))
 
 
 class _LoopAlarm:

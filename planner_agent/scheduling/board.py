@@ -28,6 +28,8 @@ class Board:
         self.problems: dict[str, Problem] = {}
         self.kept: dict[str, SubtaskResult] = {}
         """Results of an earlier run, each used in place of running its subtask."""
+        self.retired: set[str] = set()
+        """The keys that a revision has taken off the board."""
         self.news: list[SubtaskResult] = []
         self.dependants: dict[str, list[Node]] = defaultdict(list)
         self._works: dict[str, Work] = {}
@@ -49,6 +51,7 @@ class Board:
         for subtask in plan.subtasks:
             self.add(subtask, rank[subtask.id])
         self.advance()
+        self.retired = (self.retired | before.keys()) - self.by_key.keys()
         left = [(node.id, node.work) for key, node in before.items() if node.work and key not in self.by_key]
         orphans = [(id, work) for id, work in left if work.status in UNFINISHED]
         for _, work in orphans:
@@ -127,11 +130,15 @@ class Board:
         name = _name(subtask, needs)
         lost = [id for id, work in needs.items() if not (work.usable or node.id in work.cleared)]
         if subtask.allow_partial:
-            lost = [id for id in lost if needs[id].vetoed or (id == source and not self.nodes[id].children)]
+            lost = [
+                id
+                for id in lost
+                if not needs[id].merely_failed or (id == source and not self.nodes[id].children)
+            ]
         if name in self._works or node.id in self.kept or (source is None and not lost):
             self._attach(node, name)
         elif lost:
-            vetoed = any(needs[id].vetoed for id in lost)
+            vetoed = not all(needs[id].merely_failed for id in lost)
             self._attach(node, name, skipped(node.id, self.nodes[lost[0]].result), vetoed=vetoed)
         else:
             self._fan_out(node, name, needs)

@@ -35,8 +35,13 @@ def items_of(value: Any) -> list[Any]:
     return list(value)
 
 
+def _is_only_a_report(child: SubtaskResult) -> bool:
+    """What a worker said of a contradiction is no row of the output."""
+    return child.status == "contradicted" and isinstance(child.output, str) and child.output == child.error
+
+
 def gather(id: str, children: Sequence[SubtaskResult], usable: Sequence[bool]) -> SubtaskResult:
-    good = [child for child, ok in zip(children, usable, strict=True) if ok]
+    good = [child for child, ok in zip(children, usable, strict=True) if ok and not _is_only_a_report(child)]
     lost = [child for child, ok in zip(children, usable, strict=True) if not ok]
     by_error: dict[str, list[str]] = {}
     for child in lost:

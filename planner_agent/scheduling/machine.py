@@ -45,6 +45,10 @@ class Machine:
         return self._board.problems
 
     @property
+    def retired(self) -> set[str]:
+        return self._board.retired
+
+    @property
     def effects_allowed(self) -> bool:
         return bool(self.plans) and not self.problems and not self.halted
 

@@ -36,6 +36,7 @@ class Progress:
             self._entries += 1
             for fact in facts:
                 self.machine.apply(fact)
+        run.ledger.retired = self.machine.retired
         run.gate.open = self.machine.effects_allowed
         # A contradiction that was saved with its call, but not yet as a result, is open too.
         run.gate.alarms |= set(filter(self.machine.hurry, run.ledger.contradicted()))
@@ -53,6 +54,7 @@ class Progress:
             await run.journal.put(site.io, ("facts", self._entries), unsaved)
             self._entries += 1
         commands = [command for fact in facts for command in machine.apply(fact)]
+        run.ledger.retired = machine.retired
         for result in (command.result for command in commands if isinstance(command, Report)):
             output = None if result.output is None else preview(result.output)
             about = {

@@ -26,11 +26,16 @@ class Work:
     cleared: Collection[str] = ()
     """Subtasks written after its contradiction was seen, which may use it whatever the verdict."""
     vetoed: bool = False
-    """A person rejected it, or something that it needs. Not even `allow_partial` gets past that."""
+    """A person rejected it, or it rests on something that was rejected or contradicted."""
 
     @property
     def usable(self) -> bool:
         return self.status == "done" or self.verdict == "accepted"
+
+    @property
+    def merely_failed(self) -> bool:
+        """Whether `allow_partial` gets past it, as it does not past a false premise or a person's no."""
+        return self.status != "contradicted" and not self.vetoed
 
     @property
     def basis(self) -> str:
