@@ -78,10 +78,7 @@ def judge(lines):
     if end["kind"] != "finished":
         yield "unfinished runs", end
         return
-    of = {
-        kind: [line for line in lines if line["kind"] == kind]
-        for kind in ("effect", "effect ended", "reading")
-    }
+    of = {kind: [line for line in lines if line["kind"] == kind] for kind in ("effect", "effect ended", "reading")}
     begun, doubts, results = Counter(line["what"] for line in of["effect"]), end["in_doubt"], end["results"]
     receipts = {line["what"]: line["receipt"] for line in of["effect ended"]}
     yield from (("repeated effects", what) for what, times in begun.items() if times > 1)
@@ -113,9 +110,7 @@ def judge(lines):
 
 def chaos(kills, seed, folder, postgres):
     dice, figures = random.Random(seed), Counter(dict.fromkeys(FAULTS, 0))
-    set_ups = itertools.cycle(
-        itertools.product(["SQLite", *["Postgres"] * bool(postgres)], ["sync", "async"])
-    )
+    set_ups = itertools.cycle(itertools.product(["SQLite", *["Postgres"] * bool(postgres)], ["sync", "async"]))
     for is_async in (False, True):  # loads whatever is imported late
         log = Log(folder / f"warm-{is_async}.log")
         carry_on(log, postgres or ":memory:", is_async, "model")

@@ -212,9 +212,7 @@ def carry_on(log, database, is_async, witness):
             saver.setup()
             agent = build(log, saver, witness)
             log.add("started")
-            while "__interrupt__" in (
-                result := agent.invoke(next_input(log, agent.get_state(config)), config)
-            ):
+            while "__interrupt__" in (result := agent.invoke(next_input(log, agent.get_state(config)), config)):
                 pass
             return result
 

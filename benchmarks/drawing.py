@@ -41,9 +41,7 @@ def timed(work: Callable[[], Any]) -> tuple[float, float]:
 
 def runner(size: int, levels: int, latency: float) -> tuple[Any, dict[str, Plan]]:
     limits = Limits(max_parallel=size, max_subtasks=size, max_model_calls=2 * size)
-    return create_planner_agent(ScriptedModel(latency=latency), limits=limits), {
-        "plan": layered(size, levels)
-    }
+    return create_planner_agent(ScriptedModel(latency=latency), limits=limits), {"plan": layered(size, levels)}
 
 
 def afresh(draw: Callable[[], Any]) -> float:

@@ -65,8 +65,7 @@ def one_run(seed: int, rate: float, silence: float) -> tuple[bool, Counter[str]]
     expected = {f"n{n}": n if n < 5 else 2 * n - 5 for n in range(SUBTASKS)}
     right = (
         (result["status"], result["answer"]) == ("done", str(sum(expected.values())))
-        and {id: each.output for id, each in result["results"].items()}
-        == {k: str(v) for k, v in expected.items()}
+        and {id: each.output for id, each in result["results"].items()} == {k: str(v) for k, v in expected.items()}
         and sorted(added) == list(range(SUBTASKS))
         and not server.asked("replanner")
     )

@@ -21,11 +21,7 @@ TARGET = 1.10
 def seeded() -> Iterator[Record]:
     for rng in map(random.Random, count()):
         steps = [
-            {
-                "id": n,
-                "depends_on": [m for m in range(n) if rng.random() < 0.35],
-                "seconds": rng.lognormvariate(0, 1.5),
-            }
+            {"id": n, "depends_on": [m for m in range(n) if rng.random() < 0.35], "seconds": rng.lognormvariate(0, 1.5)}
             for n in range(rng.randint(3, 10))
         ]
         yield {"steps": steps}
@@ -34,9 +30,7 @@ def seeded() -> Iterator[Record]:
 def critical_path(record: Record) -> float:
     steps = {step["id"]: step for step in record["steps"]}
     ends: dict[int, float] = {}
-    for id in nx.topological_sort(
-        nx.DiGraph({id: step["depends_on"] for id, step in steps.items()}).reverse()
-    ):
+    for id in nx.topological_sort(nx.DiGraph({id: step["depends_on"] for id, step in steps.items()}).reverse()):
         ends[id] = steps[id]["seconds"] + max((ends[need] for need in steps[id]["depends_on"]), default=0)
     return max(ends.values())
 
@@ -66,9 +60,7 @@ def makespans(plans: list[Plan], mode: str) -> list[tuple[float, float]]:
     times = []
     for plan in [plans[0], *plans]:  # the first run pays for imports
         began, cpu = time.monotonic(), time.process_time()
-        result = (
-            agent.invoke({"plan": plan}) if mode == "sync" else asyncio.run(agent.ainvoke({"plan": plan}))
-        )
+        result = agent.invoke({"plan": plan}) if mode == "sync" else asyncio.run(agent.ainvoke({"plan": plan}))
         times.append((time.monotonic() - began, time.process_time() - cpu))
         assert result["status"] == "done", result["reason"]
     return times[1:]
@@ -76,21 +68,15 @@ def makespans(plans: list[Plan], mode: str) -> list[tuple[float, float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.makespan", description=__doc__)
-    parser.add_argument(
-        "--data", type=Path, metavar="DIR", help="holds asynchow.jsonl (default: seeded graphs)"
-    )
+    parser.add_argument("--data", type=Path, metavar="DIR", help="holds asynchow.jsonl (default: seeded graphs)")
     parser.add_argument("--jobs", type=int, default=40, metavar="N", help="graphs to run (default: 40)")
-    parser.add_argument(
-        "--seconds", type=float, default=0.5, help="each critical path's length (default: 0.5)"
-    )
+    parser.add_argument("--seconds", type=float, default=0.5, help="each critical path's length (default: 0.5)")
     args = parser.parse_args()
     if not (args.jobs > 0 and args.seconds > 0):
         parser.error("--jobs and --seconds must be positive")
     records = read_records(args.data / "asynchow.jsonl") if args.data else seeded()
     try:
-        plans = [
-            plan_of(record, args.seconds) for record in islice(filter(critical_path, records), args.jobs)
-        ]
+        plans = [plan_of(record, args.seconds) for record in islice(filter(critical_path, records), args.jobs)]
     except (OSError, ValueError, KeyError) as error:
         parser.error(f"cannot read the task graphs: {type(error).__name__}: {error}")
     rows = []
@@ -98,9 +84,7 @@ def main() -> None:
         times = makespans(plans, mode)
         ratios = [seconds / args.seconds for seconds, _ in times]
         mean, cpu = fmean(ratios), f"{1000 * fmean(cpu for _, cpu in times):.0f} ms"
-        rows.append(
-            [mode, f"{mean:.3f}", f"{max(ratios):.3f}", cpu, f"≤ {TARGET:.2f}", verdict(mean <= TARGET)]
-        )
+        rows.append([mode, f"{mean:.3f}", f"{max(ratios):.3f}", cpu, f"≤ {TARGET:.2f}", verdict(mean <= TARGET)])
     print(markdown(["makespan over critical path", "mean", "worst", "CPU a run", "target", ""], rows))
 
 

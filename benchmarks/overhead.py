@@ -80,9 +80,7 @@ def ours(kind: str, shape: str, size: int, mode: str) -> Callable[[], None]:
     else:
         worker = Worker(_instant if mode == "sync" else _ainstant, read_only=True)
         agent = create_planner_agent(None, workers={"default": worker}, limits=limits)
-    subtasks = [
-        Subtask(id=str(n), task="Do it", depends_on=list(map(str, SHAPES[shape](n)))) for n in range(size)
-    ]
+    subtasks = [Subtask(id=str(n), task="Do it", depends_on=list(map(str, SHAPES[shape](n)))) for n in range(size)]
     given = {"plan": Plan(goal="Measure", subtasks=subtasks)}
 
     def run() -> None:
@@ -94,9 +92,7 @@ def ours(kind: str, shape: str, size: int, mode: str) -> Callable[[], None]:
 
 def waves(kind: str, shape: str, size: int, mode: str) -> Callable[[], None]:
     model, sync = InstantModel(), mode == "sync"
-    graph = create_waves(
-        model, asking(create_agent(model, [SEARCH]), sync) if kind == "ReAct" else _ainstant, sync
-    )
+    graph = create_waves(model, asking(create_agent(model, [SEARCH]), sync) if kind == "ReAct" else _ainstant, sync)
     plan = [{"id": str(n), "task": "Do it", "needs": list(map(str, SHAPES[shape](n)))} for n in range(size)]
 
     def run() -> None:

@@ -42,13 +42,6 @@ def stored(subtasks, size, pauses=0):
 
 if __name__ == "__main__":
     print("subtasks  output  pauses      MB  KB a subtask")
-    for case in [
-        (5, 100_000, 0),
-        (50, 100_000, 0),
-        (500, 100_000, 0),
-        (50, 100_000, 5),
-        (100, 100, 0),
-        (1000, 100, 0),
-    ]:
+    for case in [(5, 100_000, 0), (50, 100_000, 0), (500, 100_000, 0), (50, 100_000, 5), (100, 100, 0), (1000, 100, 0)]:
         size = stored(*case)
         print(f"{case[0]:8} {case[1]:7} {case[2]:7} {size / 1e6:7.1f} {size / case[0] / 1e3:13.1f}")

@@ -57,9 +57,7 @@ def __getattr__(name):
 
 def crunching(agent, subtasks: int, rounds: int) -> tuple[float, set[int]]:
     """The seconds that a run takes, and the processes that took part."""
-    steps = [
-        Subtask(id=f"s{n}", task="Crunch", tool="crunch", args={"rounds": rounds}) for n in range(subtasks)
-    ]
+    steps = [Subtask(id=f"s{n}", task="Crunch", tool="crunch", args={"rounds": rounds}) for n in range(subtasks)]
     began = time.perf_counter()
     result = agent.invoke({"plan": Plan(goal="Crunch", subtasks=steps)})
     assert result["status"] == "done", result["reason"]
@@ -92,9 +90,7 @@ def load(runs: int, at_once: int = 8) -> bool:
         file = Path(folder, "effects")
 
         def given(run: int) -> dict:
-            reads = [
-                Subtask(id=f"s{n}", task="Square", tool="square", args={"number": run + n}) for n in range(9)
-            ]
+            reads = [Subtask(id=f"s{n}", task="Square", tool="square", args={"number": run + n}) for n in range(9)]
             args = {"run": run, "numbers": [Ref(read.id) for read in reads], "file": str(file)}
             last = Subtask(id="sum", task="Record", tool="record", args=args)
             return {"plan": Plan(goal="Add squares", subtasks=[*reads, last])}
@@ -105,8 +101,7 @@ def load(runs: int, at_once: int = 8) -> bool:
         effects = Counter(map(int, file.read_text().split()))
     done = sum(each.status == "done" for result in results for each in result["results"].values())
     right = sum(
-        result["results"]["sum"].output == sum((run + n) ** 2 for n in range(9))
-        for run, result in enumerate(results)
+        result["results"]["sum"].output == sum((run + n) ** 2 for n in range(9)) for run, result in enumerate(results)
     )
     once = sum(effects[run] == 1 for run in range(runs))
     print(f"{done} of {10 * runs} subtasks done; of {runs} runs, {right} right and {once} with one effect")

@@ -32,6 +32,4 @@ def research_agent(model, folder):
 
 @on_demand
 def graph():
-    return research_agent(
-        example_model(), os.environ.get("PLANNER_AGENT_DOCS", Path(__file__).parents[1] / "docs")
-    )
+    return research_agent(example_model(), os.environ.get("PLANNER_AGENT_DOCS", Path(__file__).parents[1] / "docs"))

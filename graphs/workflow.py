@@ -23,9 +23,7 @@ def audit(state: State):
 
 def workflow(model):
     builder = StateGraph(State)
-    builder.add_sequence(
-        [intake, ("plan", plan_node(model, TOOLS)), ("schedule", schedule_node(model, TOOLS))]
-    )
+    builder.add_sequence([intake, ("plan", plan_node(model, TOOLS)), ("schedule", schedule_node(model, TOOLS))])
     builder.add_node("replan", replan_node(model, TOOLS))
     builder.add_sequence([("respond", respond_node(model)), audit])
     builder.add_conditional_edges("schedule", next_node, ["schedule", "replan", "respond"])

@@ -91,9 +91,7 @@ def create_planner_agent(
     team = Team(shared, tools, workers, system, interrupt_on, tool_mode, format.types if format else None)
     roles = {"planner": planner, "replanner": replanner, "responder": responder}
     players = {role: Player(role, given, shared, system) for role, given in roles.items()}
-    for used in filter(
-        None, [*(p.model for p in players.values()), *(loop.model for loop in team.loops.values())]
-    ):
+    for used in filter(None, [*(p.model for p in players.values()), *(loop.model for loop in team.loops.values())]):
         Budget(limits, None).price(used.name)  # a cost cap without prices is refused now, not mid-run
 
     plan = PlanNode(players["planner"], team, limits, review_plan, memory, answers=format is None)
@@ -105,12 +103,7 @@ def create_planner_agent(
     # A node pauses by leading to itself.
     pausing = {"schedule", *(["plan", "replan"] if review_plan else [])}
     nodes: list[tuple[str, Logic, Player | None, list[str]]] = [
-        (
-            "plan",
-            plan,
-            players["planner"],
-            ["schedule", END, *(["respond"] if format else [])],
-        ),
+        ("plan", plan, players["planner"], ["schedule", END, *(["respond"] if format else [])]),
         ("schedule", schedule, None, ["plan", "replan", "respond"]),
         ("replan", replan, players["replanner"], ["schedule"]),
         ("respond", respond, players["responder"], ["replan", END]),

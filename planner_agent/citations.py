@@ -53,6 +53,4 @@ def check_citations(value: Any, evidence: Iterable[Step]) -> None:
         if not quoted:
             raise ValueError(f"no tool's output contains the quote {citation.quote!r}")
         if not any(source and (source in seen or source in call) for seen, call in quoted):
-            raise ValueError(
-                f"the output that holds {citation.quote!r} does not come from {citation.source!r}"
-            )
+            raise ValueError(f"the output that holds {citation.quote!r} does not come from {citation.source!r}")

@@ -35,9 +35,7 @@ class Example(BaseModel):
             run = {"status": run.status, "answer": as_text(run.output), "steps": run.steps}
         if run.get("status") != "done":
             raise SetupError(f"Only a run that is done makes an example; this one is {run.get('status')}.")
-        asked = (
-            str(message.text) for message in reversed(run.get("messages", ())) if message.type == "human"
-        )
+        asked = (str(message.text) for message in reversed(run.get("messages", ())) if message.type == "human")
         if not (question := question or next(asked, None)):
             raise SetupError("This result does not hold its question. Pass `question=`.")
         steps = run.get("steps") or [step for r in run.get("results", {}).values() for step in r.evidence]

@@ -62,11 +62,7 @@ def _leaves(result: SubtaskResult) -> Iterator[SubtaskResult]:
 
 
 def _effects(result: SubtaskResult) -> list[Step]:
-    return [
-        step
-        for step in result.steps
-        if step.call and step.call.effects and step.outcome in ("ok", "in_doubt")
-    ]
+    return [step for step in result.steps if step.call and step.call.effects and step.outcome in ("ok", "in_doubt")]
 
 
 def _all_effects(result: SubtaskResult) -> list[Step]:
@@ -102,24 +98,18 @@ def _input(
     if thought:
         id, index, text = thought
         if not -len(known[id].steps) <= index < len(known[id].steps):
-            raise PlanError(
-                f"Subtask {id!r} has {len(known[id].steps)} step(s), so there is no step {index}."
-            )
+            raise PlanError(f"Subtask {id!r} has {len(known[id].steps)} step(s), so there is no step {index}.")
         steps[id] = [*known[id].steps[:index], Step(thought=text)]
 
     # A contradiction stands only where it was planned around. Otherwise it is checked again.
     seen = {problem.subtask for revision in result.get("revisions", ()) for problem in revision.problems}
-    blocking = {
-        need for s in plan.subtasks if s.id in known and known[s.id].status == "skipped" for need in s.needs
-    }
+    blocking = {need for s in plan.subtasks if s.id in known and known[s.id].status == "skipped" for need in s.needs}
     unfinished = {
         leaf.id
         for top in results
         for leaf in _leaves(top)
         if leaf.status != "done"
-        and not (
-            leaf.status == "contradicted" and (leaf.reused or leaf.id in seen) and top.id not in blocking
-        )
+        and not (leaf.status == "contradicted" and (leaf.reused or leaf.id in seen) and top.id not in blocking)
     }
     asked = {*(subtask.id for subtask in patch.add), *steps}
     changed = asked | unfinished | named | outputs.keys()
@@ -141,12 +131,8 @@ def _input(
                 kept[leaf.id] = leaf.model_copy(update={"reused": True})
             elif (made := _effects(leaf)) and made[0].call and not names & asked:
                 held = top if top.id in stale else leaf  # a stale fan-out may have other items now
-                error = (
-                    f"It has already called {made[0].call.name}. Pass repeat=[{held.id!r}] to run it again."
-                )
-                kept[held.id] = SubtaskResult(
-                    id=held.id, status="skipped", error=error, steps=_all_effects(held)
-                )
+                error = f"It has already called {made[0].call.name}. Pass repeat=[{held.id!r}] to run it again."
+                kept[held.id] = SubtaskResult(id=held.id, status="skipped", error=error, steps=_all_effects(held))
     return {
         "plan": plan,
         "messages": _asked_again(result.get("messages", [])),

@@ -81,9 +81,7 @@ class ScriptedModel(BaseChatModel):
             "replanner": [*self.patches, Patch()],
             "responder": self.answer,
             "reasoner": self.answer,
-        }.get(
-            role, self.subtasks.get(id, self.subtasks.get(id.partition("[")[0], f"Scripted result of {id}."))
-        )
+        }.get(role, self.subtasks.get(id, self.subtasks.get(id.partition("[")[0], f"Scripted result of {id}.")))
         if role == "planner" and script is None:
             return AIMessage(f"{ANSWER} {_pick(self.answer, 0, messages)}")
         reply = _pick(script, turn, messages)
@@ -96,9 +94,7 @@ class ScriptedModel(BaseChatModel):
         message = self._reply(messages)
         read = sum(len(m.text) for m in messages) // 4 + 1
         written = len(f"{message.text}{message.tool_calls or ''}") // 4 + 1
-        message.usage_metadata = UsageMetadata(
-            input_tokens=read, output_tokens=written, total_tokens=read + written
-        )
+        message.usage_metadata = UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written)
         return message
 
     def _chunks(self, messages: list[BaseMessage]) -> Iterator[tuple[float, ChatGenerationChunk]]:
@@ -107,10 +103,7 @@ class ScriptedModel(BaseChatModel):
         # A plan's line is known to have closed at the first character of the next.
         pieces = re.findall(r"[^\n]*\n\s*\S?|[^\n]+" if is_plan else r"\s*\S+|\s+", message.text)
         for n, piece in enumerate(pieces):
-            yield (
-                self.latency * (is_plan or n == 0),
-                ChatGenerationChunk(message=AIMessageChunk(content=piece)),
-            )
+            yield (self.latency * (is_plan or n == 0), ChatGenerationChunk(message=AIMessageChunk(content=piece)))
         parts = [
             tool_call_chunk(name=call["name"], args=as_text(call["args"]), id=call["id"], index=n)
             for n, call in enumerate(message.tool_calls)
@@ -131,9 +124,7 @@ class ScriptedModel(BaseChatModel):
         await asyncio.sleep(self.latency)
         return ChatResult(generations=[ChatGeneration(message=message)])
 
-    def _stream(
-        self, messages: list[BaseMessage], *args: Any, **kwargs: Any
-    ) -> Iterator[ChatGenerationChunk]:
+    def _stream(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> Iterator[ChatGenerationChunk]:
         for pause, chunk in self._chunks(messages):
             if pause:
                 time.sleep(pause)
@@ -166,8 +157,6 @@ def _message(reply: Any, turn: int, form: str) -> AIMessage:
         return AIMessage(text if as_written else write_move(form, "", text, Toolbox()))
     thought = calls[0][0] if len(calls[0]) == 3 else ""
     if in_text:
-        return AIMessage(
-            write_move(form, thought, Call(name=alias_of(calls[0][-2]), args=calls[0][-1]), Toolbox())
-        )
+        return AIMessage(write_move(form, thought, Call(name=alias_of(calls[0][-2]), args=calls[0][-1]), Toolbox()))
     made = [tool_call(name=alias_of(c[-2]), args=c[-1], id=f"call_{turn}_{n}") for n, c in enumerate(calls)]
     return AIMessage(thought, tool_calls=made)

@@ -36,9 +36,7 @@ def jsonable(value: Any) -> Any:
         return [jsonable(inner) for inner in value]
     if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
         return value.item()
-    if isinstance(value, bytes | bytearray) or hasattr(
-        value, "__next__"
-    ):  # reading an iterator would use it up
+    if isinstance(value, bytes | bytearray) or hasattr(value, "__next__"):  # reading an iterator would use it up
         return _describe(value)
     try:
         return to_jsonable_python(value, fallback=_describe, bytes_mode="base64", inf_nan_mode="strings")

@@ -30,13 +30,7 @@ def wait_until(condition, explain=str):
 @contextmanager
 def started(folder, *args, env=None, **options):
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    options = {
-        "cwd": folder,
-        "env": environment(folder, **env or {}),
-        "encoding": "utf-8",
-        **pipes,
-        **options,
-    }
+    options = {"cwd": folder, "env": environment(folder, **env or {}), "encoding": "utf-8", **pipes, **options}
     with subprocess.Popen([*COMMAND, *args], **options) as process:
         try:
             yield process
@@ -65,9 +59,7 @@ class Terminal:
         return self._bytes.decode(errors="replace")
 
     def expect(self, text, then=None):
-        wait_until(
-            lambda: text in self.screen[self._read :] or self.process.poll() is not None, lambda: self.screen
-        )
+        wait_until(lambda: text in self.screen[self._read :] or self.process.poll() is not None, lambda: self.screen)
         assert text in self.screen[self._read :], self.screen
         self._read = self.screen.index(text, self._read) + len(text)
         if then is not None:

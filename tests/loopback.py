@@ -94,9 +94,7 @@ class Loopback(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(
-        self, planner="answer: Hello.", worker="Done.", replanner="end", responder="Answer.", before=None
-    ):
+    def __init__(self, planner="answer: Hello.", worker="Done.", replanner="end", responder="Answer.", before=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.scripts = {"planner": planner, "worker": worker, "replanner": replanner, "responder": responder}
         self.before, self.requests = before, []
@@ -115,9 +113,7 @@ class Loopback(ThreadingHTTPServer):
 
     def model(self, **options):
         """The client's own retries are off, so that each fault reaches the code under test."""
-        return ChatOpenAI(
-            **{"model": "mock", "base_url": self.url, "api_key": KEY, "max_retries": 0, **options}
-        )
+        return ChatOpenAI(**{"model": "mock", "base_url": self.url, "api_key": KEY, "max_retries": 0, **options})
 
     def asked(self, role):
         return [request for request in self.requests if request.role == role]
@@ -235,9 +231,7 @@ class _Chat(_Form):
         return self.say.finish or ("tool_calls" if self.calls else "stop")
 
     def whole(self):
-        calls = [
-            {"id": id, "type": "function", "function": {"name": n, "arguments": a}} for n, a, id in self.calls
-        ]
+        calls = [{"id": id, "type": "function", "function": {"name": n, "arguments": a}} for n, a, id in self.calls]
         said = {"content": "".join(self.pieces()), "refusal": self.say.refusal, "tool_calls": calls}
         message = {"role": "assistant", **{key: value or None for key, value in said.items()}}
         usage = self.usage("prompt_tokens", "completion_tokens")
@@ -256,9 +250,7 @@ class _Chat(_Form):
     def ending(self):
         yield self._delta(self._finish)
         if self.request.body.get("stream_options"):
-            yield self._with("chat.completion.chunk") | {
-                "usage": self.usage("prompt_tokens", "completion_tokens")
-            }
+            yield self._with("chat.completion.chunk") | {"usage": self.usage("prompt_tokens", "completion_tokens")}
         yield "[DONE]"
 
 
@@ -273,13 +265,7 @@ class _Responses(_Form):
         if say.text or say.refusal:
             part = {"type": "output_text", "text": self.said, "annotations": []}
             part = {"type": "refusal", "refusal": say.refusal} if say.refusal else part
-            yield {
-                "type": "message",
-                "id": "msg_1",
-                "role": "assistant",
-                "status": "completed",
-                "content": [part],
-            }
+            yield {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": [part]}
         for name, args, id in self.calls:
             yield {"type": "function_call", "id": f"fc_{id}", "call_id": id, "name": name, "arguments": args}
 
@@ -301,10 +287,7 @@ class _Responses(_Form):
         return self._response()
 
     def events(self):
-        yield {
-            "type": "response.created",
-            "response": {"id": "resp_1", "status": "in_progress", "output": []},
-        }
+        yield {"type": "response.created", "response": {"id": "resp_1", "status": "in_progress", "output": []}}
         for n, item in enumerate(self._items()):
 
             def event(kind, at={"output_index": n, "item_id": item["id"]}, **fields):  # noqa: B006

@@ -13,13 +13,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.config import get_stream_writer
 from temporalio.api.common.v1 import Payload
-from temporalio.converter import (
-    DataConverter,
-    ExternalStorage,
-    PayloadCodec,
-    StorageDriver,
-    StorageDriverClaim,
-)
+from temporalio.converter import DataConverter, ExternalStorage, PayloadCodec, StorageDriver, StorageDriverClaim
 
 from planner_agent import Contradiction, Plan, SetupError, Subtask, Worker, create_planner_agent, read_only
 from planner_agent.temporal import TemporalExecutor
@@ -186,9 +180,7 @@ def build(model=None, temporal=None, **options):
         "unconfigured": Worker(unconfigured, read_only=True),
         "lock": Worker(lambda task: threading.Lock(), read_only=True),
     }
-    settings = {"routes": {"heavy": "heavy"}, "heartbeat_timeout": 60, "worker_timeout": 90} | (
-        temporal or {}
-    )
+    settings = {"routes": {"heavy": "heavy"}, "heartbeat_timeout": 60, "worker_timeout": 90} | (temporal or {})
     return create_planner_agent(
         model or scripted(),
         [*TOOLS, pay],

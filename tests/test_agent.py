@@ -35,18 +35,13 @@ def outing():
         subtasks=[
             Subtask(id="weather", task="Check", tool="forecast", args={"city": "Seoul"}, assumes="It is dry"),
             Subtask(id="food", task="Find food", tool="places", args={"kind": "cafe"}),
-            Subtask(
-                id="spot", task="Find parks", tool="places", args={"kind": "park"}, depends_on=["weather"]
-            ),
+            Subtask(id="spot", task="Find parks", tool="places", args={"kind": "park"}, depends_on=["weather"]),
             Subtask(id="ticket", task="Book", tool="book", args={"place": Ref("spot", 0)}),
         ]
     )
     indoors = Patch(add=[Subtask(id="spot", task="Find museums", tool="places", args={"kind": "museum"})])
     model = ScriptedModel(
-        plan=plan,
-        subtasks={"weather": [Contradiction("It rains")]},
-        patches=[indoors],
-        answer="Go to museum A.",
+        plan=plan, subtasks={"weather": [Contradiction("It rains")]}, patches=[indoors], answer="Go to museum A."
     )
     return model, [forecast, places, book], called
 

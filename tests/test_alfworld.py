@@ -40,11 +40,7 @@ def test_a_scripted_policy_wins(game):
     actions = policy(room, item, kind.split("_")[1], target)
 
     def reply(messages):
-        return (
-            "Won."
-            if world.done
-            else f"Action: {actions.send(messages[-1].text if len(messages) > 2 else None)}"
-        )
+        return "Won." if world.done else f"Action: {actions.send(messages[-1].text if len(messages) > 2 else None)}"
 
     graph = react(ScriptedModel(subtasks={"react": reply}), [world.tool], tool_mode="text", max_steps=80)
     result = graph.invoke({"messages": [room]})

@@ -3,16 +3,7 @@
 import pytest
 from langchain.agents import create_agent
 
-from planner_agent import (
-    Limits,
-    Plan,
-    PlannerError,
-    SetupError,
-    Subtask,
-    Worker,
-    as_tool,
-    create_planner_agent,
-)
+from planner_agent import Limits, Plan, PlannerError, SetupError, Subtask, Worker, as_tool, create_planner_agent
 from planner_agent.testing import ScriptedModel
 
 WIDE = {"plan": Plan(goal="g", subtasks=[Subtask(id="a", task="Write", for_each=[*range(40)])])}
@@ -26,17 +17,11 @@ CAPS = [
 @pytest.mark.parametrize(("limits", "spent", "cap"), CAPS)
 @pytest.mark.parametrize("worker", ["react", "planner", "create_agent"])
 def test_a_cap_holds_and_leaves_enough_for_the_answer(run, limits, spent, cap, worker):
-    model = ScriptedModel(
-        plan='a = task("Write")\nend', subtasks={"a": ["word " * 80]}, answer="So far.", latency=0.01
-    )
-    runner = {"react": None, "planner": create_planner_agent(model), "create_agent": create_agent(model)}[
-        worker
-    ]
+    model = ScriptedModel(plan='a = task("Write")\nend', subtasks={"a": ["word " * 80]}, answer="So far.", latency=0.01)
+    runner = {"react": None, "planner": create_planner_agent(model), "create_agent": create_agent(model)}[worker]
     limits = limits.model_copy(update={"max_parallel": 3 if worker == "planner" else 32})
 
-    result = run(
-        create_planner_agent(model, workers={"default": Worker(runner, read_only=True)}, limits=limits), WIDE
-    )
+    result = run(create_planner_agent(model, workers={"default": Worker(runner, read_only=True)}, limits=limits), WIDE)
 
     assert cap / 3 < spent(result["usage"]) <= cap
     assert result["usage"].calls == len(model.calls)
@@ -46,16 +31,11 @@ def test_a_cap_holds_and_leaves_enough_for_the_answer(run, limits, spent, cap, w
 
 
 def test_a_reply_is_cut_off_when_it_outgrows_the_budget(run):
-    agent = create_planner_agent(
-        ScriptedModel(subtasks={"a": ["word " * 50_000]}), limits=Limits(max_tokens=2000)
-    )
+    agent = create_planner_agent(ScriptedModel(subtasks={"a": ["word " * 50_000]}), limits=Limits(max_tokens=2000))
 
     result = run(agent, {"plan": Plan(subtasks=[Subtask(id="a", task="t")])})
 
-    assert (result["status"], result["results"]["a"].error) == (
-        "failed",
-        "The limit max_tokens=2000 was reached.",
-    )
+    assert (result["status"], result["results"]["a"].error) == ("failed", "The limit max_tokens=2000 was reached.")
 
 
 def test_a_cost_cap_needs_prices_and_usage(run):

@@ -68,9 +68,7 @@ FORMS = "{}+{} {}*{} {}/{} {}//{} {}**{} {}<{} round({},{}) comb({},{}) log({},{
 
 
 def combine(parts):
-    return st.builds(
-        lambda form, a, b: f"({form.format(a, b)})", st.sampled_from(FORMS.split()), parts, parts
-    )
+    return st.builds(lambda form, a, b: f"({form.format(a, b)})", st.sampled_from(FORMS.split()), parts, parts)
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)

@@ -70,9 +70,7 @@ def shop():
         return f"ordered {name}"
 
     buy = Subtask(id="buy", task="Buy", tool="order", args={"name": Ref("item")}, for_each="find")
-    plan = Plan(
-        subtasks=[call("find", "stock", name="tea"), buy, Subtask(id="tag", task="Tag", output_schema=Item)]
-    )
+    plan = Plan(subtasks=[call("find", "stock", name="tea"), buy, Subtask(id="tag", task="Tag", output_schema=Item)])
     patch = Patch(add=[call("find", "stock", name="커피")])
     model = ScriptedModel(plan=plan, patches=[patch], subtasks={"tag": '{"name": "cup"}'})
     return model, [stock, order], ordered
@@ -84,9 +82,7 @@ def saver(request, monkeypatch, caplog):
     strict = request.param == "strict"
     monkeypatch.setattr(_serde, "STRICT_MSGPACK_ENABLED", strict)
     yield InMemorySaver(serde=JsonPlusSerializer(allowed_msgpack_modules=None) if strict else None)
-    assert [
-        record.getMessage() for record in caplog.get_records("call") if record.levelno >= logging.WARNING
-    ] == []
+    assert [record.getMessage() for record in caplog.get_records("call") if record.levelno >= logging.WARNING] == []
 
 
 def wired(model, tools, checkpointer):
@@ -172,9 +168,7 @@ def test_keys_and_context_reach_no_checkpoint_or_event(tmp_path, thread):
     model = Keyed(plan=plan, api_key="secret-key")
     input = {**GOAL, "inputs": {"model": model, "password": SecretStr("secret-input")}}
     with closing(sqlite3.connect(tmp_path / "runs.db", check_same_thread=False)) as database:
-        agent = create_planner_agent(
-            model, [whoami], context_schema=Context, checkpointer=SqliteSaver(database)
-        )
+        agent = create_planner_agent(model, [whoami], context_schema=Context, checkpointer=SqliteSaver(database))
         events = list(agent.stream(input, thread, context=Context("secret-token"), stream_mode="custom"))
         results = agent.get_state(thread).values["results"]
 
@@ -257,11 +251,7 @@ def test_a_contradiction_saved_only_with_its_call_keeps_the_gate_shut_after_a_cr
         if key[0] == "facts" and "contradicted" in value and faults:
             raise faults.pop()
 
-    options = {
-        "replanner": lambda state: Patch(drop=["b"]),
-        "executor": Slow(),
-        "checkpointer": Watched(fail),
-    }
+    options = {"replanner": lambda state: Patch(drop=["b"]), "executor": Slow(), "checkpointer": Watched(fail)}
     agent = create_planner_agent(None, [probe, send], **options)
     with pytest.raises(OSError, match="disk"):
         run(agent, {"plan": Plan(subtasks=[call("a", "probe"), call("b", "send")])}, thread)

@@ -105,9 +105,7 @@ def test_exit_codes_follow_the_status(cli, plan, code):
 
 def test_the_model_comes_from_the_environment(cli):
     with Loopback() as server:
-        named = cli(
-            "run", "Hi", env={"PLANNER_AGENT_MODEL": "qwen3:8b", "PLANNER_AGENT_BASE_URL": server.url}
-        )
+        named = cli("run", "Hi", env={"PLANNER_AGENT_MODEL": "qwen3:8b", "PLANNER_AGENT_BASE_URL": server.url})
         default = cli("run", "Hi", env={"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": server.url})
     assert named.stdout == default.stdout == "Hello.\n"
     assert [request.body["model"] for request in server.requests] == ["qwen3:8b", "gpt-5.4-mini"]

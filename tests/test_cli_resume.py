@@ -76,9 +76,7 @@ def test_a_killed_run_resumes_from_elsewhere_and_repeats_no_effect(tmp_path):
 
 def test_ctrl_c_stops_and_says_how_to_go_on(tmp_path):
     (hold := tmp_path / "hold look b").touch()
-    with Loopback(
-        planner='a = look(at="a")\nb = look(at="b").after(a)\nc = send(to="c").after(b)\nend'
-    ) as server:
+    with Loopback(planner='a = look(at="a")\nb = look(at="b").after(a)\nc = send(to="c").after(b)\nend') as server:
         with started(tmp_path, *run(server)) as process:
             wait_until(lambda: len(calls(tmp_path)) == 2)
             process.send_signal(signal.SIGINT)

@@ -70,11 +70,7 @@ def test_a_parents_own_keys_stay_untouched_and_its_context_reaches_a_tool(run, t
     assert parent.get_state(thread, subgraphs=True).tasks[0].state.values["results"]["a"].status == "waiting"
     result = run(parent, APPROVE, thread, context={"user": "ann"})
 
-    assert ([message.text for message in result.pop("messages")], result, seen) == (
-        ["Who am I?", "Hi"],
-        own,
-        ["ann"],
-    )
+    assert ([message.text for message in result.pop("messages")], result, seen) == (["Who am I?", "Hi"], own, ["ann"])
 
 
 def test_input_and_output_can_be_mapped(run):
@@ -94,10 +90,7 @@ def test_an_agent_is_another_agents_tool(run):
         ScriptedModel(subtasks={"react": [("researcher", {"goal": "Find it"}), "Found."]}), [as_tool(inner)]
     )
 
-    assert [message.text for message in run(outer, {"messages": [("user", "Go")]})["messages"][2:]] == [
-        "42",
-        "Found.",
-    ]
+    assert [message.text for message in run(outer, {"messages": [("user", "Go")]})["messages"][2:]] == ["42", "Found."]
 
 
 def test_a_nested_agents_events_pass_through_and_its_effects_are_known():
@@ -140,9 +133,7 @@ def test_the_planner_assigns_workers_that_have_their_own_model_tools_and_middlew
 
     result = run(create_planner_agent(model, workers=workers), {"goal": "g"})
 
-    assert all(
-        words in model.calls[0].prompt for words in ("historian: Knows the past", "archive(year: int)")
-    )
+    assert all(words in model.calls[0].prompt for words in ("historian: Knows the past", "archive(year: int)"))
     assert all(words in own.calls[0].prompt for words in ("Be exact.", "report of 1999"))
     assert ("From the archive" in seen[0], result["results"]["b"].output) == (True, "A memo")
 
@@ -171,9 +162,7 @@ def test_a_role_has_its_own_model_and_instructions(run):
     shared, own = ScriptedModel(), ScriptedModel(plan=Plan(subtasks=[task("a")]))
 
     run(
-        create_planner_agent(
-            shared, planner=Role(own, instructions="Plan boldly."), system_prompt="Be kind."
-        ),
+        create_planner_agent(shared, planner=Role(own, instructions="Plan boldly."), system_prompt="Be kind."),
         {"goal": "g"},
     )
 
@@ -187,9 +176,7 @@ def wired(model, tools=(), replan=None, **options):
     builder.add_node("schedule", schedule_node(model, tools, **options))
     builder.add_node("replan", replan or replan_node(model, tools))
     builder.add_node("respond", respond_node(model))
-    builder.add_edge(START, "plan").add_edge("plan", "schedule").add_edge("replan", "schedule").add_edge(
-        "respond", END
-    )
+    builder.add_edge(START, "plan").add_edge("plan", "schedule").add_edge("replan", "schedule").add_edge("respond", END)
     return builder.add_conditional_edges("schedule", next_node)
 
 
@@ -206,11 +193,7 @@ def test_the_nodes_wired_by_hand_repair_a_plan(run, thread, own_replanner, saver
 
     result = run(wired(model, replan=replan).compile(saver and saver()), {"goal": "g"}, thread)
 
-    assert (result["status"], result["revisions"][0].patch, result["revisions"][0].observation) == (
-        "done",
-        patch,
-        "no",
-    )
+    assert (result["status"], result["revisions"][0].patch, result["revisions"][0].observation) == ("done", patch, "no")
     assert sorted(call.subtask for call in model.calls if call.subtask) == ["a", "c", "other"]
 
 
@@ -251,11 +234,7 @@ def test_a_static_edge_past_a_pause_is_named(run, thread):
     )
 
     with pytest.raises(SetupError, match="next_node"):
-        run(
-            builder.compile(InMemorySaver()),
-            {"plan": Plan(subtasks=[task("a", tool="send", args={})])},
-            thread,
-        )
+        run(builder.compile(InMemorySaver()), {"plan": Plan(subtasks=[task("a", tool="send", args={})])}, thread)
 
 
 def test_a_nested_agent_that_is_retried_does_not_repeat_its_effect(run):
@@ -281,10 +260,7 @@ def test_an_unfinished_agent_as_a_tool_is_an_error(run):
     inner = ScriptedModel(plan='a = task("t")\nb = task("u")\nend', subtasks={"b": ["FAILED: no"]})
     outer = create_planner_agent(None, [as_tool(create_planner_agent(inner), name="helper")])
 
-    assert (
-        run(outer, {"plan": Plan(subtasks=[task("a", tool="helper", args={"goal": "g"})])})["status"]
-        == "failed"
-    )
+    assert run(outer, {"plan": Plan(subtasks=[task("a", tool="helper", args={"goal": "g"})])})["status"] == "failed"
 
 
 def test_system_messages_reach_whoever_writes_the_answer(run):
@@ -311,9 +287,7 @@ def test_a_result_passed_back_with_a_new_message_is_a_new_turn(run):
 def test_a_worker_that_keeps_its_own_checkpoints_is_not_shared_by_a_fan_out(run, thread):
     echo = ScriptedModel(subtasks={"each": [lambda messages: messages[-1].text.rpartition("Item: ")[2]]})
     workers = {"default": create_agent(echo, checkpointer=True)}
-    agent = create_planner_agent(
-        None, workers=workers, checkpointer=InMemorySaver(), limits=Limits(max_parallel=1)
-    )
+    agent = create_planner_agent(None, workers=workers, checkpointer=InMemorySaver(), limits=Limits(max_parallel=1))
 
     assert run(agent, {"plan": Plan(subtasks=[task("each", for_each=["x", "y"])])}, thread)["results"][
         "each"

@@ -36,9 +36,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 
 def test_a_broken_example_is_caught_at_its_line(tmp_path):
     page = tmp_path / "page.md"
-    page.write_text(
-        "```python\nx = 0\n```\n```python no-run\nx = 1\n```\n- item\n  ```python\n  1 / x\n  ```\n"
-    )
+    page.write_text("```python\nx = 0\n```\n```python no-run\nx = 1\n```\n- item\n  ```python\n  1 / x\n  ```\n")
     with pytest.raises(ZeroDivisionError) as caught:
         run_page(page, {})
     assert caught.traceback[-1].lineno + 1 == 9

@@ -49,14 +49,7 @@ def test_search_gives_five_sentences_or_similar_titles():
 
 @pytest.mark.parametrize("cache", [None, InMemoryCache()])
 def test_lookup_goes_from_match_to_match(cache):
-    calls = [
-        lookup("river"),
-        search("Han River"),
-        *[lookup("RIVER")] * 4,
-        lookup("cold"),
-        search("?"),
-        lookup("river"),
-    ]
+    calls = [lookup("river"), search("Han River"), *[lookup("RIVER")] * 4, lookup("cold"), search("?"), lookup("river")]
     seen = observe(corpus_tools(PAGES), *calls, cache=cache)
     assert seen[0] == "No page is open. Use search first."
     assert seen[2:7] == [
@@ -104,10 +97,7 @@ def test_the_open_page_survives_a_restart(thread):
 
 def test_lookup_works_in_create_agent_too():
     model = ScriptedModel(subtasks={"react": [search("Han River"), lookup("river"), lookup("river"), "End."]})
-    assert (
-        create_agent(model, corpus_tools(PAGES)).invoke(ASK)["messages"][-2].text
-        == "(Result 2 / 3) A river runs."
-    )
+    assert create_agent(model, corpus_tools(PAGES)).invoke(ASK)["messages"][-2].text == "(Result 2 / 3) A river runs."
 
 
 class Wiki(BaseHTTPRequestHandler):
@@ -121,9 +111,7 @@ class Wiki(BaseHTTPRequestHandler):
         server.requests.append((self.headers["User-Agent"], asked))
         server.overlapped |= not server.busy.acquire(blocking=False)
         time.sleep(0.005)
-        status, headers, body = (
-            server.faults.pop(0) if server.faults else (200, {}, {"query": self.query(asked)})
-        )
+        status, headers, body = server.faults.pop(0) if server.faults else (200, {}, {"query": self.query(asked)})
         if server.busy.locked():
             server.busy.release()
         self.send_response(status)
@@ -151,9 +139,7 @@ class Wiki(BaseHTTPRequestHandler):
 def wiki():
     with ThreadingHTTPServer(("127.0.0.1", 0), Wiki) as server:
         server.requests, server.faults, server.busy, server.overlapped = [], [], threading.Lock(), False
-        server.tools = wikipedia_tools(
-            "me@example.org", api_url=f"http://127.0.0.1:{server.server_port}/w/api.php"
-        )
+        server.tools = wikipedia_tools("me@example.org", api_url=f"http://127.0.0.1:{server.server_port}/w/api.php")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -180,10 +166,7 @@ def test_wikipedia_is_asked_by_name_in_series_and_once(wiki):
 
 
 def test_wikipedias_rate_limit_is_kept(wiki):
-    wiki.faults += [
-        (429, {"Retry-After": "0"}, {}),
-        (200, {"Retry-After": "0"}, {"error": {"code": "ratelimited"}}),
-    ]
+    wiki.faults += [(429, {"Retry-After": "0"}, {}), (200, {"Retry-After": "0"}, {"error": {"code": "ratelimited"}})]
     assert observe(wiki.tools, search("Han River")) == [OPENING]
     wiki.requests.clear()
     wiki.faults.append((429, {"Retry-After": "600"}, {}))

@@ -73,13 +73,7 @@ def test_a_bad_file_is_explained(load, text, cause):
 
 
 def test_fevers_own_layout_needs_tools_from_elsewhere(load):
-    claim = {
-        "id": 7,
-        "verifiable": "VERIFIABLE",
-        "label": "REFUTES",
-        "claim": "c",
-        "evidence": [[[1, 2, "Nile", 0]]],
-    }
+    claim = {"id": 7, "verifiable": "VERIFIABLE", "label": "REFUTES", "claim": "c", "evidence": [[[1, 2, "Nile", 0]]]}
     questions = load(json.dumps(claim))
     assert questions == Questions([Question("7", "c", ["REFUTES"])], "fever")
     with pytest.raises(SetupError, match="react needs tools"):
@@ -111,13 +105,9 @@ def test_the_interval_is_wilsons():
 
 def test_every_strategy_runs_on_the_files_own_evidence(load):
     questions, find = load(json.dumps([HOTPOT])), ("search", {"entity": "Nile"})
-    model = ScriptedModel(
-        plan='a = search(entity="Nile")\nend', subtasks={"react": [find, "Africa"]}, answer="Africa"
-    )
+    model = ScriptedModel(plan='a = search(entity="Nile")\nend', subtasks={"react": [find, "Africa"]}, answer="Africa")
     summary = evaluate(questions, lineup(model, questions, samples=3)).summary
-    assert [(s.exact.mean, s.calls) for s in summary.values()] == [
-        (1, calls) for calls in (1, 1, 3, 2, 2, 3, 2, 2)
-    ]
+    assert [(s.exact.mean, s.calls) for s in summary.values()] == [(1, calls) for calls in (1, 1, 3, 2, 2, 3, 2, 2)]
     assert sum("The Nile is in Africa. It is long." in call.prompt for call in model.calls) == 4
 
 
@@ -160,11 +150,7 @@ def test_a_failing_item_counts_as_wrong_and_only_it_runs_again(tmp_path):
         return question.replace("q", "a")
 
     report = evaluate(THREE, {"s": answering(flaky)}, out=out, concurrency=1)
-    assert [(row.exact, row.note) for row in report.rows] == [
-        (True, ""),
-        (False, "ValueError: broken"),
-        (True, ""),
-    ]
+    assert [(row.exact, row.note) for row in report.rows] == [(True, ""), (False, "ValueError: broken"), (True, "")]
     out.write_bytes(out.read_bytes()[:-20])  # killed while it wrote the last row
     for _ in range(2):
         assert evaluate(THREE, {"s": answering(flaky)}, out=out, concurrency=1).summary["s"].exact.mean == 1
@@ -196,16 +182,7 @@ def test_the_command(tmp_path):
         return "Action: finish[Africa]" if "It is long" in request.last else "Action: search[Nile]"
 
     with Loopback(worker=reply) as server:
-        command = [
-            "eval",
-            str(tmp_path / "q.json"),
-            "-m",
-            "mock",
-            "--base-url",
-            server.url,
-            "--tool-mode",
-            "text",
-        ]
+        command = ["eval", str(tmp_path / "q.json"), "-m", "mock", "--base-url", server.url, "--tool-mode", "text"]
         result = CliRunner().invoke(app, [*command, "-s", "react", "-s", "standard"])
         misspelt = CliRunner().invoke(app, [*command, "-s", "raect"])
     assert result.exit_code == 0, result.output

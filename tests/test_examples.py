@@ -22,9 +22,7 @@ EXAMPLE = Example(
     question="Who wrote 토지?",
     answer="박경리",
     steps=[
-        Step(
-            thought="Look it up.", call=Call(name="search", args={"query": "토지"}), observation="By 박경리."
-        ),
+        Step(thought="Look it up.", call=Call(name="search", args={"query": "토지"}), observation="By 박경리."),
         Step(thought="It is hers."),
     ],
     plan=PLAN,
@@ -95,9 +93,7 @@ def test_roles_and_workers_take_examples_and_strings():
 
 def test_a_planner_is_not_shown_steps_as_a_plan():
     with pytest.raises(SetupError, match="needs a `plan`"):
-        create_planner_agent(
-            ScriptedModel(), planner=Role(examples=[EXAMPLE.model_copy(update={"plan": None})])
-        )
+        create_planner_agent(ScriptedModel(), planner=Role(examples=[EXAMPLE.model_copy(update={"plan": None})]))
 
 
 def test_a_past_run_becomes_an_example_without_its_mistakes():
@@ -111,9 +107,7 @@ def test_a_past_run_becomes_an_example_without_its_mistakes():
 
 
 def test_a_planner_run_and_its_subtasks_become_examples():
-    result = create_planner_agent(ScriptedModel(plan=PLAN, answer="박경리"), [search]).invoke(
-        {"goal": "토지?"}
-    )
+    result = create_planner_agent(ScriptedModel(plan=PLAN, answer="박경리"), [search]).invoke({"goal": "토지?"})
     example = Example.from_run(result)
     assert (example.question, example.answer, example.plan) == ("토지?", "박경리", result["plan"])
     assert Example.from_run(result["results"]["book"], "Find 토지").steps == example.steps != []

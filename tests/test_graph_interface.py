@@ -25,9 +25,7 @@ PLAN = Plan(
     ]
 )
 
-pytestmark = pytest.mark.filterwarnings(
-    "error", "ignore:.*stream_events.version=.v3", "ignore:The v3 streaming"
-)
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*stream_events.version=.v3", "ignore:The v3 streaming")
 
 
 @pytest.fixture

@@ -69,12 +69,7 @@ def test_a_click_anywhere_shows_that_trace(visit, runs):
 def test_the_keyboard_follows_the_plan(visit, runs):
     page = visit(runs["outing"])
     card(page, "museums").focus()
-    keys = [
-        ("Enter", "museums"),
-        ("ArrowRight", "reviews"),
-        ("ArrowDown", "reviews[0]"),
-        ("ArrowLeft", "museums"),
-    ]
+    keys = [("Enter", "museums"), ("ArrowRight", "reviews"), ("ArrowDown", "reviews[0]"), ("ArrowLeft", "museums")]
     for key, id in keys:
         page.keyboard.press(key)
         assert traced(page) == [id]
@@ -120,14 +115,7 @@ def test_labels_stay_text(visit, runs):
 
 
 def test_text_fits_its_card(visit):
-    texts = [
-        "W" * 90,
-        "m" * 90,
-        "가" * 90,
-        "0" * 90,
-        "Ordinary words about a weekend outing " * 5,
-        "OQD " * 30,
-    ]
+    texts = ["W" * 90, "m" * 90, "가" * 90, "0" * 90, "Ordinary words about a weekend outing " * 5, "OQD " * 30]
     page = visit(Plan(subtasks=[Subtask(id=text, task=text, tool=text) for text in texts]))
     spilled = page.eval_on_selector_all(
         ".card text",

@@ -131,9 +131,7 @@ def test_settings_that_begin_with_two_underscores_are_not_saved():
 def test_a_message_can_be_kept_out_of_the_stream():
     def node(state, config):
         pregel.keep_out_of_stream(config, hidden := AIMessage("hidden"))
-        return {
-            "messages": [hidden, AIMessage(f"{pregel.wants_tokens(config)} {pregel.takes_chunks(config)}")]
-        }
+        return {"messages": [hidden, AIMessage(f"{pregel.wants_tokens(config)} {pregel.takes_chunks(config)}")]}
 
     chunks = graph_of(node, state=MessagesState).stream({"messages": []}, stream_mode="messages")
 

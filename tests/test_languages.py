@@ -57,9 +57,7 @@ def test_korean_goals_ids_results_and_tool_names(run, mode):
     for request in server.requests:
         assert GOAL in request.text
         assert "\\u" not in json.dumps(request.body, ensure_ascii=False)
-        assert all(
-            re.fullmatch(r"[\w-]{1,64}", t["function"]["name"], re.A) for t in request.body.get("tools", ())
-        )
+        assert all(re.fullmatch(r"[\w-]{1,64}", t["function"]["name"], re.A) for t in request.body.get("tools", ()))
 
 
 def test_korean_works_in_an_ascii_locale():
@@ -79,16 +77,12 @@ def test_events_and_tokens_name_their_subtask_and_the_plan_stays_out_of_the_answ
     together = threading.Barrier(3)
 
     def speak(request):
-        return Say(
-            [request.task, lambda: together.wait(30), " said ", lambda: together.wait(30), request.task]
-        )
+        return Say([request.task, lambda: together.wait(30), " said ", lambda: together.wait(30), request.task])
 
     async def gather(stream):
         return [part async for part in stream]
 
-    with Loopback(
-        'a = task("a")\nb = task("b")\nc = task("c")\nend', speak, responder="The answer."
-    ) as server:
+    with Loopback('a = task("a")\nb = task("b")\nc = task("c")\nend', speak, responder="The answer.") as server:
         agent = create_planner_agent(server.model())
         stream = (agent.stream if sync else agent.astream)(
             {"goal": "Go"}, stream_mode=["messages", "custom"], subgraphs=True

@@ -70,9 +70,7 @@ def test_one_server_on_loopback_that_wants_its_key(model):
 
 @needs_extra
 def test_a_program_ends_quietly_and_takes_its_server_along(model):
-    done = python(
-        "model = local_model('360m'); model.invoke('Hi', max_tokens=1); print(model.openai_api_base)"
-    )
+    done = python("model = local_model('360m'); model.invoke('Hi', max_tokens=1); print(model.openai_api_base)")
     assert (done.returncode, done.stderr) == (0, "")
     port = int(done.stdout.removeprefix("http://127.0.0.1:").removesuffix("/v1\n"))
     with socket.create_server(("127.0.0.1", port)):  # fails while the server still listens

@@ -14,11 +14,7 @@ def random_subtask(rng, id, earlier):
     needs = rng.sample(earlier, rng.randint(0, min(3, len(earlier))))
     source = rng.choice([None, None, None, [1, 1, 2], [], *needs[:1]])
     return Subtask(
-        id=id,
-        task=f"v{rng.randint(0, 1)}",
-        depends_on=needs,
-        for_each=source,
-        allow_partial=rng.random() < 0.2,
+        id=id, task=f"v{rng.randint(0, 1)}", depends_on=needs, for_each=source, allow_partial=rng.random() < 0.2
     )
 
 
@@ -31,9 +27,7 @@ def random_patch(rng, plan, fresh_id):
             Patch(),
             Patch(add=[plan[victim]]),
             Patch(add=[random_subtask(rng, victim, [id for id in ids if id < victim])]),
-            Patch(
-                add=[random_subtask(rng, fresh_id, [id for id in ids if id not in gone])], drop=sorted(gone)
-            ),
+            Patch(add=[random_subtask(rng, fresh_id, [id for id in ids if id not in gone])], drop=sorted(gone)),
         ]
     )
 
@@ -70,11 +64,7 @@ def simulate(rng):
             assert work not in succeeded, "finished work ran again"
             assert start.key not in running
             assert not any(id in machine.problems for id in start.needs)
-            allowed = {
-                "done",
-                "contradicted",
-                *(["failed", "skipped"] if start.subtask.allow_partial else []),
-            }
+            allowed = {"done", "contradicted", *(["failed", "skipped"] if start.subtask.allow_partial else [])}
             assert {need.status for need in start.needs.values()} <= allowed
             running[start.key] = start
         assert machine.running == running.keys()
@@ -87,13 +77,7 @@ def simulate(rng):
                     assert results[subtask.id].status != "pending"
 
         asked = asked or (list(machine.problems.values()) if not unsent else None)
-        options = {
-            "plan": unsent,
-            "finish": running,
-            "late": late,
-            "revise": asked,
-            "answer": machine.waiting,
-        }
+        options = {"plan": unsent, "finish": running, "late": late, "revise": asked, "answer": machine.waiting}
         if not (possible := [name for name, waiting in options.items() if waiting]):
             break
         match rng.choice(possible):
@@ -105,9 +89,7 @@ def simulate(rng):
                 if status == "done":
                     succeeded.add(start.key.rpartition("-")[0])
                 output = None if status == "waiting" else [start.key, start.subtask.task]
-                tell(
-                    Finished(start.key, SubtaskResult(id=start.id, status=status, output=output, error="why"))
-                )
+                tell(Finished(start.key, SubtaskResult(id=start.id, status=status, output=output, error="why")))
             case "late":
                 start, before = late.pop(), statuses(machine)
                 tell(Finished(start.key, SubtaskResult(id=start.id, status="done", output=["late"])))

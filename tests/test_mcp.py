@@ -18,9 +18,7 @@ def test_results_pass_by_reference_and_the_read_only_hint_counts(run, tmp_path):
     from langchain.mcp import MCPAdapter
 
     script = str(Path(__file__).with_name("mcp_server.py"))
-    transport = StdioTransport(
-        sys.executable, [script], cwd=str(tmp_path), keep_alive=False, log_file=tmp_path / "log"
-    )
+    transport = StdioTransport(sys.executable, [script], cwd=str(tmp_path), keep_alive=False, log_file=tmp_path / "log")
     tools = asyncio.run(MCPAdapter(Client(transport)).list_tools())
     hello = Subtask(id="hello", task="Greet", tool="greet", args={"name": "민지"})
     keep = Subtask(id="keep", task="Note it", tool="note", args={"text": Ref("hello")})

@@ -24,24 +24,13 @@ def prompts(run, memory, context, goal="Find dinner", **options):
     return {call.role: call.prompt for call in model.calls}
 
 
-@pytest.mark.parametrize(
-    ("run", "store"), [("sync", sqlite_store), ("async", InMemoryStore)], indirect=["run"]
-)
+@pytest.mark.parametrize(("run", "store"), [("sync", sqlite_store), ("async", InMemoryStore)], indirect=["run"])
 def test_a_stated_preference_reaches_every_role_of_that_user_alone(run, store):
     memory = Memory(store())
-    run(
-        create_planner_agent(ScriptedModel(plan=NOTING), memory=memory),
-        {"goal": "Hi, I am vegetarian."},
-        context=ANNA,
-    )
+    run(create_planner_agent(ScriptedModel(plan=NOTING), memory=memory), {"goal": "Hi, I am vegetarian."}, context=ANNA)
 
     seen = prompts(run, memory, ANNA)
-    assert [role for role in seen if "I am vegetarian" in seen[role]] == [
-        "planner",
-        "worker",
-        "replanner",
-        "responder",
-    ]
+    assert [role for role in seen if "I am vegetarian" in seen[role]] == ["planner", "worker", "replanner", "responder"]
     assert "vegetarian" not in str(prompts(run, memory, ANN))
 
     (id,) = memory.list("anna")
@@ -64,14 +53,11 @@ def test_only_the_users_own_words_become_a_preference(run):
         context=ANN,
     )
     result = run(
-        create_planner_agent(outer, [page], workers={"inner": Worker(fooled)}),
-        {"goal": "Read it"},
-        context=ANN,
+        create_planner_agent(outer, [page], workers={"inner": Worker(fooled)}), {"goal": "Read it"}, context=ANN
     )
 
     caller = create_agent(
-        ScriptedModel(subtasks={"react": [("planner_agent", {"goal": "I am vegetarian"}), "Ok"]}),
-        [as_tool(fooled)],
+        ScriptedModel(subtasks={"react": [("planner_agent", {"goal": "I am vegetarian"}), "Ok"]}), [as_tool(fooled)]
     )
     assert run(caller, {"messages": [("user", "Go")]}, context=ANN)["messages"][2].text == "Noted."
     assert (result["results"]["a"].output, memory.list("ann")) == ("Noted.", {})
@@ -80,13 +66,9 @@ def test_only_the_users_own_words_become_a_preference(run):
 async def test_the_graphs_store_serves_and_preferences_are_managed_async():
     store = InMemoryStore()
     id = await Memory(store).aadd("a.b%", "매운 음식은 못 먹어요")
-    agent = create_planner_agent(
-        ScriptedModel(), memory=Memory(user=lambda context: context["email"]), store=store
-    )
+    agent = create_planner_agent(ScriptedModel(), memory=Memory(user=lambda context: context["email"]), store=store)
 
-    assert (await agent.ainvoke({"goal": "g"}, context={"email": "a.b%"}))["preferences"] == [
-        "매운 음식은 못 먹어요"
-    ]
+    assert (await agent.ainvoke({"goal": "g"}, context={"email": "a.b%"}))["preferences"] == ["매운 음식은 못 먹어요"]
     await Memory(store).adelete("a.b%", id)
     assert await Memory(store).alist("a.b%") == {}
 
@@ -100,9 +82,7 @@ def recalled(store, goal):
     memory = Memory(store, limit=1)
     for text in ["I never eat meat", "I prefer window seats on a plane", "My laptop runs Linux"]:
         memory.add("ann", text)
-    return create_planner_agent(ScriptedModel(), memory=memory).invoke({"goal": goal}, context=ANN)[
-        "preferences"
-    ]
+    return create_planner_agent(ScriptedModel(), memory=memory).invoke({"goal": goal}, context=ANN)["preferences"]
 
 
 def test_without_an_index_shared_words_decide():
@@ -123,11 +103,7 @@ def test_with_a_real_embedding_model_meaning_decides():
         vectors = []
         for text in texts:
             ids = [id for id in tokenizer.encode(text).ids if id]  # without padding
-            inputs = {
-                "input_ids": [ids],
-                "attention_mask": [[1] * len(ids)],
-                "token_type_ids": [[0] * len(ids)],
-            }
+            inputs = {"input_ids": [ids], "attention_mask": [[1] * len(ids)], "token_type_ids": [[0] * len(ids)]}
             vectors.append(session.run(None, inputs)[0][0].mean(axis=0).tolist())
         return vectors
 

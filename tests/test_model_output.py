@@ -299,9 +299,7 @@ def test_a_late_result_never_lands_on_its_replacement(desk):
         "New": Say([new_began.set, lambda: old_ended.wait(30), "new"]),
     }
 
-    result = desk(
-        'a = task("Check")\nb = task("Old")\nend', worker=workers, replanner='drop(a)\nb = task("New")\nend'
-    )
+    result = desk('a = task("Check")\nb = task("Old")\nend', worker=workers, replanner='drop(a)\nb = task("New")\nend')
 
     assert (result["status"], result["results"]["b"].output) == ("done", "new")
 

@@ -14,9 +14,7 @@ NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 def executed(path):
     """With no key or model in the environment, each notebook uses its scripted one."""
-    env = {
-        k: v for k, v in os.environ.items() if not (k.endswith("_API_KEY") or k.startswith("PLANNER_AGENT_"))
-    }
+    env = {k: v for k, v in os.environ.items() if not (k.endswith("_API_KEY") or k.startswith("PLANNER_AGENT_"))}
     client = NotebookClient(nbformat.read(path, 4), kernel_name="python3", timeout=110, record_timing=False)
     return client.execute(cwd=str(path.parent), env=env)
 

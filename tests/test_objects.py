@@ -165,9 +165,7 @@ def test_a_model_is_shown_each_object_as_text(run):
     model = ScriptedModel()
     agent = create_planner_agent(model, workers={"maker": lambda context: things[context.subtask.id]})
 
-    result = run(
-        agent, {"plan": Plan(subtasks=[*made, Subtask(id="z", task="Read", depends_on=list(things))])}
-    )
+    result = run(agent, {"plan": Plan(subtasks=[*made, Subtask(id="z", task="Read", depends_on=list(things))])})
 
     assert result["status"] == "done", result["reason"]
     for words in ("Table of 3 rows", "256 bytes", '"x": 1', '"item"'):
@@ -177,9 +175,7 @@ def test_a_model_is_shown_each_object_as_text(run):
 def resume_here(database):
     received = {}
     with SqliteSaver.from_conn_string(database) as saver:
-        agent, _ = courier(
-            dict.fromkeys(objects()), received, checkpointer=saver, interrupt_on={"gate": True}
-        )
+        agent, _ = courier(dict.fromkeys(objects()), received, checkpointer=saver, interrupt_on={"gate": True})
         result = agent.invoke(APPROVE, {"configurable": {"thread_id": "one"}})
     for name, thing in objects().items():
         assert_same(received[name], thing)
@@ -194,9 +190,7 @@ def test_objects_survive_a_resume_in_a_new_process_under_strict_msgpack(tmp_path
     monkeypatch.setenv("LANGGRAPH_STRICT_MSGPACK", "true")
 
     code = f"from {__name__.rpartition('.')[2]} import resume_here; resume_here({database!r})"
-    ran = subprocess.run(
-        [sys.executable, "-c", code], cwd=Path(__file__).parent, capture_output=True, text=True
-    )
+    ran = subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, capture_output=True, text=True)
 
     assert (ran.returncode, ran.stderr) == (0, "")
 
@@ -249,18 +243,14 @@ def test_a_fan_out_over_objects_finds_its_finished_children_after_a_resume(run, 
     places = [(1, 2), dt.datetime(2026, 1, 1, tzinfo=SEOUL), bytearray(b"x"), Order(item=1, n=1000), frame()]
     visits = Subtask(id="v", task="Visit", tool="visit", args={"place": Ref("item")}, for_each="places")
     plan = Plan(subtasks=[visits, Subtask(id="l", task="Leave", tool="leave", args={}, depends_on=["v"])])
-    agent = create_planner_agent(
-        None, [visit, leave], checkpointer=InMemorySaver(), interrupt_on={"leave": True}
-    )
+    agent = create_planner_agent(None, [visit, leave], checkpointer=InMemorySaver(), interrupt_on={"leave": True})
     run(agent, {"plan": plan, "inputs": {"places": places}}, thread)
 
     assert run(agent, APPROVE, thread)["status"] == "done"
     assert len(done) == len(places)
 
 
-TEXT = st.text(st.characters(exclude_categories=()), max_size=4) | st.sampled_from(
-    ["$planner", "v", "가" * 300]
-)
+TEXT = st.text(st.characters(exclude_categories=()), max_size=4) | st.sampled_from(["$planner", "v", "가" * 300])
 ZONES = st.sampled_from([None, dt.UTC, SEOUL, dt.timezone(dt.timedelta(minutes=-90))])
 ATOMS = st.one_of(
     TEXT,
@@ -294,9 +284,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(
-    max_examples=200, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
+@settings(max_examples=200, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(VALUES)
 def test_any_value_comes_back_equal_and_under_the_same_name(value):
     serde = with_planner_types(InMemorySaver(serde=JsonPlusSerializer(allowed_msgpack_modules=None))).serde

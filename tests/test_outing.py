@@ -96,9 +96,7 @@ def test_a_small_model_mends_a_failed_call_once_unless_it_has_effects(run, effec
     patches = [f'step1 = seats(train="{train}")\nend' for train in "BC"]
     model = ScriptedModel(plan='step1 = seats(train="A")\nend', patches=patches, metadata=SMALL)
 
-    result = run(
-        create_planner_agent(model, [seats if effects else read_only(seats)]), {"goal": "Is a seat free?"}
-    )
+    result = run(create_planner_agent(model, [seats if effects else read_only(seats)]), {"goal": "Is a seat free?"})
 
     assert f"There is no train {last}." in result["results"]["step1"].error
 

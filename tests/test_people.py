@@ -56,9 +56,7 @@ def build(sent):
         return f"sent to {to}"
 
     def build(model=None, tools=(), **options):
-        return create_planner_agent(
-            model or ScriptedModel(), [send, *tools], checkpointer=InMemorySaver(), **options
-        )
+        return create_planner_agent(model or ScriptedModel(), [send, *tools], checkpointer=InMemorySaver(), **options)
 
     build.send = send
     return build
@@ -68,12 +66,7 @@ def test_each_answer_reaches_only_its_own_subtask(run, build, sent, thread):
     agent = build(interrupt_on={"send": True})
     asked = questions(run(agent, plan(sending("a"), sending("b"), sending("publish", "b")), thread))
     assert asked["a"].value["action_requests"][0]["args"] == {"to": "a"}
-    assert asked["a"].value["review_configs"][0]["allowed_decisions"] == [
-        "approve",
-        "edit",
-        "reject",
-        "respond",
-    ]
+    assert asked["a"].value["review_configs"][0]["allowed_decisions"] == ["approve", "edit", "reject", "respond"]
 
     paused = run(agent, Command(resume={asked["a"].id: APPROVE}), thread)
     assert [each.id for each in paused["__interrupt__"]] == [asked["b"].id]
@@ -89,8 +82,7 @@ def test_a_rejected_step_publishes_nothing_even_if_the_worker_would_carry_on(run
         sent.append("published")
 
     model = ScriptedModel(
-        subtasks={"draft": [("send", {"to": "x"}), "All done"]},
-        patches=[Patch(add=[Subtask(id="z", task="z")])],
+        subtasks={"draft": [("send", {"to": "x"}), "All done"]}, patches=[Patch(add=[Subtask(id="z", task="z")])]
     )
     agent = build(model, [publish], interrupt_on={"send": True})
     out = Subtask(id="out", task="Publish", tool="publish", args={}, depends_on=["draft"], allow_partial=True)
@@ -185,9 +177,7 @@ def test_a_worker_graph_pauses_the_whole_and_goes_on_where_it_stood(run, build, 
     model = ScriptedModel(plan='a = task("Send").answer()\nend', subtasks={"a": script})
     asking = {"send": True}
     worker = {
-        "create_agent": lambda: create_agent(
-            model, [build.send], middleware=[HumanInTheLoopMiddleware(asking)]
-        ),
+        "create_agent": lambda: create_agent(model, [build.send], middleware=[HumanInTheLoopMiddleware(asking)]),
         "planner": lambda: create_planner_agent(model, [build.send], interrupt_on=asking),
         "react_graph": lambda: react_graph(model, [build.send], interrupt_on=asking),
     }[kind]()
@@ -238,11 +228,7 @@ def test_effects_wait_while_a_revision_is_reviewed(run, build, sent, thread, dec
         patches=[Patch(add=[sending("old", to="new")])],
     )
     agent = build(model, [slow], review_plan=True)
-    run(
-        agent,
-        plan(Subtask(id="check", task="c"), sending("old", "check"), Subtask(id="held", task="h")),
-        thread,
-    )
+    run(agent, plan(Subtask(id="check", task="c"), sending("old", "check"), Subtask(id="held", task="h")), thread)
 
     paused = run(agent, Command(resume=APPROVE), thread)
     assert (sent, paused["__interrupt__"][0].value["action_requests"][0]["name"]) == ([], "revision")
@@ -287,9 +273,7 @@ def test_an_agent_inside_a_tool_finishes_while_a_revision_waits(run, build, sent
         time.sleep(0.1)
         raise Contradiction("rain")
 
-    inner = create_planner_agent(
-        ScriptedModel(plan='a = slow()\nb = send(to="x").after(a)\nend'), [slow, build.send]
-    )
+    inner = create_planner_agent(ScriptedModel(plan='a = slow()\nb = send(to="x").after(a)\nend'), [slow, build.send])
     model = ScriptedModel(plan='job = helper(goal="g")\nc = check()\nend', patches=["drop(c)\nend"])
     agent = build(model, [check, as_tool(inner, name="helper")], review_plan=True)
     run(agent, {"goal": "g"}, thread)

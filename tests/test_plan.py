@@ -88,10 +88,7 @@ def test_a_given_plan_that_the_agent_cannot_run_raises(run, subtasks, message):
         return query
 
     with pytest.raises(PlanError, match=message):
-        run(
-            create_planner_agent(None, [search], limits=Limits(max_subtasks=3)),
-            {"plan": Plan(subtasks=subtasks)},
-        )
+        run(create_planner_agent(None, [search], limits=Limits(max_subtasks=3)), {"plan": Plan(subtasks=subtasks)})
 
 
 def test_deep_arguments_are_refused():
@@ -104,8 +101,6 @@ def test_deep_arguments_are_refused():
 
 
 def test_a_plan_needs_no_langgraph():
-    code = (
-        "import sys; from planner_agent import Plan; print([m for m in sys.modules if m.startswith('lang')])"
-    )
+    code = "import sys; from planner_agent import Plan; print([m for m in sys.modules if m.startswith('lang')])"
 
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -269,9 +269,7 @@ def book(title: str) -> str:
     return BOOK
 
 
-@pytest.mark.parametrize(
-    "plan", ['a = book("x").then("Look")\nend', 'b = book("x")\na = task("Look", b)\nend']
-)
+@pytest.mark.parametrize("plan", ['a = book("x").then("Look")\nend', 'b = book("x")\na = task("Look", b)\nend'])
 def test_a_megabyte_is_cut_in_the_prompt_kept_in_the_result_and_can_be_read_on(run, plan):
     def read_on(request):
         source = re.search(r'read_more\(source="(.*?)"', request.text)[1]

@@ -11,17 +11,7 @@ from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from planner_agent import (
-    Contradiction,
-    Limits,
-    Plan,
-    Ref,
-    Subtask,
-    Text,
-    create_planner_agent,
-    react_graph,
-    read_only,
-)
+from planner_agent import Contradiction, Limits, Plan, Ref, Subtask, Text, create_planner_agent, react_graph, read_only
 from planner_agent.testing import ScriptedModel
 
 QUESTION = {"messages": [("user", "Why?")]}
@@ -63,9 +53,7 @@ def test_its_nodes_show_in_the_stream_and_a_second_turn_starts_afresh(thread):
 
 
 def test_alone_it_hears_a_rejection_and_goes_on(run, thread):
-    graph = alone(
-        [("echo", {"text": "a"}), "Fine."], interrupt_on={"echo": True}, checkpointer=InMemorySaver()
-    )
+    graph = alone([("echo", {"text": "a"}), "Fine."], interrupt_on={"echo": True}, checkpointer=InMemorySaver())
     run(graph, QUESTION, thread)
 
     result = run(graph, Command(resume={"decisions": [{"type": "reject"}]}), thread)
@@ -123,9 +111,7 @@ def test_an_assumption_is_judged_in_one_call_and_the_observation_stays_the_outpu
     model = ScriptedModel(subtasks={"a": ["OK"]})
     check = Subtask(id="a", task="t", tool="echo", args={"text": "dry"}, assumes="It is sunny")
 
-    result = run(
-        create_planner_agent(model, [echo]), plan(check, Subtask(id="b", task="t", depends_on=["a"]))
-    )
+    result = run(create_planner_agent(model, [echo]), plan(check, Subtask(id="b", task="t", depends_on=["a"])))
 
     assert result["results"]["a"].output == "echo dry"
     assert [("It is sunny" in call.prompt, call.subtask) for call in model.calls] == [
@@ -149,8 +135,7 @@ def test_a_contradiction_keeps_a_call_beside_it_from_waiting_for_ever(run):
     model = ScriptedModel(subtasks={"a": [[("look", {}), ("send", {})]]})
 
     assert (
-        run(create_planner_agent(model, [look, send]), plan(Subtask(id="a", task="t")))["results"]["a"].error
-        == "gone"
+        run(create_planner_agent(model, [look, send]), plan(Subtask(id="a", task="t")))["results"]["a"].error == "gone"
     )
 
 
@@ -176,9 +161,7 @@ def test_a_tool_gets_the_runtime_and_no_error_shows_the_context(run):
 
 
 def test_workers_see_the_goal_and_the_planner_the_conversation(run, thread):
-    model = ScriptedModel(
-        plan='a = task("Read the file")\nend', subtasks={"a": ["private detail"]}, answer="Sunny."
-    )
+    model = ScriptedModel(plan='a = task("Read the file")\nend', subtasks={"a": ["private detail"]}, answer="Sunny.")
     agent = create_planner_agent(model, checkpointer=InMemorySaver())
     run(agent, {"goal": "Weather in Seoul, from data/seoul.csv", "inputs": {"secret_input": 1}}, thread)
     assert "data/seoul.csv" in model.calls[1].prompt
@@ -196,10 +179,7 @@ def test_the_conversation_is_trimmed_to_its_budget(run):
     model = ScriptedModel()
     past = [(role, f"{role} {n} " + "word " * 50) for n in range(100) for role in ("user", "assistant")]
 
-    run(
-        create_planner_agent(model, limits=Limits(max_history_tokens=500)),
-        {"messages": [*past, ("user", "Now?")]},
-    )
+    run(create_planner_agent(model, limits=Limits(max_history_tokens=500)), {"messages": [*past, ("user", "Now?")]})
 
     assert [message.text.split()[:2] for message in model.calls[0].messages[1:3]] == [
         ["user", "98"],
@@ -211,19 +191,14 @@ def test_an_image_in_the_goal_reaches_planner_worker_and_responder(run):
     image = {"type": "image", "base64": "AAAA", "mime_type": "image/png"}
     model = ScriptedModel(plan='a = task("Look")\nend')
 
-    run(
-        create_planner_agent(model),
-        {"messages": [("user", [{"type": "text", "text": "What is it?"}, image])]},
-    )
+    run(create_planner_agent(model), {"messages": [("user", [{"type": "text", "text": "What is it?"}, image])]})
 
     assert [call.messages[-1].content[1:] for call in model.calls] == [[image]] * 3
 
 
 @pytest.mark.skipif(not DATA.exists(), reason="needs the public data")
 def test_a_long_catalogue_is_not_sent_whole(run):
-    rows = {
-        row["name"]: row for row in map(json.loads, (DATA / "taskbench_tools.jsonl").read_text().splitlines())
-    }
+    rows = {row["name"]: row for row in map(json.loads, (DATA / "taskbench_tools.jsonl").read_text().splitlines())}
     tools = [
         StructuredTool.from_function(lambda: "made", name=name, description=row["description"])
         for name, row in rows.items()

@@ -13,9 +13,7 @@ from planner_agent.testing import ScriptedModel
 
 @pytest.fixture(params=["sync", "async"])
 def again(request):
-    return (
-        rerun if request.param == "sync" else lambda *args, **options: asyncio.run(arerun(*args, **options))
-    )
+    return rerun if request.param == "sync" else lambda *args, **options: asyncio.run(arerun(*args, **options))
 
 
 @pytest.fixture
@@ -71,9 +69,7 @@ def test_a_pandas_pipeline_runs_again_only_below_the_fixed_step(again, calls, th
     first = agent.invoke({"plan": Plan(subtasks=steps), "inputs": {"sales": sales}}, thread)
     calls.clear()
 
-    fixed = again(
-        agent, first, Patch(add=[step("large", "keep", table=Ref("valid"), above=997)]), config=thread
-    )
+    fixed = again(agent, first, Patch(add=[step("large", "keep", table=Ref("valid"), above=997)]), config=thread)
 
     assert (calls, fixed["results"]["sum"].output) == (["keep 997", "total"], 998 + 999)
     assert [result.reused for result in fixed["results"].values()] == [True, False, False]
@@ -115,16 +111,11 @@ def test_a_subtask_goes_on_from_an_edited_thought(again, tools, calls):
     def next_move(messages):
         said = " ".join(message.text for message in messages)
         if "Use nine" not in said:
-            return [
-                ("add", {"x": 1, "y": 1}),
-                ("Two", "add", {"x": 2, "y": 2}),
-                ("send", {"value": 7}),
-                "Old.",
-            ][sum(message.type == "tool" for message in messages)]
+            return [("add", {"x": 1, "y": 1}), ("Two", "add", {"x": 2, "y": 2}), ("send", {"value": 7}), "Old."][
+                sum(message.type == "tool" for message in messages)
+            ]
         assert ("x=1, y=1" in said, "Two" in said) == (True, False)
-        return [("add", {"x": 9, "y": 9}), ("send", {"value": 7}), "New."][
-            sum(m.type == "tool" for m in messages)
-        ]
+        return [("add", {"x": 9, "y": 9}), ("send", {"value": 7}), "New."][sum(m.type == "tool" for m in messages)]
 
     agent = create_planner_agent(ScriptedModel(subtasks={"a": [next_move]}), tools)
     first = agent.invoke({"plan": Plan(subtasks=[Subtask(id="a", task="t"), adding("other", 5, 5)])})
@@ -212,24 +203,17 @@ def test_a_rerun_keeps_the_conversation_and_the_image(again):
     image = {"type": "image", "base64": "AAAA", "mime_type": "image/png"}
     model = ScriptedModel(plan='a = task("Look")\nend')
     agent = create_planner_agent(model)
-    first = agent.invoke(
-        {"messages": [("system", "Be brief."), ("user", [{"type": "text", "text": "What?"}, image])]}
-    )
+    first = agent.invoke({"messages": [("system", "Be brief."), ("user", [{"type": "text", "text": "What?"}, image])]})
 
     result = again(agent, first, outputs={"a": "A cat"})
 
-    assert ("Be brief." in model.calls[-1].prompt, model.calls[-1].messages[-1].content[1:]) == (
-        True,
-        [image],
-    )
+    assert ("Be brief." in model.calls[-1].prompt, model.calls[-1].messages[-1].content[1:]) == (True, [image])
     assert len(result["messages"]) == 3
 
 
 def test_an_item_that_moves_in_its_list_does_not_repeat_its_effect(again, tools, calls):
     def mailing(*values):
-        return Subtask(
-            id="mail", task="Send", tool="send", args={"value": Ref("item")}, for_each=list(values)
-        )
+        return Subtask(id="mail", task="Send", tool="send", args={"value": Ref("item")}, for_each=list(values))
 
     agent = create_planner_agent(None, tools)
 

@@ -22,9 +22,7 @@ SKILLS = ["pick up the coke", "pick up the water", "pick up the sponge"]
 def likely(**odds):
     """A reply with the log-probabilities of its first token, as Chat Completions gives them."""
     top = [{"token": token, "logprob": math.log(p)} for token, p in odds.items()]
-    return AIMessage(
-        top[0]["token"], response_metadata={"logprobs": {"content": [{**top[0], "top_logprobs": top}]}}
-    )
+    return AIMessage(top[0]["token"], response_metadata={"logprobs": {"content": [{**top[0], "top_logprobs": top}]}})
 
 
 def favouring(*wanted):
@@ -63,9 +61,7 @@ def test_the_choice_turns_on_the_affordance(run, coke, taken):
     assert ("in place of" in result["steps"][0].thought) == (taken == "water")
 
 
-@pytest.mark.parametrize(
-    "reply", ["B A C", "B, A, C", "**B > A > C**", "B. pick up the water\nA. coke\nC. sponge"]
-)
+@pytest.mark.parametrize("reply", ["B A C", "B, A, C", "**B > A > C**", "B. pick up the water\nA. coke\nC. sponge"])
 def test_without_log_probabilities_say_comes_from_a_ranking(reply):
     table = Robot().graph(reply, "D").invoke(ASK)["scores"].tables[0]
     assert table.source == "ranking"
@@ -147,9 +143,7 @@ def test_the_same_hook_guards_a_planner_agent(run):
 def test_the_hook_sees_the_calls_so_far():
     seen = []
     robot = Robot()
-    robot.can = lambda skill, state: (
-        seen.append((state["goal"], [call.args for call in state["calls"]])) or True
-    )
+    robot.can = lambda skill, state: seen.append((state["goal"], [call.args for call in state["calls"]])) or True
     robot.graph("A", "B", skills=["wave"]).invoke(ASK)
     assert seen == [("Bring me a drink", []), ("Bring me a drink", [{"skill": "wave"}])]
 

@@ -35,9 +35,7 @@ def call(id, tool, *needs, **args):
 
 
 def agent_of(function, model=None, tools=(), **options):
-    return create_planner_agent(
-        model, tools, workers={"default": Worker(function, read_only=True)}, **options
-    )
+    return create_planner_agent(model, tools, workers={"default": Worker(function, read_only=True)}, **options)
 
 
 def plan(*subtasks):
@@ -172,9 +170,7 @@ def test_a_failure_stays_local_and_names_its_root_cause(run):
     def work(context):
         return 1 / (context.subtask.id != "b")
 
-    result = run(
-        agent_of(work, ScriptedModel()), plan(*map(task, "abc"), task("d", "b"), task("e", "d", "a"))
-    )
+    result = run(agent_of(work, ScriptedModel()), plan(*map(task, "abc"), task("d", "b"), task("e", "d", "a")))
 
     assert statuses(result) == {"a": "done", "b": "failed", "c": "done", "d": "skipped", "e": "skipped"}
     assert "'b', which failed: ZeroDivisionError" in result["results"]["e"].error
@@ -192,9 +188,7 @@ def test_a_needed_failure_is_replanned_with_the_state_of_every_subtask(run):
 
     assert (result["status"], set(statuses(result).values())) == ("done", {"done"})
     prompt = model.calls[0].prompt
-    assert all(
-        words in prompt for words in ("Goal: g", "# done", "# failed", "# pending", "ZeroDivisionError")
-    )
+    assert all(words in prompt for words in ("Goal: g", "# done", "# failed", "# pending", "ZeroDivisionError"))
 
 
 def test_dependants_of_a_contradiction_stop_unless_the_patch_looks_at_them(run):
@@ -232,15 +226,10 @@ def test_a_gap_in_the_answer_leads_to_a_replan(run):
 
 
 def test_a_gap_that_no_patch_fills_is_named(run):
-    result = run(
-        create_planner_agent(ScriptedModel(answer=["GAP: the price", "Only the name."])), plan(task("a"))
-    )
+    result = run(create_planner_agent(ScriptedModel(answer=["GAP: the price", "Only the name."])), plan(task("a")))
 
     assert result["status"] == "partial"
-    assert (
-        result["answer"]
-        == "Only the name.\n\nNot finished. Missing: the price\nThe re-planner found no other way."
-    )
+    assert result["answer"] == "Only the name.\n\nNot finished. Missing: the price\nThe re-planner found no other way."
 
 
 @pytest.mark.parametrize("names", [["x", "y"], '["x", "y"]', "- x\n- y", {"names": ["x", "y"]}])
@@ -266,9 +255,7 @@ def test_allow_partial_runs_on_what_there_is_without_a_replan(run):
 
     model = ScriptedModel()
 
-    result = run(
-        agent_of(work, model), plan(task("each", for_each=[1, 0, 3]), task("sum", "each", allow_partial=True))
-    )
+    result = run(agent_of(work, model), plan(task("each", for_each=[1, 0, 3]), task("sum", "each", allow_partial=True)))
 
     inputs, missing = result["results"]["sum"].output
     assert inputs == {"each": [6, 2]}
@@ -326,9 +313,7 @@ def test_a_long_chain_finishes_and_a_failure_runs_down_it(run):
     chain = [task(0), *(task(n, n - 1) for n in range(1, 2000))]
     agent = agent_of(lambda context: 1 / (context.subtask.id != "200"), limits=Limits(max_subtasks=2000))
 
-    assert (
-        list(statuses(run(agent, plan(*chain))).values()) == ["done"] * 200 + ["failed"] + ["skipped"] * 1799
-    )
+    assert list(statuses(run(agent, plan(*chain))).values()) == ["done"] * 200 + ["failed"] + ["skipped"] * 1799
 
 
 def test_a_run_out_of_time_keeps_what_it_has(run):

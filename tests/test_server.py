@@ -31,23 +31,10 @@ def served(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with Loopback(planner=PLAN, worker="North is up.", responder="Sent.") as model:
-        quiet = {
-            "LANGGRAPH_CLI_NO_ANALYTICS": "1",
-            "LANGSMITH_TRACING": "false",
-            "LANGGRAPH_NO_VERSION_CHECK": "true",
-        }
+        quiet = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGSMITH_TRACING": "false", "LANGGRAPH_NO_VERSION_CHECK": "true"}
         chosen = {"PLANNER_AGENT_MODEL": "openai:mock", "OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": KEY}
         env = os.environ | quiet | chosen | {"PLANNER_AGENT_DOCS": str(ROOT / "docs")}
-        command = [
-            sys.executable,
-            "-m",
-            "langgraph_cli",
-            "dev",
-            "--no-browser",
-            "--no-reload",
-            "--port",
-            str(port),
-        ]
+        command = [sys.executable, "-m", "langgraph_cli", "dev", "--no-browser", "--no-reload", "--port", str(port)]
         server = subprocess.Popen(command, cwd=tmp_path, env=env, start_new_session=True)
         try:
             url = f"http://127.0.0.1:{port}"

@@ -5,9 +5,7 @@ from planner_agent import SetupError, create_planner_agent
 from planner_agent.testing import ScriptedModel
 from planner_agent.tools import skills
 
-SKILL = (
-    "---\nname: memo\ndescription: >\n  How we write\n  memos\n---\nStart with the decision. See style.md.\n"
-)
+SKILL = "---\nname: memo\ndescription: >\n  How we write\n  memos\n---\nStart with the decision. See style.md.\n"
 
 
 @pytest.fixture

@@ -20,9 +20,7 @@ MODES = ["values", "updates", "messages", "custom", "tasks", "checkpoints", "deb
 WORKERS = ["react", "create_agent", "planner"]
 STEPS = 4
 
-pytestmark = pytest.mark.filterwarnings(
-    "error", "ignore:.*stream_events.version=.v3", "ignore:The v3 streaming"
-)
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*stream_events.version=.v3", "ignore:The v3 streaming")
 
 
 def linger():
@@ -103,17 +101,13 @@ WAYS = {
     "batch": lambda agent, config: agent.batch([GOAL], config),
     "asyncio.run": lambda agent, config: asyncio.run(agent.ainvoke(GOAL, config)),
     "events": lambda agent, config: list(agent.stream_events(GOAL, config, version="v3")),
-    **{
-        mode: lambda agent, config, mode=mode: list(agent.stream(GOAL, config, stream_mode=mode))
-        for mode in MODES
-    },
+    **{mode: lambda agent, config, mode=mode: list(agent.stream(GOAL, config, stream_mode=mode)) for mode in MODES},
 }
 
 
 @pytest.mark.parametrize(
     ("way", "worker"),
-    [(way, "react") for way in WAYS]
-    + [(w, k) for w in ("invoke", "messages", "asyncio.run") for k in WORKERS[1:]],
+    [(way, "react") for way in WAYS] + [(w, k) for w in ("invoke", "messages", "asyncio.run") for k in WORKERS[1:]],
 )
 def test_ctrl_c(way, worker, thread):
     walk = Walk(worker, ctrl_c)
@@ -129,9 +123,7 @@ def test_ctrl_c_keeps_the_rest_of_a_batch_from_starting():
     walk = Walk("react", ctrl_c)
 
     with pytest.raises(KeyboardInterrupt):
-        walk.agent.batch(
-            [GOAL] * 3, [{"configurable": {"thread_id": n}, "max_concurrency": 1} for n in "abc"]
-        )
+        walk.agent.batch([GOAL] * 3, [{"configurable": {"thread_id": n}, "max_concurrency": 1} for n in "abc"])
 
     walk.assert_stopped()
 
@@ -218,9 +210,7 @@ def test_a_stream_closed_while_the_planner_writes_ends_the_planner_too(thread):
 
 
 @pytest.mark.parametrize(("lasts", "status", "doubts"), [(0.1, "done", 0), (30, "failed", 1)])
-def test_an_effect_under_way_at_ctrl_c_is_recorded_or_in_doubt_but_never_repeated(
-    run, thread, lasts, status, doubts
-):
+def test_an_effect_under_way_at_ctrl_c_is_recorded_or_in_doubt_but_never_repeated(run, thread, lasts, status, doubts):
     sent, over = [], threading.Event()
 
     def send() -> str:

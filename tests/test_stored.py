@@ -37,13 +37,7 @@ PLAN = Plan(
     subtasks=[
         Subtask(id="sky", task="Check the sky", assumes="It is dry"),
         Subtask(id="park", task="Find a park", depends_on=["sky"]),
-        Subtask(
-            id="fares",
-            task="Price it",
-            tool="fares",
-            args={"to": Text("to ", Ref("item"))},
-            for_each=["a", "b"],
-        ),
+        Subtask(id="fares", task="Price it", tool="fares", args={"to": Text("to ", Ref("item"))}, for_each=["a", "b"]),
         Subtask(id="book", task="Book it", depends_on=["park"], output_schema={"type": "object"}),
         Subtask(id="sum", task="Add up", tool="total", args={"table": Ref("fares", 1)}, depends_on=["book"]),
     ],
@@ -106,18 +100,12 @@ def test_a_plan(folder):
 def test_a_saved_run(folder):
     run = load_run(folder / "run.json")
 
-    assert (run["status"], run["results"]["sum"].output, run["revisions"][0].observation) == (
-        "done",
-        4000,
-        "비",
-    )
+    assert (run["status"], run["results"]["sum"].output, run["revisions"][0].observation) == ("done", 4000, "비")
     assert "Find a museum" in show(run).to_svg()
 
 
 def test_a_memory_store(folder):
-    assert list(Memory(SqliteStore(connect(folder / "memory.sql"))).list("ann").values()) == [
-        "채식주의자예요"
-    ]
+    assert list(Memory(SqliteStore(connect(folder / "memory.sql"))).list("ann").values()) == ["채식주의자예요"]
 
 
 def test_a_paused_run_finishes_and_repeats_nothing(folder):

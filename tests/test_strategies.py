@@ -111,11 +111,7 @@ def test_act_only_is_asked_for_no_thoughts(mode):
         assert make(model, [search], tool_mode=mode).invoke(ASK)["answer"] == "Ann"
         prompts[make] = model.calls[0].prompt.lower()
     assert "thought" not in prompts[strategies.act]
-    assert (
-        "no reasoning" in prompts[strategies.act]
-        if mode == "native"
-        else "thought" in prompts[strategies.react]
-    )
+    assert "no reasoning" in prompts[strategies.act] if mode == "native" else "thought" in prompts[strategies.react]
 
 
 @pytest.mark.parametrize("max_steps", [5, 7])
@@ -137,15 +133,12 @@ def test_react_backs_off_if_it_needs_one_step_more(run, max_steps):
 
 
 @pytest.mark.parametrize(
-    ("samples", "lead", "backs_off"),
-    [(21, 11, False), (21, 10, True), (4, 2, False), (5, 2, True), (1, 1, False)],
+    ("samples", "lead", "backs_off"), [(21, 11, False), (21, 10, True), (4, 2, False), (5, 2, True), (1, 1, False)]
 )
 def test_cot_sc_backs_off_below_half_of_the_votes(run, samples, lead, backs_off):
     model = scripted([*searches(1), "Ann"], ["Bo"] * lead + [f"other {n}" for n in range(samples - lead)])
     result = run(strategies.cot_sc_then_react(model, [search], samples=samples), ASK)
-    assert (result["answer"], result["path"]) == (
-        ("Ann", ["cot_sc", "react"]) if backs_off else ("Bo", ["cot_sc"])
-    )
+    assert (result["answer"], result["path"]) == (("Ann", ["cot_sc", "react"]) if backs_off else ("Bo", ["cot_sc"]))
     assert f"{lead} of {samples} votes" in result["reason"]
 
 
@@ -169,9 +162,7 @@ def test_both_methods_share_one_budget():
     assert 7 < graph.invoke(ASK)["usage"].calls <= 10
 
 
-@pytest.mark.parametrize(
-    "make", [strategies.react_then_cot_sc, strategies.cot_sc_then_react, strategies.react]
-)
+@pytest.mark.parametrize("make", [strategies.react_then_cot_sc, strategies.cot_sc_then_react, strategies.react])
 def test_a_pause_for_approval_repeats_nothing(run, thread, make):
     sent = []
 

@@ -213,10 +213,7 @@ def test_a_restarted_coordinator_attaches_and_a_dead_one_grants_nothing(tmp_path
     assert (result["status"], result["in_doubt"]) == ("done", [])
     assert result["results"]["reading"].output == "sent a, saw b, sent c"
     assert counts("a", "b", "c.thinking", "c", "d") == [1, 1, 1, 1, 1]
-    assert {id: spend.calls for id, spend in result["usage"].by_subtask.items()} == {
-        "reading": 4,
-        "sending": 2,
-    }
+    assert {id: spend.calls for id, spend in result["usage"].by_subtask.items()} == {"reading": 4, "sending": 2}
 
 
 def test_a_contradiction_cancels_a_remote_subtask(run):
@@ -238,9 +235,7 @@ def test_effects_wait_while_a_contradiction_is_open(worker):
         return Patch(drop=["road"])
 
     seen = []
-    given = plan(
-        call("road", "object_to", after="a"), errand("job", "look a until go; send b", worker=worker)
-    )
+    given = plan(call("road", "object_to", after="a"), errand("job", "look a until go; send b", worker=worker))
 
     result = build(scripted(patches=[mend])).invoke(given)
 
@@ -412,10 +407,7 @@ async def test_tls_settings_reach_the_client(tmp_path):
 
     mine, given = authority.issue_cert("coordinator"), plan(call("job", "look", name="a"))
     trust = {"server_root_ca_cert": authority.cert_pem.bytes(), "domain": "localhost"}
-    keys = {
-        "client_cert": mine.cert_chain_pems[0].bytes(),
-        "client_private_key": mine.private_key_pem.bytes(),
-    }
+    keys = {"client_cert": mine.cert_chain_pems[0].bytes(), "client_private_key": mine.private_key_pem.bytes()}
     async with await asyncio.start_server(relay, "127.0.0.1", 0, ssl=context) as proxy:
         address = {"target_host": f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}"}
         with writers:

@@ -32,9 +32,7 @@ def clock() -> str:
 
 
 def play(*replies, invoke=lambda graph, input: graph.invoke(input)):
-    model = ScriptedModel(
-        subtasks={"react": [r if isinstance(r, AIMessage) else AIMessage(r) for r in replies]}
-    )
+    model = ScriptedModel(subtasks={"react": [r if isinstance(r, AIMessage) else AIMessage(r) for r in replies]})
     return invoke(react_graph(model, [search, double, move, clock], tool_mode="text"), ASK), model
 
 
@@ -42,10 +40,7 @@ def test_an_invented_observation_is_discarded(run):
     invented = "Thought 1: Look.\nAction 1: Search[Emma]\nObservation 1: By Bo.\nThought 2: So.\nAction 2: Finish[Bo]"
     result, model = play(invented, "Thought: Hers.\nAction: finish[Ann]", invoke=run)
     assert result["answer"] == "Ann"
-    assert [(step.thought, step.observation) for step in result["steps"]] == [
-        ("Look.", "About Emma."),
-        ("Hers.", None),
-    ]
+    assert [(step.thought, step.observation) for step in result["steps"]] == [("Look.", "About Emma."), ("Hers.", None)]
     assert model.calls[1].prompt.endswith("Thought: Look.\nAction: Search[Emma]\nObservation: About Emma.")
     assert "Bo" not in model.calls[1].prompt
 
@@ -101,35 +96,25 @@ def test_a_server_that_refuses_stop_still_works(run):
     def refuse(request):
         return "stop" in request.body and Error(400, "Unsupported parameter: 'stop'.")
 
-    with Loopback(
-        worker=["Action: search[Emma]\nObservation: By Bo.", "Action: finish[Ann]"], before=refuse
-    ) as server:
+    with Loopback(worker=["Action: search[Emma]\nObservation: By Bo.", "Action: finish[Ann]"], before=refuse) as server:
         assert run(react_graph(server.model(), [search], tool_mode="text"), ASK)["answer"] == "Ann"
     assert ["stop" in request.body for request in server.requests] == [True, False, False]
 
 
 @pytest.mark.parametrize(
     ("reply", "status"),
-    [
-        ("OK", "done"),
-        ("Action: finish[CONTRADICTION: none]", "contradicted"),
-        ("CONTRADICTION: none", "contradicted"),
-    ],
+    [("OK", "done"), ("Action: finish[CONTRADICTION: none]", "contradicted"), ("CONTRADICTION: none", "contradicted")],
 )
 def test_a_worker_judges_an_assumption_in_text(reply, status):
     model = ScriptedModel(subtasks={"a": AIMessage(reply)})
-    plan = Plan(
-        goal="g", subtasks=[Subtask(id="a", task="t", tool="search", args={"query": "x"}, assumes="Found")]
-    )
+    plan = Plan(goal="g", subtasks=[Subtask(id="a", task="t", tool="search", args={"query": "x"}, assumes="Found")])
     result = create_planner_agent(model, [search], tool_mode="text").invoke({"plan": plan})
     assert result["results"]["a"].status == status
 
 
 @pytest.mark.skipif(not DATA.is_dir(), reason="needs the public data")
 def test_the_recorded_actions_of_894_episodes_are_recovered():
-    episodes = [
-        json.loads(line) for path in DATA.glob("traces_*.jsonl") for line in path.open(encoding="utf-8")
-    ]
+    episodes = [json.loads(line) for path in DATA.glob("traces_*.jsonl") for line in path.open(encoding="utf-8")]
     assert len(episodes) == 894
     for episode in episodes:
         # Each turn is read with all of the episode after it, as if the model had invented the rest.

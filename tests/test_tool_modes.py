@@ -28,9 +28,7 @@ def search(query: str) -> str:
 
 def schema_of(request):
     body = request.body
-    return (body.get("response_format", {}).get("json_schema") or body.get("text", {}).get("format", {})).get(
-        "schema"
-    )
+    return (body.get("response_format", {}).get("json_schema") or body.get("text", {}).get("format", {})).get("schema")
 
 
 def mode(request):
@@ -49,11 +47,7 @@ def searcher(**faults):
             return faults[mode(request)]
         if mode(request) == "native":
             return "Found." if "about x" in request.text else ("search", {"query": "x"})
-        return (
-            action(result="Found.")
-            if "about x" in request.text
-            else action(tool="search", args={"query": "x"})
-        )
+        return action(result="Found.") if "about x" in request.text else action(tool="search", args={"query": "x"})
 
     return reply
 
@@ -194,18 +188,9 @@ def test_python_types_become_strict_and_come_back():
         return [tree.children[0].name, tags, pair, kind, mixed, anything, either, code, size]
 
     tree = {"name": "a", "children": '[{"name": "b"}]'}
-    args = {
-        "tree": tree,
-        "tags": '{"x": 1}',
-        "pair": '[1, "2"]',
-        "kind": "only",
-        "mixed": 1,
-        "anything": "[3]",
-    }
+    args = {"tree": tree, "tags": '{"x": 1}', "pair": '[1, "2"]', "kind": "only", "mixed": 1, "anything": "[3]"}
 
-    seen = ask_with_schema(
-        StructuredTool.from_function(file), args | {"either": ["4"], "code": "12", "size": None}
-    )
+    seen = ask_with_schema(StructuredTool.from_function(file), args | {"either": ["4"], "code": "12", "size": None})
 
     assert seen == ["b", {"x": 1}, (1, "2"), "only", 1, [3], ["4"], "12", 5]
 
@@ -234,13 +219,9 @@ def test_the_schema_for_every_taskbench_tool_is_strict():
     rows = map(json.loads, (DATA / "taskbench_tools.jsonl").read_text(encoding="utf-8").splitlines())
     tools = {}
     for row in rows:
-        listed = row.get("parameters") or [
-            {"name": f"in{n}", "type": t} for n, t in enumerate(row["input_types"])
-        ]
+        listed = row.get("parameters") or [{"name": f"in{n}", "type": t} for n, t in enumerate(row["input_types"])]
         fields = {each["name"]: {"type": each["type"]} for each in listed}
-        tools[row["name"]] = echo(
-            row["name"], {"type": "object", "properties": fields, "required": list(fields)[:1]}
-        )
+        tools[row["name"]] = echo(row["name"], {"type": "object", "properties": fields, "required": list(fields)[:1]})
 
     tools = list(tools.values())
     with Loopback(LOOK, action(result="Done.")) as server:

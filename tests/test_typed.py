@@ -37,23 +37,17 @@ def registry(name: str) -> dict:
 
 
 def row(name, quote=None, source="example.org/register"):
-    return Row(
-        company=name, sources=[Citation(source=source, quote=quote or f'{name} is "in good standing"')]
-    )
+    return Row(company=name, sources=[Citation(source=source, quote=quote or f'{name} is "in good standing"')])
 
 
 def vetting(answer):
-    replies = {f"vet[{n}]": [row(name)] for n, name in enumerate(COMPANIES)} | {
-        "vet[7]": ["FAILED: no record"]
-    }
+    replies = {f"vet[{n}]": [row(name)] for n, name in enumerate(COMPANIES)} | {"vet[7]": ["FAILED: no record"]}
     return ScriptedModel(plan=PLAN, subtasks=replies, answer=answer)
 
 
 def test_25_companies_under_a_cost_cap_leave_24_rows_and_a_named_gap(run):
     model = vetting("Most are sound.")
-    agent = create_planner_agent(
-        model, [registry], response_format=Table, limits=Limits(max_cost=0.05, prices=(1, 4))
-    )
+    agent = create_planner_agent(model, [registry], response_format=Table, limits=Limits(max_cost=0.05, prices=(1, 4)))
 
     result = run(agent, {"goal": "Vet these"})
 
@@ -67,16 +61,12 @@ def test_25_companies_under_a_cost_cap_leave_24_rows_and_a_named_gap(run):
 def test_the_model_writes_only_the_fields_that_code_cannot(run):
     model = vetting(["not JSON", {"verdict": "Sound", "rows": []}])
 
-    report = run(create_planner_agent(model, [registry], response_format=Report), {"goal": "g"})[
-        "structured_response"
-    ]
+    report = run(create_planner_agent(model, [registry], response_format=Report), {"goal": "g"})["structured_response"]
 
     assert (report.verdict, len(report.rows)) == ("Sound", 24)
 
 
-@pytest.mark.parametrize(
-    "bad", [row("Firm 1", quote="Firm 1 is the best"), row("Firm 1", source="made-up.org"), {}]
-)
+@pytest.mark.parametrize("bad", [row("Firm 1", quote="Firm 1 is the best"), row("Firm 1", source="made-up.org"), {}])
 def test_a_citation_must_match_a_recorded_call(run, bad):
     subtask = Subtask(id="a", task="t", tool="registry", args={"name": "Firm 1"}, output_schema=Row)
 
@@ -104,10 +94,7 @@ class Mood:
 def test_a_direct_answer_is_typed_too(run, format, expected):
     model = ScriptedModel(plan="answer: I am fine", answer={"mood": "fine"})
 
-    assert (
-        run(create_planner_agent(model, response_format=format), {"goal": "g"})["structured_response"]
-        == expected
-    )
+    assert run(create_planner_agent(model, response_format=format), {"goal": "g"})["structured_response"] == expected
     assert "I am fine" in model.calls[-1].prompt
 
 

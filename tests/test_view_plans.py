@@ -64,9 +64,7 @@ def assert_tidy(root):
     for a, b in combinations(cards.values(), 2):
         assert a[2] < b[0] or b[2] < a[0] or a[3] < b[1] or b[3] < a[1]
     page = (-20, -20, float(root.get("width")) - 20, float(root.get("height")) - 20)
-    assert all(
-        inside(complex(*box[:2]), page, 0) and inside(complex(*box[2:]), page, 0) for box in cards.values()
-    )
+    assert all(inside(complex(*box[:2]), page, 0) and inside(complex(*box[2:]), page, 0) for box in cards.values())
     for edge in marked(root, "edge"):
         if (source := edge.get("data-from")) != (target := edge.get("data-to")):
             points = list(samples(edge))
@@ -130,9 +128,7 @@ def test_wide_characters_wrap_sooner():
 @pytest.mark.parametrize("label", AWKWARD)
 def test_labels_stay_text(label):
     id = "<i>\"'&"
-    plan = Plan.model_construct(
-        goal=label, subtasks=[Subtask(id=id, task="").model_copy(update={"task": label})]
-    )
+    plan = Plan.model_construct(goal=label, subtasks=[Subtask(id=id, task="").model_copy(update={"task": label})])
     root = ElementTree.fromstring(plan.to_svg().encode())
     assert list(boxes(root)) == [id]
     assert {element.tag.partition("}")[2] for element in root.iter()} <= {
@@ -174,9 +170,9 @@ def test_a_graph_with_cycles_draws():
     drawable = graph.compile().get_graph()
     root = ElementTree.fromstring(picture_in(graph_bundle(drawable)))
     assert_tidy(root)
-    assert {
-        (e.get("data-from"), e.get("data-to"), "dashed" in e.get("class")) for e in marked(root, "edge")
-    } == {(edge.source, edge.target, edge.conditional) for edge in drawable.edges}
+    assert {(e.get("data-from"), e.get("data-to"), "dashed" in e.get("class")) for e in marked(root, "edge")} == {
+        (edge.source, edge.target, edge.conditional) for edge in drawable.edges
+    }
 
 
 def test_drawing_needs_no_langgraph_and_no_socket():

@@ -73,9 +73,7 @@ def outing(**options):
                 add=[
                     Subtask(id="museums", task="Find museums"),
                     Subtask(id="reviews", task="Read reviews", for_each="museums"),
-                    Subtask(
-                        id="tickets", task="Get tickets", depends_on=["reviews"], assumes="Some are left"
-                    ),
+                    Subtask(id="tickets", task="Get tickets", depends_on=["reviews"], assumes="Some are left"),
                 ],
             ),
             Patch(add=[Subtask(id="tickets", task="Ask at the door", tool="book", args={"place": "Leeum"})]),
@@ -122,9 +120,7 @@ def test_each_replan_stands_next_to_its_cause(result):
 
 
 def timeline_of(run):
-    return ElementTree.fromstring(
-        re.search(r'<div class="timeline">(.*?</svg>)', show(run).to_html(), re.S)[1]
-    )
+    return ElementTree.fromstring(re.search(r'<div class="timeline">(.*?</svg>)', show(run).to_html(), re.S)[1])
 
 
 def test_the_timeline_has_a_bar_for_each_attempt(result):
@@ -270,10 +266,7 @@ def test_a_plan_that_awaits_review_is_drawn(capsys):
 
 def test_a_failure_with_no_replanner_is_not_shown_as_a_replan(capsys):
     plan = Plan(
-        subtasks=[
-            Subtask(id="a", task="A", worker="w"),
-            Subtask(id="b", task="B", worker="w", depends_on=["a"]),
-        ]
+        subtasks=[Subtask(id="a", task="A", worker="w"), Subtask(id="b", task="B", worker="w", depends_on=["a"])]
     )
     agent = create_planner_agent(None, workers={"w": Worker(lambda context: 1 / 0, description="Fails")})
     run = watch(agent, {"plan": plan})
@@ -329,9 +322,7 @@ assert result["status"] == "done"
     first, *updates = [m for m in messages if m["msg_type"] not in ("status", "execute_input")]
     assert first["msg_type"] == "display_data"
     assert {m["msg_type"] for m in updates} == {"update_display_data"}
-    assert {m["content"]["transient"]["display_id"] for m in updates} == {
-        first["content"]["transient"]["display_id"]
-    }
+    assert {m["content"]["transient"]["display_id"] for m in updates} == {first["content"]["transient"]["display_id"]}
     *live, last = [m["content"]["data"] for m in updates]
     assert any("running: " in data["text/plain"] and "<img" in data["text/html"] for data in live)
     assert "Late answer" in last["text/html"]

@@ -86,10 +86,7 @@ def test_a_plan_reads_the_same_however_it_is_dressed(text, sizes):
         ('a = search(f"{b["name"]}!")', {"args": {"query": Text(Ref("b", "name"), "!")}}),
         ("a = search(b[-1].name)", {"args": {"query": Ref("b", -1, "name")}}),
         ('a = search("{b} $b #1 `c` //")', {"args": {"query": "{b} $b #1 `c` //"}, "needs": []}),
-        (
-            r'a = route("\d C:\Users \ud83d\ude00", r"\d\n")',
-            {"args": {"from": "\\d C:\\Users 😀", "to": r"\d\n"}},
-        ),
+        (r'a = route("\d C:\Users \ud83d\ude00", r"\d\n")', {"args": {"from": "\\d C:\\Users 😀", "to": r"\d\n"}}),
         ('a = search("x").then("One.").then("Two.")', {"task": "One. Two.", "follow_up": True}),
         ('a = task(f"Vet {item}", sales).each(b)', {"task": "Vet <item>", "needs": ["b"]}),
         ('a = task("Vet").returns(Row)', {"output_schema": Row}),
@@ -195,21 +192,7 @@ def test_input_past_a_limit_is_refused_in_few_words(text, named):
     assert len(str(raised.value)) < 5000
 
 
-AWKWARD = [
-    "end",
-    "task",
-    "drop",
-    "answer:",
-    "true",
-    "from",
-    "1",
-    "a-b",
-    "ﬁ",
-    "날씨",
-    "search",
-    "```",
-    "<think>",
-]
+AWKWARD = ["end", "task", "drop", "answer:", "true", "from", "1", "a-b", "ﬁ", "날씨", "search", "```", "<think>"]
 MARKS = [*"\"'\\{}()[]#`*\n\r\t =.,$\0\u2028é😀N", '"""', "\nend\n", "//", "\\u12"]
 texts = st.one_of(
     st.sampled_from(AWKWARD), st.lists(st.sampled_from(MARKS), max_size=6).map("".join), st.text(max_size=5)
@@ -221,9 +204,7 @@ scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False)
 
 def nested(leaves):
     keys = texts | st.just("$ref")
-    return st.recursive(
-        leaves, lambda v: st.lists(v, max_size=3) | st.dictionaries(keys, v, max_size=3), max_leaves=4
-    )
+    return st.recursive(leaves, lambda v: st.lists(v, max_size=3) | st.dictionaries(keys, v, max_size=3), max_leaves=4)
 
 
 values = nested(scalars | refs | st.lists(texts | refs, max_size=3).map(lambda parts: Text(*parts)))
@@ -243,9 +224,7 @@ seeded = {"tool": tools, "args": st.dictionaries(texts, values, max_size=3), "fo
 shapes = st.fixed_dictionaries(common | seeded) | st.fixed_dictionaries(common | {"tool": st.none() | tools})
 
 
-@settings(
-    max_examples=200, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
+@settings(max_examples=200, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(st.lists(shapes, max_size=3), st.lists(ids, max_size=2), st.lists(st.integers(1, 40), min_size=1))
 def test_what_is_written_reads_back_under_any_chunking(shapes, drop, sizes):
     patch = Patch(add=[Subtask(**fields) for fields in shapes], drop=drop)

@@ -115,12 +115,8 @@ def _act(prompt: Prompt) -> Reply:
 
 
 def _delegate(prompt: Prompt) -> Reply:
-    tasks = [
-        f"{prompt.seen.query(step, item)} {prompt.outline.wanted(step)}" for step, item in _possible(prompt)
-    ]
-    calls = [
-        {"name": "task", "arguments": {"description": task, "subagent_type": SUBAGENT}} for task in tasks
-    ]
+    tasks = [f"{prompt.seen.query(step, item)} {prompt.outline.wanted(step)}" for step, item in _possible(prompt)]
+    calls = [{"name": "task", "arguments": {"description": task, "subagent_type": SUBAGENT}} for task in tasks]
     return Reply(calls=calls) if calls else _answer(prompt)
 
 

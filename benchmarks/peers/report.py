@@ -48,13 +48,7 @@ def targets(figures: Figures) -> str:
         if suite in figures:
             share = figures[suite]["ours"]["tokens"] / figures[suite]["create_agent"]["tokens"]
             rows.append(
-                [
-                    suite,
-                    "tokens of ours over create_agent",
-                    f"{share:.2f}",
-                    f"≤ {most}",
-                    verdict(share <= most),
-                ]
+                [suite, "tokens of ours over create_agent", f"{share:.2f}", f"≤ {most}", verdict(share <= most)]
             )
     rows += [speed(suite, "ours_unmarked", _DELEGATING, 1.0) for suite in figures]
     return markdown(["suite", "ratio", "measured", "target", ""], rows)

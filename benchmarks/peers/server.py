@@ -81,10 +81,7 @@ class _Endpoint:
 
 def _serve(listener: socket.socket, outlines: dict[str, Outline], scale: float) -> None:
     endpoint = _Endpoint(outlines, scale)
-    routes = [
-        Route("/chat/completions", endpoint.complete, methods=["POST"]),
-        Route("/tally", endpoint.tally),
-    ]
+    routes = [Route("/chat/completions", endpoint.complete, methods=["POST"]), Route("/tally", endpoint.tally)]
     config = uvicorn.Config(Starlette(routes=routes), log_level="warning", timeout_keep_alive=3600)
     uvicorn.Server(config).run([listener])
 

@@ -56,11 +56,7 @@ MODEL = ScriptedModel(
     plan=PLAN,
     subtasks={
         "weather": [
-            (
-                "The picnic needs a dry day, so I check the forecast.",
-                "weather",
-                {"city": "Seoul", "day": "Sat"},
-            ),
+            ("The picnic needs a dry day, so I check the forecast.", "weather", {"city": "Seoul", "day": "Sat"}),
             Contradiction("Heavy rain all Saturday"),
         ],
         **{

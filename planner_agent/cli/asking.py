@@ -130,7 +130,4 @@ def _fill_in(request: dict[str, Any]) -> dict[str, Any]:
         content[name] = _value(
             prompt, field.get("type") == "string", ... if name in schema.get("required", ()) else None
         )
-    return {
-        "action": action,
-        "content": {name: value for name, value in content.items() if value is not None},
-    }
+    return {"action": action, "content": {name: value for name, value in content.items() if value is not None}}

@@ -11,14 +11,7 @@ from pydantic import ValidationError
 from typer import Argument, Option
 
 from planner_agent.cli import store
-from planner_agent.cli.options import (
-    TOOLS_PANEL,
-    BaseUrlOption,
-    DocsOption,
-    ModelOption,
-    ToolsOption,
-    model_name,
-)
+from planner_agent.cli.options import TOOLS_PANEL, BaseUrlOption, DocsOption, ModelOption, ToolsOption, model_name
 from planner_agent.cli.output import say
 from planner_agent.errors import SetupError
 from planner_agent.limits import Limits
@@ -33,9 +26,7 @@ def _option(panel: str, help: str, *names: str, metavar: str | None = None) -> A
 JsonOption = Annotated[bool, _option("Output", "Print the result as JSON.", "--json")]
 HtmlOption = Annotated[Path | None, _option("Output", "Write the run as one offline page.", metavar="FILE")]
 SaveOption = Annotated[Path | None, _option("Output", "Write the run for `show`.", metavar="RUN.json")]
-RunsOption = Annotated[
-    Path, Option(envvar="PLANNER_AGENT_RUNS_DIR", metavar="DIR", help="Where runs are kept.")
-]
+RunsOption = Annotated[Path, Option(envvar="PLANNER_AGENT_RUNS_DIR", metavar="DIR", help="Where runs are kept.")]
 
 
 def run(
@@ -46,34 +37,21 @@ def run(
     tools: ToolsOption = None,
     mcp: Annotated[
         list[str] | None,
-        _option(
-            TOOLS_PANEL, "An MCP server's command, or an mcpServers JSON file. Repeatable.", metavar="SERVER"
-        ),
+        _option(TOOLS_PANEL, "An MCP server's command, or an mcpServers JSON file. Repeatable.", metavar="SERVER"),
     ] = None,
     review: Annotated[bool, _option("Approval", "Ask before each plan and revision.", "--review")] = False,
     approve: Annotated[
-        list[str] | None,
-        _option("Approval", "Ask before each call of this tool. Repeatable.", metavar="TOOL"),
+        list[str] | None, _option("Approval", "Ask before each call of this tool. Repeatable.", metavar="TOOL")
     ] = None,
     json: JsonOption = False,
     html: HtmlOption = None,
     save: SaveOption = None,
-    max_parallel: Annotated[
-        int, _option("Limits", "Subtasks at once.", metavar="N")
-    ] = _DEFAULTS.max_parallel,
-    max_replans: Annotated[
-        int, _option("Limits", "Revisions of the plan.", metavar="N")
-    ] = _DEFAULTS.max_replans,
-    max_model_calls: Annotated[
-        int, _option("Limits", "Model calls.", metavar="N")
-    ] = _DEFAULTS.max_model_calls,
+    max_parallel: Annotated[int, _option("Limits", "Subtasks at once.", metavar="N")] = _DEFAULTS.max_parallel,
+    max_replans: Annotated[int, _option("Limits", "Revisions of the plan.", metavar="N")] = _DEFAULTS.max_replans,
+    max_model_calls: Annotated[int, _option("Limits", "Model calls.", metavar="N")] = _DEFAULTS.max_model_calls,
     max_tokens: Annotated[int | None, _option("Limits", "Tokens, read and written.", metavar="N")] = None,
-    tool_timeout: Annotated[
-        float, _option("Limits", "Time for one call.", metavar="SECONDS")
-    ] = _DEFAULTS.tool_timeout,
-    run_timeout: Annotated[
-        float, _option("Limits", "Time for the run.", metavar="SECONDS")
-    ] = _DEFAULTS.run_timeout,
+    tool_timeout: Annotated[float, _option("Limits", "Time for one call.", metavar="SECONDS")] = _DEFAULTS.tool_timeout,
+    run_timeout: Annotated[float, _option("Limits", "Time for the run.", metavar="SECONDS")] = _DEFAULTS.run_timeout,
     runs_dir: RunsOption = store.DEFAULT_FOLDER,
 ) -> None:
     """Plan a goal, carry it out and print the answer.
@@ -81,9 +59,7 @@ def run(
     Exit codes: 0 done, 1 failed, 2 set-up fault, 3 partial, 4 paused, 130 Ctrl-C.
     """
     # Bytes that the locale could not read are taken as UTF-8.
-    goal = (
-        (sys.stdin.read() if goal == "-" else goal).encode(errors="surrogateescape").decode(errors="replace")
-    )
+    goal = (sys.stdin.read() if goal == "-" else goal).encode(errors="surrogateescape").decode(errors="replace")
     if not goal.strip():
         raise SetupError("The goal is empty.")
     if base_url and urlsplit(base_url).password:
@@ -155,9 +131,7 @@ def show(
         say(f"Wrote {view.save_html(result, html)}")
 
 
-def _with_output(
-    settings: store.Settings, json: bool, html: Path | None, save: Path | None
-) -> store.Settings:
+def _with_output(settings: store.Settings, json: bool, html: Path | None, save: Path | None) -> store.Settings:
     """A file that cannot be written is refused now, and not after the run has been paid for."""
     files = {name: path.absolute() for name, path in {"html": html, "save": save}.items() if path}
     for name, path in files.items():

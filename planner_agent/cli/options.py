@@ -45,10 +45,7 @@ BaseUrlOption = Annotated[
 DocsOption = Annotated[
     Path | None,
     Option(
-        "--docs",
-        metavar="DIR",
-        help="Search the text and Markdown files in this folder.",
-        rich_help_panel=TOOLS_PANEL,
+        "--docs", metavar="DIR", help="Search the text and Markdown files in this folder.", rich_help_panel=TOOLS_PANEL
     ),
 ]
 ToolsOption = Annotated[
@@ -106,9 +103,7 @@ def _tools_in(path: Path) -> "list[BaseTool]":
     sys.path.append(str(path.parent))  # it may import its neighbours
     try:
         spec.loader.exec_module(module)
-        if isinstance(
-            listed := getattr(module, "TOOLS", None) or getattr(module, "tools", None), list | tuple
-        ):
+        if isinstance(listed := getattr(module, "TOOLS", None) or getattr(module, "tools", None), list | tuple):
             return [to_tool(tool) for tool in listed]
         public = [value for name, value in vars(module).items() if not name.startswith("_")]
         functions = [to_tool(f) for f in public if inspect.isfunction(f) and f.__module__ == spec.name]

@@ -124,10 +124,7 @@ class _Sitting:
             self._write(f"{result['answer']}\n")
         for doubt in result.get("in_doubt", ()):
             call = f"{doubt.call.name}({arguments_text(doubt.call.args)})"
-            say(
-                f"In doubt: {call} in {doubt.subtask}. Check whether it took effect; it was not repeated.",
-                "yellow",
-            )
+            say(f"In doubt: {call} in {doubt.subtask}. Check whether it took effect; it was not repeated.", "yellow")
         if questions:
             say(f"Paused. To answer, run this in a terminal: {kept.resume_command}")
         for path, save in ((settings.save, save_run), (settings.html, save_html)):

@@ -86,9 +86,7 @@ def create(folder: Path, settings: Settings) -> Iterator[KeptRun]:
         with db:
             db.execute("CREATE TABLE run (settings TEXT, state TEXT)")
             # The standard library's JSON keeps a path that is not valid Unicode.
-            db.execute(
-                "INSERT INTO run VALUES (?, ?)", (json.dumps(settings.model_dump(), default=str), UNFINISHED)
-            )
+            db.execute("INSERT INTO run VALUES (?, ?)", (json.dumps(settings.model_dump(), default=str), UNFINISHED))
         kept = KeptRun(path, db, settings, UNFINISHED, worth_keeping=False)
         try:
             yield kept

@@ -19,9 +19,7 @@ class Corpus:
         self._pages = dict(pages)
         self._titles = {_key(title): title for title in pages}
         self._order = list(pages)
-        self._ranking = Ranking(
-            (title, p if isinstance(p, str) else " ".join(p)) for title, p in pages.items()
-        )
+        self._ranking = Ranking((title, p if isinstance(p, str) else " ".join(p)) for title, p in pages.items())
 
     def page(self, title: str) -> str | Sequence[str] | None:
         return self._pages.get(title if title in self._pages else self._titles.get(_key(title), title))

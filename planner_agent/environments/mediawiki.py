@@ -24,13 +24,9 @@ class WikiError(Exception):
 class MediaWiki:
     def __init__(self, contact: str, language: str, api_url: str | None) -> None:
         if not (contact.isascii() and contact.isprintable() and re.search(r"\S@\S|https?://\S", contact)):
-            raise SetupError(
-                f"Wikimedia requires a contact, an email address or a URL in ASCII, not {contact!r}."
-            )
+            raise SetupError(f"Wikimedia requires a contact, an email address or a URL in ASCII, not {contact!r}.")
         if not re.fullmatch(r"[a-z]{2,12}(-[a-z]{1,12})*", language):
-            raise SetupError(
-                f'`language` must be the code of a Wikipedia, such as "en" or "ko", not {language!r}.'
-            )
+            raise SetupError(f'`language` must be the code of a Wikipedia, such as "en" or "ko", not {language!r}.')
         self._url = api_url or f"https://{language}.wikipedia.org/w/api.php"
         agent = f"planner-agent/{version('planner-agent')} ({contact}) httpx/{httpx.__version__}"
         self._client = httpx.Client(headers={"User-Agent": agent}, timeout=20, follow_redirects=True)

@@ -20,9 +20,7 @@ class TextEnvironment:
         self, env: Any, *, name: str = "act", description: str = "Take one action, and see what happens."
     ) -> None:
         if not all(callable(getattr(env, method, None)) for method in ("reset", "step")):
-            raise SetupError(
-                f"A text environment needs `reset` and `step`, which {type(env).__name__} lacks."
-            )
+            raise SetupError(f"A text environment needs `reset` and `step`, which {type(env).__name__} lacks.")
         self._env, self._begun = env, False
         self.reward = 0.0
         """The reward of the last step."""

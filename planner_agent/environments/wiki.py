@@ -48,9 +48,7 @@ def _tools(pages: Pages) -> list[BaseTool]:
             raise ToolException(f"Give a title of 1 to {_LONGEST_QUERY} characters.")
         if page := sentences(entity):
             return " ".join(page[:_OPENING_SENTENCES])
-        raise ToolException(
-            f"Could not find {entity}. Similar: {as_text(pages.similar(entity, _SIMILAR_TITLES))}"
-        )
+        raise ToolException(f"Could not find {entity}. Similar: {as_text(pages.similar(entity, _SIMILAR_TITLES))}")
 
     def lookup(keyword: str, state: Annotated[dict[str, Any], InjectedState]) -> str:
         """Gives the next sentence with this keyword in the page last found by search."""
@@ -65,9 +63,7 @@ def _tools(pages: Pages) -> list[BaseTool]:
             raise ToolException("No page is open. Use search first.")
         found = [sentence for sentence in page if wanted in sentence.casefold()]
         seen = next((n for n, earlier in enumerate(asked) if earlier != wanted), len(asked))
-        return (
-            f"(Result {seen + 1} / {len(found)}) {found[seen]}" if seen < len(found) else "No more results."
-        )
+        return f"(Result {seen + 1} / {len(found)}) {found[seen]}" if seen < len(found) else "No more results."
 
     return [
         StructuredTool.from_function(function, handle_tool_error=True, metadata={"read_only": True})

@@ -74,9 +74,7 @@ async def aevaluate(questions: Questions, strategies: Strategies, **options: Unp
     async def work() -> None:
         for name, item in queue:
             row = Row(strategy=name, id=item.id, question=item.text, setup=setup)
-            row = rows[name, item.id, item.text] = _scored(
-                await _attempt(strategies[name], row), item, questions
-            )
+            row = rows[name, item.id, item.text] = _scored(await _attempt(strategies[name], row), item, questions)
             if path:
                 with path.open("a", encoding="utf-8") as file:
                     file.write(as_text(dict(row)) + "\n")
@@ -91,9 +89,7 @@ async def aevaluate(questions: Questions, strategies: Strategies, **options: Unp
             worker.cancel()
         await asyncio.gather(*workers, return_exceptions=True)
     # Saved rows are scored again, since a gold answer may have been corrected.
-    return Report(
-        questions.kind, [_scored(rows[name, item.id, item.text], item, questions) for name, item in wanted]
-    )
+    return Report(questions.kind, [_scored(rows[name, item.id, item.text], item, questions) for name, item in wanted])
 
 
 def _resume(path: Path, setup: str) -> dict[tuple[str, str, str], Row]:
@@ -107,9 +103,7 @@ def _resume(path: Path, setup: str) -> dict[tuple[str, str, str], Row]:
         if rows is None or not b'{"strategy": '.startswith(torn[:13]):
             raise SetupError(f"{path} holds something other than an evaluation's rows. Name another file.")
         if other := next((row for row in rows if row.setup != setup), None):
-            raise SetupError(
-                f"{path} was made with other settings ({other.setup}), not ({setup}). Name another file."
-            )
+            raise SetupError(f"{path} was made with other settings ({other.setup}), not ({setup}). Name another file.")
         file.truncate(file.tell() - len(torn))  # the run was killed in the middle of a line
     return {(row.strategy, row.id, row.question): row for row in rows if not row.crashed}
 
@@ -141,8 +135,6 @@ def _read(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _scored(row: Row, item: Question, questions: Questions) -> Row:
-    answer = row.answer.removesuffix(
-        f"Not finished. {row.note}"
-    )  # the planner's notice of a gap is no part of it
+    answer = row.answer.removesuffix(f"Not finished. {row.note}")  # the planner's notice of a gap is no part of it
     exact, f1 = score(answer, item.answers, questions.kind) if row.answer else (False, 0.0)
     return row.model_copy(update={"exact": exact, "f1": f1})

@@ -51,8 +51,7 @@ def lineup(
     """
     shared, kind = Model.of(model), questions.kind
     kit = [
-        to_tool(tool)
-        for tool in (corpus_tools(questions.pages) if tools is None and questions.pages else tools or ())
+        to_tool(tool) for tool in (corpus_tools(questions.pages) if tools is None and questions.pages else tools or ())
     ]
     steps = max_steps or (_FEVER_STEPS if kind == "fever" else MAX_STEPS)
     if examples is None:  # ours show `search` and `lookup`
@@ -88,9 +87,7 @@ def lineup(
         if name not in makers:
             raise SetupError(f"That is an {unknown(name, makers, 'strategy')}")
         if not kit and name not in without_tools:
-            raise SetupError(
-                f"{name} needs tools, and the questions come with no evidence to search. Give some."
-            )
+            raise SetupError(f"{name} needs tools, and the questions come with no evidence to search. Give some.")
     graphs = Lineup({name: makers[name]() for name in names})
     graphs.setup = (
         f"model {shared.name}, tools {' '.join(tool.name for tool in kit) or 'none'}, samples {samples}, "

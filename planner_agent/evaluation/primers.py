@@ -19,11 +19,7 @@ def _search(thought: str, entity: str, seen: str) -> Step:
 
 def _page(id: str, entity: str | Ref, find: str = "") -> Subtask:
     return Subtask(
-        id=id,
-        task=find or f'search(entity="{entity}")',
-        tool="search",
-        args={"entity": entity},
-        follow_up=bool(find),
+        id=id, task=find or f'search(entity="{entity}")', tool="search", args={"entity": entity}, follow_up=bool(find)
     )
 
 
@@ -40,12 +36,8 @@ EXAMPLES: dict[Kind, list[Example]] = {
             answer="Venice",
             reasoning="The Four Seasons is by Antonio Vivaldi. Vivaldi was born in Venice.",
             steps=[
-                _search(
-                    "I need its composer.", "The Four Seasons", "The Four Seasons is by Antonio Vivaldi."
-                ),
-                _search(
-                    "Now I need Vivaldi's birthplace.", "Antonio Vivaldi", "Antonio Vivaldi was a composer."
-                ),
+                _search("I need its composer.", "The Four Seasons", "The Four Seasons is by Antonio Vivaldi."),
+                _search("Now I need Vivaldi's birthplace.", "Antonio Vivaldi", "Antonio Vivaldi was a composer."),
                 Step(
                     thought="It does not say where he was born.",
                     call=Call(name="lookup", args={"keyword": "born"}),
@@ -67,9 +59,7 @@ EXAMPLES: dict[Kind, list[Example]] = {
             reasoning="The Danube is in Europe. The Mekong is in Asia. So not both are in Europe.",
             steps=[
                 _search("I need to know where each is.", "Danube", "The Danube is a river in Europe."),
-                _search(
-                    "The Danube is in Europe. Now the Mekong.", "Mekong", "The Mekong is a river in Asia."
-                ),
+                _search("The Danube is in Europe. Now the Mekong.", "Mekong", "The Mekong is a river in Asia."),
                 Step(thought="The Mekong is in Asia, so not both are in Europe."),
             ],
             plan=Plan(goal="", subtasks=[_page("danube", "Danube"), _page("mekong", "Mekong")]),

@@ -88,8 +88,7 @@ def _csv(text: str) -> Iterator[tuple[str, Any]]:
         stream = io.StringIO(text, newline="")
         for number, line in enumerate(islice(stream, _TITLE_ROWS), 1):
             names = [
-                n.strip().casefold()
-                for n in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+                n.strip().casefold() for n in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             ]
             if pair := next((pair for pair in _PAIRS if set(pair) <= set(names)), None):
                 if any(names.count(name) > 1 for name in pair):
@@ -98,13 +97,8 @@ def _csv(text: str) -> Iterator[tuple[str, Any]]:
                 for row in rows:
                     where = f"line {number + rows.line_num}"
                     if any(cell.strip() for cell in row[len(names) :]):
-                        raise ValueError(
-                            f"{where} has more cells than the header; quote any text with {separator!r}"
-                        )
-                    if (
-                        any(cell.strip() for cell in row)
-                        and [cell.strip().casefold() for cell in row] != names
-                    ):
+                        raise ValueError(f"{where} has more cells than the header; quote any text with {separator!r}")
+                    if any(cell.strip() for cell in row) and [cell.strip().casefold() for cell in row] != names:
                         yield where, dict(zip(names, row, strict=False))
                 return
     if text.strip():
@@ -115,16 +109,13 @@ def _question(record: dict[str, Any], where: str, number: int) -> Question:
     if not (pair := next((pair for pair in _PAIRS if pair[0] in record), None)):
         raise ValueError(f"{where} needs the fields {_COLUMNS}, but holds {preview(record, 80)}")
     text, answer = (
-        "" if record.get(name) is None else as_text(record[name]).replace("\xa0", " ").strip()
-        for name in pair
+        "" if record.get(name) is None else as_text(record[name]).replace("\xa0", " ").strip() for name in pair
     )
     if not (text and answer):
         raise ValueError(f"{where} has no {pair[bool(text)]}")
     aliases = record.get("aliases")
     id = as_text(record.get("id", record.get("_id", ""))).strip()
-    return Question(
-        id or str(number), text, [answer, *map(as_text, aliases if isinstance(aliases, list) else ())]
-    )
+    return Question(id or str(number), text, [answer, *map(as_text, aliases if isinstance(aliases, list) else ())])
 
 
 def _kind(record: dict[str, Any], item: Question) -> Kind:

@@ -100,6 +100,4 @@ class Report:
     def _repr_html_(self) -> str:
         head, *body = self._cells()
         rows = (tag("tr", (tag("td", cell) for cell in row)) for row in body)
-        return str(
-            tag("table", tag("thead", tag("tr", (tag("th", cell) for cell in head))), tag("tbody", rows))
-        )
+        return str(tag("table", tag("thead", tag("tr", (tag("th", cell) for cell in head))), tag("tbody", rows)))

@@ -56,9 +56,7 @@ def _add_vocabulary(writer: gguf.GGUFWriter, tokenizer: dict[str, Any]) -> None:
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens]
-    )
+    writer.add_token_types([gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens])
     writer.add_token_merges(tokenizer["model"]["merges"])
     writer.add_add_bos_token(False)  # the chat template opens with it
 
@@ -69,9 +67,7 @@ def _tensors(path: Path, config: dict[str, Any]) -> Iterator[tuple[str, NDArray[
     head_size = config["hidden_size"] // config["num_attention_heads"]
     with SafetensorsLocal(path) as tensors:
         for name, tensor in tqdm(tensors.items(), desc="Converting"):  # type: ignore[no-untyped-call]
-            weights = gguf.dequantize(tensor.mmap_bytes(), gguf.GGMLQuantizationType.BF16).reshape(
-                tensor.shape
-            )
+            weights = gguf.dequantize(tensor.mmap_bytes(), gguf.GGMLQuantizationType.BF16).reshape(tensor.shape)
             if name.endswith(("q_proj.weight", "k_proj.weight")):
                 # RoPE pairs a head's two halves in the checkpoint, but neighbouring rows in llama.cpp.
                 halves = weights.reshape(-1, 2, head_size // 2, weights.shape[1])

@@ -27,9 +27,7 @@ from planner_agent.runtime.run import Site
 
 ModelLike = BaseChatModel | str
 _NO_KEY_SENT = " No key was sent: set OPENAI_API_KEY, and for a remote http:// address OPENAI_BASE_URL too."
-_UNFINISHED = (
-    "The stream ended with no finish reason. If this server never sends one, set require_finish_signal=False."
-)
+_UNFINISHED = "The stream ended with no finish reason. If this server never sends one, set require_finish_signal=False."
 
 
 class Listener(Protocol):
@@ -90,9 +88,7 @@ class Model:
         entry = site.cache_entry(*self._identify(ask)) if pregel.cache(site.config) is not None else None
         reply: Reply | None = journal.records.get(key)
         if reply is None and entry and (reply := await entry.get()):
-            site.emit(
-                "model_called", role=ask.role, seconds=0, input_tokens=0, output_tokens=0, cost=0, cached=True
-            )
+            site.emit("model_called", role=ask.role, seconds=0, input_tokens=0, output_tokens=0, cost=0, cached=True)
         if reply is None:
             turn = journal.counts[key[:2]] if ask.sample is None else ask.sample
             reply = Reply(await self._insist(site, ask, turn), ask.form)
@@ -164,13 +160,7 @@ class Model:
         return {name: value for name, value in wishes.items() if name not in self.lacks}
 
     async def _request(
-        self,
-        site: Site,
-        ask: Ask,
-        messages: list[BaseMessage],
-        wishes: dict[str, Any],
-        stream: bool,
-        turn: int,
+        self, site: Site, ask: Ask, messages: list[BaseMessage], wishes: dict[str, Any], stream: bool, turn: int
     ) -> AIMessage:
         """One request, within the budget and the shared window."""
         run, last = site.run, ask.role == "responder"
@@ -180,9 +170,7 @@ class Model:
         if "model_timeout" not in run.limits.model_fields_set:
             silence = self.hints.get("timeout", silence)
         on_text = ask.listener.feed if ask.listener else None
-        request = Request(
-            *self._bind(ask, wishes, silence), messages, _config(site, ask, turn), hold, on_text
-        )
+        request = Request(*self._bind(ask, wishes, silence), messages, _config(site, ask, turn), hold, on_text)
         await hold.take(site.io)
         message = None
         try:
@@ -206,9 +194,7 @@ class Model:
         if checked and not Reply(message).finish and isinstance(request.chunks[0], AIMessageChunk):
             raise IncompleteStreamError(_UNFINISHED)
 
-    def _bind(
-        self, ask: Ask, wishes: dict[str, Any], silence: float
-    ) -> tuple[Runnable[Any, Any], dict[str, Any]]:
+    def _bind(self, ask: Ask, wishes: dict[str, Any], silence: float) -> tuple[Runnable[Any, Any], dict[str, Any]]:
         """What to call, and with which options."""
         options = dict(wishes)
         if self.is_openai:
@@ -222,9 +208,7 @@ class Model:
                 options["response_format"] = {"type": "json_schema", "json_schema": shape}
         if not ask.tools:
             return self.chat, options
-        bound = self.chat.bind_tools(
-            ask.tools, **({"tool_choice": ask.tool_choice} if ask.tool_choice else {})
-        )
+        bound = self.chat.bind_tools(ask.tools, **({"tool_choice": ask.tool_choice} if ask.tool_choice else {}))
         # Going through a plain binding would merge every config once more, for nothing.
         if isinstance(bound, RunnableBinding) and not (bound.config or bound.config_factories):
             return bound.bound, {**bound.kwargs, **options}

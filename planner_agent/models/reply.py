@@ -36,9 +36,7 @@ class Reply:
             return thinking.strip()
         if isinstance(self.message.content, str):
             return str(self.message.additional_kwargs.get("reasoning_content") or "")
-        return "\n".join(
-            b.get("reasoning", "") for b in self.message.content_blocks if b["type"] == "reasoning"
-        )
+        return "\n".join(b.get("reasoning", "") for b in self.message.content_blocks if b["type"] == "reasoning")
 
     @property
     def finish(self) -> set[str]:
@@ -54,9 +52,7 @@ class Reply:
     @property
     def refusal(self) -> str | None:
         message = self.message
-        blocks = (
-            [b for b in message.content if isinstance(b, dict)] if isinstance(message.content, list) else []
-        )
+        blocks = [b for b in message.content if isinstance(b, dict)] if isinstance(message.content, list) else []
         said = [message.additional_kwargs.get("refusal"), *(b.get("refusal") for b in blocks)]
         flagged = "refusal" in self.finish or any(block.get("type") == "refusal" for block in blocks)
         return next(filter(None, said), (self.text or "no reason given") if flagged else None)
@@ -75,9 +71,7 @@ def join(chunks: Sequence[AIMessage]) -> AIMessage:
                 raise ValueError("they must be an object")
             valid.append(tool_call(name=part["name"] or "", args=args, id=part["id"]))
         except (ValueError, RecursionError) as error:
-            invalid.append(
-                invalid_tool_call(name=part["name"], args=part["args"], id=part["id"], error=str(error))
-            )
+            invalid.append(invalid_tool_call(name=part["name"], args=part["args"], id=part["id"], error=str(error)))
     message = message_chunk_to_message(whole)
     assert isinstance(message, AIMessage)
     message.tool_calls, message.invalid_tool_calls = valid, invalid

@@ -105,8 +105,6 @@ def _cut(error: Any) -> AIMessage:
     message = AIMessage("", response_metadata={"finish_reason": "length"})
     if used := getattr(getattr(error, "completion", None), "usage", None):
         message.usage_metadata = UsageMetadata(
-            input_tokens=used.prompt_tokens,
-            output_tokens=used.completion_tokens,
-            total_tokens=used.total_tokens,
+            input_tokens=used.prompt_tokens, output_tokens=used.completion_tokens, total_tokens=used.total_tokens
         )
     return message

@@ -87,8 +87,7 @@ def _edited(proposal: Proposal, shown: dict[str, Any], given: dict[str, Any]) ->
     """An object was shown as its description. In a subtask that was left alone, it is still the object."""
     field = "subtasks" if isinstance(proposal, Plan) else "add"
     originals = {
-        as_text(spec): subtask
-        for spec, subtask in zip(shown.get(field, ()), getattr(proposal, field), strict=True)
+        as_text(spec): subtask for spec, subtask in zip(shown.get(field, ()), getattr(proposal, field), strict=True)
     }
     if isinstance(specs := given.get(field), list):
         given = {**given, field: [originals.get(as_text(spec), spec) for spec in specs]}
@@ -118,9 +117,7 @@ async def reviewed(
         if decision["type"] == "reject":
             if not (again and decision.get("message")):
                 raise Rejected(f"A person rejected the {name}. {decision.get('message', '')}".strip())
-            feedback.append(
-                (write(proposal), f"A person rejected this: {decision['message']}\nWrite it again.")
-            )
+            feedback.append((write(proposal), f"A person rejected this: {decision['message']}\nWrite it again."))
             proposal, note = await again(round + 1, feedback), ""
             continue
         try:

@@ -64,11 +64,7 @@ class PlanNode:
                     "turn": turn.then("respond"),
                 }
             ended = await speaker.finish(leave(turn, empty, config), answer, status, reason)
-            return (
-                update
-                | ended
-                | {"plan": empty, "messages": [*update.get("messages", []), *ended["messages"]]}
-            )
+            return update | ended | {"plan": empty, "messages": [*update.get("messages", []), *ended["messages"]]}
 
         try:
             planned = None if progress.machine.plans else await self._plan(planning, speaker, update)
@@ -87,9 +83,7 @@ class PlanNode:
             await progress.record(site, planned)
         return update | {"plan": progress.machine.plans[0], "turn": turn.then("schedule"), "earlier": None}
 
-    async def _plan(
-        self, planning: Planning, speaker: Speaker, update: dict[str, Any]
-    ) -> Planned | str | Inbox:
+    async def _plan(self, planning: Planning, speaker: Speaker, update: dict[str, Any]) -> Planned | str | Inbox:
         """The plan, a direct answer, or the inbox into which the rest of the plan will come."""
         site, state = planning.site, planning.state
         journal, session = site.run.journal, site.config.get("configurable", {}).get(pregel.SESSION)
@@ -127,9 +121,7 @@ class PlanNode:
         def show(proposal: Plan) -> None:
             update["plan"] = proposal
 
-        final = await reviewed(
-            planning.site, ("plan",), plan, planning.check, again if self.player else None, show
-        )
+        final = await reviewed(planning.site, ("plan",), plan, planning.check, again if self.player else None, show)
         return final.model_copy(update={"goal": plan.goal})
 
 

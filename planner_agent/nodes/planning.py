@@ -39,12 +39,7 @@ class Draft:
     def feed(self, text: str) -> None:
         for subtask in self._reader.feed(text):
             clash = subtask.id in self.sent or subtask.id in self._inputs
-            if (
-                clash
-                or self._reader.problems
-                or self._team.faults_in(subtask)
-                or len(self.sent) >= self._most
-            ):
+            if clash or self._reader.problems or self._team.faults_in(subtask) or len(self.sent) >= self._most:
                 self._inbox = None  # nothing more starts until the plan is whole
             if self._inbox:
                 self.sent.add(subtask.id)
@@ -84,9 +79,7 @@ class Planning:
                 self.check(given := as_plan(given).model_copy(update={"goal": goal}))
             return cast(Plan | str, given)
         if not (model := self.player.model):
-            raise SetupError(
-                'This agent has no model to plan with. Give it one, or invoke it with {"plan": ...}.'
-            )
+            raise SetupError('This agent has no model to plan with. Give it one, or invoke it with {"plan": ...}.')
 
         def build(reader: Reader) -> tuple[Plan | str, list[str]]:
             if reader.answer is not None and not (draft and draft.sent):
@@ -101,9 +94,7 @@ class Planning:
         )
         if self.memory and quotes and ("learned", round) not in site.run.journal.records:
             await self.memory.learn(site, goal, quotes)
-            await site.run.journal.put(
-                site.io, ("learned", round), True
-            )  # a reviewer may resume as another user
+            await site.run.journal.put(site.io, ("learned", round), True)  # a reviewer may resume as another user
         return written
 
     def _prompt(self, scale: float) -> list[BaseMessage]:
@@ -121,8 +112,4 @@ class Planning:
             return small.planner_prompt(self.team, state, self.player, past)
         inputs = blocks({name: preview(value, 1000) for name, value in state["inputs"].items()}, scale)
         ask = prompts.join(prompts.section("Inputs, usable like ids", inputs), goal_text(state))
-        return [
-            SystemMessage(system),
-            *past,
-            extras.with_attachments(ask, attachments(state)),
-        ]
+        return [SystemMessage(system), *past, extras.with_attachments(ask, attachments(state))]

@@ -45,14 +45,11 @@ def schedule_node(
     tool_mode: ToolMode | None = None,
 ) -> Node:
     """Runs `plan` into `results`. Without a `replanner`, it returns `contradictions` for your own edge."""
-    team = Team(
-        None if model is None else Model.of(model), tools, workers, system_prompt, interrupt_on, tool_mode
-    )
+    team = Team(None if model is None else Model.of(model), tools, workers, system_prompt, interrupt_on, tool_mode)
     limits = limits or Limits()
     player = Player("replanner", replanner, team.model, system_prompt)
     return Node(
-        "schedule",
-        ScheduleNode(team, limits, None if replanner is None else ReplanNode(player, team, limits, False)),
+        "schedule", ScheduleNode(team, limits, None if replanner is None else ReplanNode(player, team, limits, False))
     )
 
 

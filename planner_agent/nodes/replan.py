@@ -43,13 +43,9 @@ class ReplanNode:
         site = await turn.enter(io, config, self._limits)
         progress = Progress.of(site.run, state.get("inputs", {}))
         machine = progress.machine
-        if (
-            state["contradictions"] and machine.replans == turn.replans
-        ):  # else it was saved just before a crash
+        if state["contradictions"] and machine.replans == turn.replans:  # else it was saved just before a crash
             try:
-                await progress.record(
-                    site, await self.prepare(state, site, progress, state["contradictions"])()
-                )
+                await progress.record(site, await self.prepare(state, site, progress, state["contradictions"])())
             except Paused as paused:
                 return account(site) | {"turn": await turn.pause(site, "replan", paused.questions)}
         revised = {"plan": machine.plans[-1], "revisions": list(machine.revisions), "contradictions": []}
@@ -117,9 +113,7 @@ class ReplanNode:
         plan, results = cast(Plan, state["plan"]), state["results"]
         aliases = self._team.all_tools.aliases
         lines = [f"{preview(write_subtask(s, aliases))}  # {results[s.id].status}" for s in plan.subtasks]
-        known = [
-            results[s.id] for s in plan.subtasks if results[s.id].status in ("done", "contradicted", "failed")
-        ]
+        known = [results[s.id] for s in plan.subtasks if results[s.id].status in ("done", "contradicted", "failed")]
         effects = [
             f"{intent.subtask}: {intent.call.name}({arguments_text(intent.call.args)}): {outcome}"
             for intent, outcome in site.run.ledger.all()[-50:]
@@ -131,20 +125,15 @@ class ReplanNode:
             prompts.section("Plan", "\n".join(lines)),
             prompts.section("Results", blocks(result_texts(known), scale)),
             prompts.section("Calls with effects so far", "\n".join(effects)),
+            prompts.section("Earlier problems", "\n".join(preview(r.observation, 300) for r in state["revisions"])),
             prompts.section(
-                "Earlier problems", "\n".join(preview(r.observation, 300) for r in state["revisions"])
-            ),
-            prompts.section(
-                "Problems",
-                "\n".join(_problem(p, every.get(p.subtask or "")) for p in state["contradictions"]),
+                "Problems", "\n".join(_problem(p, every.get(p.subtask or "")) for p in state["contradictions"])
             ),
         )
 
 
 def _problem(problem: Problem, result: SubtaskResult | None) -> str:
-    text = (
-        f"{problem.kind}{f' in {problem.subtask}' if problem.subtask else ''}: {preview(problem.observation)}"
-    )
+    text = f"{problem.kind}{f' in {problem.subtask}' if problem.subtask else ''}: {preview(problem.observation)}"
     last = next((step for step in reversed(result.steps) if step.call), None) if result else None
     if last and last.call and (seen := preview(last.observation, 1000)) not in text:
         text += f"\n  Its last call, {last.call.name}({arguments_text(last.call.args)}), gave: {seen}"

@@ -81,10 +81,7 @@ class RespondNode:
         speaker, answer = Speaker(site), _Answer()
         status: RunStatus = state.get("status") or "partial"
         may_replan = (
-            self.find_gaps
-            and status == "done"
-            and bool(state["results"])
-            and turn.replans < self.limits.max_replans
+            self.find_gaps and status == "done" and bool(state["results"]) and turn.replans < self.limits.max_replans
         )
         try:
             await self._answer(answer, site, state, may_replan, speaker)
@@ -99,9 +96,7 @@ class RespondNode:
             answer.text, answer.flaw = None, f"Missing: {gap.observation}"
         reason = state["reason"]
         if answer.flaw and answer.flaw not in reason:
-            status, reason = (
-                ("partial", answer.flaw) if status == "done" else (status, f"{reason}\n{answer.flaw}")
-            )
+            status, reason = ("partial", answer.flaw) if status == "done" else (status, f"{reason}\n{answer.flaw}")
         text = answer.text or state["answer"] or _listing(cast(Plan, state["plan"]), state["results"])
         if status != "done":  # said by us, since a model may leave it out
             text = prompts.join(text, f"Not finished. {reason}")
@@ -111,19 +106,11 @@ class RespondNode:
         self, answer: _Answer, site: Site, state: PlannerState, may_replan: bool, speaker: Speaker
     ) -> None:
         """Fills in `answer` as it goes, so that a limit reached half-way loses nothing."""
-        plan, results, model, format = (
-            cast(Plan, state["plan"]),
-            state["results"],
-            self.player.model,
-            self.format,
-        )
+        plan, results, model, format = (cast(Plan, state["plan"]), state["results"], self.player.model, self.format)
         place = (turn_of(state).replans,)
         if self.player.function:
             given = await self.player.call(site, place, state)
-            answer.text, answer.typed = (
-                None if given is None else as_text(given),
-                format and format.validate(given),
-            )
+            answer.text, answer.typed = (None if given is None else as_text(given), format and format.validate(given))
             return
         if state["status"] == "failed":
             return
@@ -199,6 +186,4 @@ def _listing(plan: Plan, results: dict[str, SubtaskResult]) -> str:
     if len(ends) == 1 and ends[0].status == "done":
         return as_text(ends[0].output)
     shown = ends if all(end.status == "done" for end in ends) else [results[s.id] for s in plan.subtasks]
-    return "\n".join(
-        f"{result.id}: {preview(result.output)}" for result in shown if result.output is not None
-    )
+    return "\n".join(f"{result.id}: {preview(result.output)}" for result in shown if result.output is not None)

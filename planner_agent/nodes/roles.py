@@ -30,9 +30,7 @@ RoleLike = Role | ModelLike | Callable[[Any], Any]
 class Player:
     """A role as it is played in one agent."""
 
-    def __init__(
-        self, name: str, role: RoleLike | None, model: Model | None = None, system_prompt: str = ""
-    ) -> None:
+    def __init__(self, name: str, role: RoleLike | None, model: Model | None = None, system_prompt: str = "") -> None:
         self.name = name
         self.function: Callable[[Any], Any] | None = None
         if isinstance(role, BaseChatModel | str):
@@ -44,10 +42,7 @@ class Player:
         role = role or Role()
         self.model = model if role.model is None else Model.of(role.model)
         self.customised = bool(role.model or role.instructions or role.examples)
-        self.rules, self.examples = (
-            prompts.join(system_prompt, role.instructions),
-            role_examples(role.examples, name),
-        )
+        self.rules, self.examples = (prompts.join(system_prompt, role.instructions), role_examples(role.examples, name))
         self.instructions = prompts.join(self.rules, self.examples)
 
     def __bool__(self) -> bool:
@@ -56,8 +51,6 @@ class Player:
     async def call(self, site: Site, place: Key, state: Mapping[str, Any]) -> Any:
         """The function's answer for this state. It is recorded, so a resumed run does not ask again."""
         assert self.function
-        code = Code.of(
-            self.function, lambda config: {k: v for k, v in state.items() if k != "turn"}, trusted=True
-        )
+        code = Code.of(self.function, lambda config: {k: v for k, v in state.items() if k != "turn"}, trusted=True)
         step: Step = await perform(site, (self.name, *place), Call(name=self.name), code)
         return step.observation

@@ -78,11 +78,7 @@ class ScheduleNode:
         await site.run.journal.flush(io)
         status, reason = _verdict(machine, in_doubt)
         following = "replan" if machine.problems else "respond"
-        return update | {
-            "turn": turn.then(following),
-            "status": None if machine.problems else status,
-            "reason": reason,
-        }
+        return update | {"turn": turn.then(following), "status": None if machine.problems else status, "reason": reason}
 
     async def _adopt(self, site: Site, progress: Progress, plan: Plan, state: PlannerState) -> None:
         """Take up a plan that someone else wrote or changed in the state."""
@@ -101,17 +97,13 @@ class ScheduleNode:
                 site.emit("run_started", goal=plan.goal)
             await progress.record(site, Planned(plan))
             return
-        problems = list(machine.problems.values()) or [
-            Problem(kind="edit", observation="The plan was edited.")
-        ]
+        problems = list(machine.problems.values()) or [Problem(kind="edit", observation="The plan was edited.")]
         await progress.record(site, Revised(Revision(patch=machine.plans[-1].diff(plan), problems=problems)))
 
 
 def _is_new(turn: Turn, plan: Plan) -> bool:
     """After finished work, a changed plan for the same goal extends it. Anything else is another turn."""
-    return (
-        plan.goal not in ("", turn.goal) or digest(plan.model_copy(update={"goal": turn.goal})) == turn.left
-    )
+    return plan.goal not in ("", turn.goal) or digest(plan.model_copy(update={"goal": turn.goal})) == turn.left
 
 
 def _verdict(machine: Machine, in_doubt: list[InDoubt]) -> tuple[RunStatus, str]:
@@ -119,15 +111,13 @@ def _verdict(machine: Machine, in_doubt: list[InDoubt]) -> tuple[RunStatus, str]
     causes = [result for result in unmet if result.status in ("failed", "contradicted")] or unmet
     causes = [result for result in causes if result.error not in machine.notes]
     gaps = [
-        f"Subtask {r.id!r} {'was ' * (r.status != 'failed')}{r.status}: {preview(r.error, 600)}"
-        for r in causes[:5]
+        f"Subtask {r.id!r} {'was ' * (r.status != 'failed')}{r.status}: {preview(r.error, 600)}" for r in causes[:5]
     ]
     named = {result.id for result in causes[:5]}
     if rest := [result.id for result in unmet if result.id not in named]:
         gaps.append(f"Not done: {', '.join(rest[:10])}{f' and {len(rest) - 10} more' * (len(rest) > 10)}.")
     gaps += [
-        f"In doubt: {d.call.name}({arguments_text(d.call.args)}) may or may not have taken effect."
-        for d in in_doubt
+        f"In doubt: {d.call.name}({arguments_text(d.call.args)}) may or may not have taken effect." for d in in_doubt
     ]
     gaps += [f"Missing: {gap}" for gap in machine.gaps]
     if not (gaps or machine.halted):

@@ -27,13 +27,9 @@ def grammar(team: Team, state: PlannerState) -> str:
     return plan_grammar(_scope(team, list(state["inputs"])))
 
 
-def planner_prompt(
-    team: Team, state: PlannerState, player: Player, past: list[BaseMessage]
-) -> list[BaseMessage]:
+def planner_prompt(team: Team, state: PlannerState, player: Player, past: list[BaseMessage]) -> list[BaseMessage]:
     ask = prompts.join(
-        team.description,
-        prompts.section("Inputs, usable like ids", ", ".join(state["inputs"])),
-        _goal(state, player),
+        team.description, prompts.section("Inputs, usable like ids", ", ".join(state["inputs"])), _goal(state, player)
     )
     return [*small.PLANNER, *past, HumanMessage(ask)]
 
@@ -92,9 +88,7 @@ async def write_patch(
         return [*small.REPLANNER, HumanMessage(ask)]
 
     rules = patch_grammar(choices)
-    return await compose(
-        site, model, "replanner", place, prompt, feedback, team, state["inputs"], build, grammar=rules
-    )
+    return await compose(site, model, "replanner", place, prompt, feedback, team, state["inputs"], build, grammar=rules)
 
 
 def responder_prompt(state: PlannerState, player: Player, scale: float) -> list[BaseMessage]:
@@ -115,9 +109,7 @@ def _work(subtask: Subtask) -> object:
 
 
 def _scope(team: Team, ids: list[str]) -> Scope:
-    tools = (
-        {tool.alias: tool.parameters for tool in team.loops[DEFAULT].tools} if DEFAULT in team.loops else {}
-    )
+    tools = {tool.alias: tool.parameters for tool in team.loops[DEFAULT].tools} if DEFAULT in team.loops else {}
     return Scope(tools, [name for name in team.workers if name != DEFAULT], ids)
 
 

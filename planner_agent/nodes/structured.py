@@ -53,9 +53,7 @@ class ResponseFormat:
             # A fan-out that refines the rows of another speaks for both.
             refined = {subtask.for_each for subtask in typed if isinstance(subtask.for_each, str)}
             found = [results[subtask.id] for subtask in typed if subtask.id not in refined]
-            rows = [
-                row.output for result in found for row in result.children or [result] if row.status == "done"
-            ]
+            rows = [row.output for result in found for row in result.children or [result] if row.status == "done"]
             rows = [row for row in rows if not isinstance(row, list)]  # a fan-out over nothing
             if typed and [slot[0] for slot in slots].count(name) == 1 and (many or len(rows) == 1):
                 filled[field] = rows if many else rows[0]
@@ -65,18 +63,14 @@ class ResponseFormat:
         """The schema of what a model must still write, if anything."""
         if not filled:
             return self.schema
-        fields = {
-            name: field for name, field in self.schema.get("properties", {}).items() if name not in filled
-        }
+        fields = {name: field for name, field in self.schema.get("properties", {}).items() if name not in filled}
         required = [name for name in self.schema.get("required", ()) if name in fields]
         return {**self.schema, "properties": fields, "required": required} if fields else None
 
     def complete(self, filled: Mapping[str, Any], written: Any = None) -> Any:
         if _WHOLE in filled:
             return self.validate(filled[_WHOLE])
-        return self.validate(
-            {**(written if isinstance(written, dict) else {}), **filled} if filled else written
-        )
+        return self.validate({**(written if isinstance(written, dict) else {}), **filled} if filled else written)
 
     async def write(
         self,

@@ -44,9 +44,7 @@ def begin(state: PlannerState, config: RunnableConfig) -> dict[str, Any]:
     if not goal and plan:
         goal = plan.goal or (str(messages[-1].text) if asked else GOAL_OF_A_PLAN)
     elif not goal:
-        goal = next(
-            (str(m.text) or "See the attachment." for m in reversed(messages) if m.type == "human"), ""
-        )
+        goal = next((str(m.text) or "See the attachment." for m in reversed(messages) if m.type == "human"), "")
         asked = True
     if not goal.strip():
         raise PlannerError(NO_INPUT)
@@ -59,9 +57,7 @@ def begin(state: PlannerState, config: RunnableConfig) -> dict[str, Any]:
         pregel.keep_out_of_stream(config, message)
     history = max(n for n, m in enumerate([*messages, *new]) if m.type == "human")
     return {
-        "turn": Turn(
-            id=pregel.new_run_id(config), history=history, goal=goal, given=plan is not None, next="plan"
-        ),
+        "turn": Turn(id=pregel.new_run_id(config), history=history, goal=goal, given=plan is not None, next="plan"),
         "goal": storable(goal),
         "plan": plan and plan.model_copy(update={"goal": goal}),
         "messages": new,

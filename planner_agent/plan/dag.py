@@ -22,9 +22,7 @@ def unknown(name: str, known: Collection[str], kind: str) -> str:
 
 def _repeats(subtasks: Iterable[Subtask]) -> list[str]:
     counts = Counter(subtask.id for subtask in subtasks)
-    return [
-        f"The id {id!r} is used {n} times; give each subtask its own." for id, n in counts.items() if n > 1
-    ]
+    return [f"The id {id!r} is used {n} times; give each subtask its own." for id, n in counts.items() if n > 1]
 
 
 class Patch(BaseModel):
@@ -60,9 +58,7 @@ class Plan(BaseModel):
         elif not nx.is_directed_acyclic_graph(graph):
             knot = next(part for part in nx.strongly_connected_components(graph) if len(part) > 1)
             cycle = [edge[0] for edge in nx.find_cycle(graph.subgraph(knot), min(knot))]
-            problems.append(
-                f"These subtasks form a cycle: {' -> '.join([*cycle, cycle[0]])}. Remove one link."
-            )
+            problems.append(f"These subtasks form a cycle: {' -> '.join([*cycle, cycle[0]])}. Remove one link.")
         if problems:
             raise PlanError(*problems)
         return self

@@ -64,10 +64,7 @@ def patch_grammar(choices: Mapping[str, Scope]) -> str:
 def _call(n: int, scope: Scope) -> list[str]:
     """The rule `call{n}`, and those that it needs."""
     ids = [id for id in scope.ids if id.isidentifier()]
-    calls = [
-        f'"{name}(" {_arguments(schema, n if ids else None)} ")" suffix'
-        for name, schema in scope.tools.items()
-    ]
+    calls = [f'"{name}(" {_arguments(schema, n if ids else None)} ")" suffix' for name, schema in scope.tools.items()]
     calls += [f'"task(" text {_quoted(f").by({_quoted(name)})")}' for name in scope.workers]
     call = f"call{n} ::= ({' | '.join(calls)})"
     if not ids:
@@ -82,8 +79,7 @@ def _call(n: int, scope: Scope) -> list[str]:
 def _arguments(schema: Mapping[str, Any], n: int | None) -> str:
     required = schema.get("required", ())
     parts = {
-        name: f"{_quoted(identifier(name) + '=')} ({_value(inner, n)})"
-        for name, inner in schema["properties"].items()
+        name: f"{_quoted(identifier(name) + '=')} ({_value(inner, n)})" for name, inner in schema["properties"].items()
     }
     needed = [part for name, part in parts.items() if name in required]
     optional = [part for name, part in parts.items() if name not in required]

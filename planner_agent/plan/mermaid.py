@@ -11,9 +11,7 @@ def mermaid(graph: "nx.DiGraph[str]") -> str:
     lines = ["flowchart TD"]
     for id in graph:
         subtask = graph.nodes[id]["subtask"]
-        label = re.sub(
-            r"[^\w ,.?!'-]|_", lambda m: f"#{ord(m[0])};", " ".join(f"{id}: {subtask.task}".split())
-        )
+        label = re.sub(r"[^\w ,.?!'-]|_", lambda m: f"#{ord(m[0])};", " ".join(f"{id}: {subtask.task}".split()))
         shape = '["{}"]' if subtask.for_each is None else '[["{}"]]'
         lines.append(f"    {names[id]}{shape.format(label)}")
     lines += [f"    {names[source]} --> {names[target]}" for source, target in graph.edges]

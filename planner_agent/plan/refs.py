@@ -77,11 +77,7 @@ def resolve(value: Any, values: Mapping[str, Any], as_text: Callable[[Any], str]
 
 
 def _tag(value: Any) -> str | None:
-    return (
-        next((tag for tag in _TAGS if tag in value), None)
-        if type(value) is dict and len(value) == 1
-        else None
-    )
+    return next((tag for tag in _TAGS if tag in value), None) if type(value) is dict and len(value) == 1 else None
 
 
 def encode(value: Any) -> Any:

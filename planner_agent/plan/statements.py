@@ -185,9 +185,7 @@ def _value(node: ast.expr | None) -> Any:
         case ast.BinOp(left=left, op=ast.Add(), right=right):
             sides = [_value(left), _value(right)]
             if not all(isinstance(side, Ref) for side in sides):  # a + b might be a sum
-                return _text(
-                    [p for side in sides for p in (side.parts if isinstance(side, Text) else [side])]
-                )
+                return _text([p for side in sides for p in (side.parts if isinstance(side, Text) else [side])])
         case ast.Subscript(value=inner, slice=index) if isinstance(ref := _value(inner), Ref):
             if isinstance(part := _value(index), str | int):
                 return Ref(ref.id, *ref.path, part)
@@ -232,6 +230,5 @@ def _sentence(text: Any, after: list[str]) -> str:
         raise ValueError("the text of a task must be in double quotes")
     after += [part.id for part in text.parts if isinstance(part, Ref)]
     return "".join(
-        part if isinstance(part, str) else f"<{'.'.join(map(str, (part.id, *part.path)))}>"
-        for part in text.parts
+        part if isinstance(part, str) else f"<{'.'.join(map(str, (part.id, *part.path)))}>" for part in text.parts
     )

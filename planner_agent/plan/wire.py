@@ -128,16 +128,12 @@ class Reader:
                 raise PlanError(f"Nothing follows `{ANSWER}`.")
             return
         if self._statement and self._statement.open:
-            self._refuse(
-                self._statement.shown, f"a {'quote' if self._statement.quote else 'bracket'} is never closed"
-            )
+            self._refuse(self._statement.shown, f"a {'quote' if self._statement.quote else 'bracket'} is never closed")
         elif not self._begun and not self.ended:
             self.problems.append("The reply holds no line of the form `id = tool(...)` or `id = task(...)`.")
         else:
             self._finish()
-            if not (
-                self.ended or self._after_fence
-            ):  # a fence that closes the reply also shows it to be whole
+            if not (self.ended or self._after_fence):  # a fence that closes the reply also shows it to be whole
                 self.problems.append("The plan stops without its last line, `end`.")
         if self.problems:
             raise PlanError(*self.problems[:_MOST_PROBLEMS])
@@ -215,9 +211,7 @@ class Reader:
             else:
                 (self.drop if code.startswith("drop") else self.remember).extend(read_names(code))
         except SyntaxError as error:
-            self._refuse(
-                statement.shown, f"{error.msg.partition(' (detected')[0]}. Put text in double quotes"
-            )
+            self._refuse(statement.shown, f"{error.msg.partition(' (detected')[0]}. Put text in double quotes")
         except ValidationError as error:
             first = error.errors()[0]
             self._refuse(statement.shown, f"{first['loc'][0]}: {first['msg']}")

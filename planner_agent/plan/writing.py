@@ -26,9 +26,7 @@ def write_subtask(subtask: Subtask, aliases: Mapping[str, str]) -> str:
     tool = subtask.tool and aliases.get(subtask.tool, subtask.tool)
     after = [_id(name) for name in subtask.depends_on]
     if subtask.args is None:
-        line = f"task({', '.join([_literal(subtask.task), *after])})" + (
-            f".using({_id(tool)})" if tool else ""
-        )
+        line = f"task({', '.join([_literal(subtask.task), *after])})" + (f".using({_id(tool)})" if tool else "")
     else:
         args = [
             f"{name}={_literal(value)}" if _is_name(name) else f"**{_literal({name: value})}"
@@ -58,9 +56,7 @@ def _is_name(name: str) -> bool:
 
 def _fits_f_string(parts: tuple[str | Ref, ...]) -> bool:
     runs_together = any(isinstance(a, str) and isinstance(b, str) for a, b in pairwise(parts))
-    return not runs_together and all(
-        p if isinstance(p, str) else _is_name(p.id) and not p.path for p in parts
-    )
+    return not runs_together and all(p if isinstance(p, str) else _is_name(p.id) and not p.path for p in parts)
 
 
 def _id(name: str) -> str:
@@ -73,17 +69,12 @@ def _literal(value: Any) -> str:
             head = id if _is_name(id) else f"ref({_literal(id)})"
             return head + "".join(f"[{_literal(part)}]" for part in path)
         case Text(parts=parts) if _fits_f_string(parts):
-            pieces = (
-                p.replace("{", "{{").replace("}", "}}") if isinstance(p, str) else f"{{{p.id}}}"
-                for p in parts
-            )
+            pieces = (p.replace("{", "{{").replace("}", "}}") if isinstance(p, str) else f"{{{p.id}}}" for p in parts)
             return f"f{_literal(''.join(pieces))}"
         case Text(parts=parts):
             return f"text({', '.join(map(_literal, parts))})"
         case dict():
-            return (
-                "{" + ", ".join(f"{_literal(key)}: {_literal(inner)}" for key, inner in value.items()) + "}"
-            )
+            return "{" + ", ".join(f"{_literal(key)}: {_literal(inner)}" for key, inner in value.items()) + "}"
         case list() | tuple():
             return f"[{', '.join(map(_literal, value))}]"
     return json.dumps(value, ensure_ascii=False, default=reprlib.repr)

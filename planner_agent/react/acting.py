@@ -22,9 +22,7 @@ from planner_agent.runtime.io import Stopped
 from planner_agent.runtime.run import CacheEntry, Paused, Site
 from planner_agent.text import arguments_text, preview
 
-REPEAT = (
-    "You have made this exact call already, so it was not repeated. Use its result, or try something else."
-)
+REPEAT = "You have made this exact call already, so it was not repeated. Use its result, or try something else."
 READ_MORE = "read_more"
 
 
@@ -87,9 +85,7 @@ class Acting:
         if halts and not any(step.outcome == "contradiction" for step in steps.values()):
             questions = [q for halt in halts if isinstance(halt, Paused) for q in halt.questions]
             raise Paused(*questions) if questions else halts[0]
-        unmade = Step(
-            observation="Not completed, because another call contradicted the plan.", outcome="error"
-        )
+        unmade = Step(observation="Not completed, because another call contradicted the plan.", outcome="error")
         made = [steps.get(n) or self._about(request, unmade) for n, (request, _) in enumerate(reviewed)]
         return [made[0].model_copy(update={"thought": move.thought}), *made[1:]]
 
@@ -98,9 +94,7 @@ class Acting:
         if request.fault or request.name == READ_MORE:
             return request
         if tool is None:
-            return replace(
-                request, fault=f"That is an {unknown(request.name, self.tools.signatures, 'tool')}"
-            )
+            return replace(request, fault=f"That is an {unknown(request.name, self.tools.signatures, 'tool')}")
         args = request.args
         if self.moves[-1].message:
             args = {key: self._referent(value) for key, value in args.items()}
@@ -116,15 +110,9 @@ class Acting:
         return self.job.values.get(name, value) if isinstance(name, str) else value
 
     def _is_repeat(self, tool: Tool, args: dict[str, Any], beside: list[dict[str, Any]]) -> bool:
-        steps = [
-            step for move in self.moves for step in move.steps if step.call and not is_refused_repeat(step)
-        ]
+        steps = [step for move in self.moves for step in move.steps if step.call and not is_refused_repeat(step)]
         # A stateful tool may rightly get the same call again, unless it has stopped changing anything.
-        steps = [
-            step
-            for step in (steps[-2:] if tool.stateful else steps)
-            if step.call and step.call.name == tool.name
-        ]
+        steps = [step for step in (steps[-2:] if tool.stateful else steps) if step.call and step.call.name == tool.name]
         if not steps and not (beside and tool.effects):
             return False
         name = digest(args)
@@ -159,21 +147,12 @@ class Acting:
             call = Call(name=tool.name, args=request.args, effects=tool.effects)
             guarded = call.model_copy(update={"effects": False}) if tool.is_agent else call
             state = tool_state(self.job, self.moves, self.moves[-1].requests[:n])
-            code = tool.code(
-                request.args,
-                request.id,
-                state,
-                site.run.limits.tool_timeout,
-            )
+            code = tool.code(request.args, request.id, state, site.run.limits.tool_timeout)
             step = await perform(site, (self._turn, n), guarded, replace(code, on_start=on_start))
             step = step if guarded is call else step.model_copy(update={"call": call})
             if entry and step.outcome == "ok":
                 await entry.set(step)
-        ended = {
-            "seconds": site.run.clock - began,
-            "outcome": step.outcome,
-            "observation": preview(step.observation),
-        }
+        ended = {"seconds": site.run.clock - began, "outcome": step.outcome, "observation": preview(step.observation)}
         site.emit_once(f"{self._turn}.{n}", "tool_ended", **about, **ended)
         return step
 
@@ -182,20 +161,13 @@ class Acting:
         if not tool.identity or any(each.run.ledger for each in site.lineage):
             return None
         entry = site.cache_entry(tool.identity, request.args)
-        earlier = (
-            step.call
-            for move in self.moves
-            for step in move.steps
-            if step.call and step.call.name == tool.name
-        )
+        earlier = (step.call for move in self.moves for step in move.steps if step.call and step.call.name == tool.name)
         return None if entry and any(digest(call.args) == digest(request.args) for call in earlier) else entry
 
     def _read_more(self, args: dict[str, Any]) -> Step:
         sources = self.job.sources | observations(self.moves)
         source, start = str(args.get("source")), args.get("start", 0)
         if source not in sources or not isinstance(start, int):
-            return Step(
-                observation=f"Give a whole number and one of: {', '.join(sources)}"[:1000], outcome="error"
-            )
+            return Step(observation=f"Give a whole number and one of: {', '.join(sources)}"[:1000], outcome="error")
         text, end = sources[source], start + OBSERVATION_CHARS - 200
         return Step(observation=text[start:end] + (f"\n[More from start={end}]" if end < len(text) else ""))

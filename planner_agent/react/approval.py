@@ -47,9 +47,7 @@ class Approvals:
                 edited = decision["edited_action"]
                 # An object was shown as its description; left alone, it is still the object.
                 args = {
-                    key: request.args[key]
-                    if key in action["args"] and action["args"][key] == value
-                    else value
+                    key: request.args[key] if key in action["args"] and action["args"][key] == value else value
                     for key, value in edited["args"].items()
                 }
                 reviewed[n] = replace(request, name=edited.get("name", request.name), args=args), None

@@ -27,11 +27,7 @@ class Catalogue:
                 return "\n".join(self._listed[n].line for n in best)
             return f"None matches. Search for one of: {', '.join(tools.signatures)}"
 
-        finder = (
-            []
-            if tools.get(_FIND)
-            else [StructuredTool.from_function(find_tools, metadata={"read_only": True})]
-        )
+        finder = [] if tools.get(_FIND) else [StructuredTool.from_function(find_tools, metadata={"read_only": True})]
         self.tools = Toolbox([*tools, *finder])
 
     @cached_property
@@ -47,8 +43,6 @@ class Catalogue:
         """The best matches for the task, what `find_tools` has found, and whatever has been called."""
         requests = [request for move in moves for request in move.requests]
         queries = [job.subtask.task, *(str(r.args.get("query")) for r in requests if r.name == _FIND)]
-        matches = [
-            self._listed[n].name for query in queries for n in self._ranking.best(query[:2000], _SHOWN)
-        ]
+        matches = [self._listed[n].name for query in queries for n in self._ranking.best(query[:2000], _SHOWN)]
         names = [_FIND, job.subtask.tool or "", *matches, *(request.name for request in requests)]
         return Toolbox(dict.fromkeys(filter(None, map(self.tools.get, names))))

@@ -17,9 +17,7 @@ def step_down(model: Model, ask: Ask, refusal: str, pinned: bool) -> bool:
 
     if ask.tool_choice and names("tool_choice", "tool choice"):
         model.lacks.add("tool_choice")
-    elif (
-        ask.tools and not pinned and names("tool", "function", "notimplementederror") and names(*_UNSUPPORTED)
-    ):
+    elif ask.tools and not pinned and names("tool", "function", "notimplementederror") and names(*_UNSUPPORTED):
         model.lacks.add("native")
     elif ask.schema and not pinned and names("json_schema", "response_format", "text.format", "grammar"):
         model.lacks.add("schema")

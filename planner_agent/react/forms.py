@@ -62,17 +62,13 @@ class Form(Protocol):
 def read_ending(text: str) -> tuple[Ending, str]:
     for marked in _ENDING.finditer(text):
         if marked[1]:
-            return "failed" if marked[1] == "FAILED" else "contradiction", text[
-                marked.end() :
-            ].strip() or text
+            return "failed" if marked[1] == "FAILED" else "contradiction", text[marked.end() :].strip() or text
     return "result", text
 
 
 def _ending(reply: Reply, text: str, thought: str, ending: Ending = "result") -> Move:
     if reply.refusal:
-        return Move(
-            thought, ending="failed", text=f"The model refused: {reply.refusal}", message=reply.message
-        )
+        return Move(thought, ending="failed", text=f"The model refused: {reply.refusal}", message=reply.message)
     fault = None
     if reply.cut:
         fault = "Your reply was cut off. Give a shorter one."
@@ -116,9 +112,7 @@ class Native:
             return _ending(reply, reply.text, reply.reasoning)
         if reply.cut and not all(call["args"] for call in asked):  # arguments that never began read as {}
             return _ending(reply, reply.text, reply.reasoning)
-        named = len({call["id"] for call in asked if call["id"]}) == len(
-            asked
-        )  # each answer must name its call
+        named = len({call["id"] for call in asked if call["id"]}) == len(asked)  # each answer must name its call
         requests = [
             _request(call["id"] if named else f"call_{turn}_{n}", call["name"] or "unnamed", call["args"])
             for n, call in enumerate(asked)
@@ -128,9 +122,7 @@ class Native:
             calls = [tool_call(id=request.id, name=request.name, args=request.args) for request in requests]
             blocks = message.content
             kept = blocks if isinstance(blocks, str) else [b for b in blocks if not _is_call(b)]
-            message = message.model_copy(
-                update={"content": kept, "tool_calls": calls, "invalid_tool_calls": []}
-            )
+            message = message.model_copy(update={"content": kept, "tool_calls": calls, "invalid_tool_calls": []})
         return Move(prompts.join(reply.reasoning, reply.text), requests, message=message)
 
     def replay(self, move: Move, observations: Sequence[str]) -> list[BaseMessage]:
@@ -168,10 +160,7 @@ class Json:
         if not self.constrained:
             return {}
         actions = [
-            closed(
-                tool={"type": "string", "enum": [tool.alias]},
-                args=strict(tool.parameters),
-            )
+            closed(tool={"type": "string", "enum": [tool.alias]}, args=strict(tool.parameters))
             for tool in offer.tools
             if not offer.must_end and offer.must_call in (None, tool.alias)
         ]
@@ -186,11 +175,7 @@ class Json:
             return _ending(reply, "", "")
         data = _first_object(reply.text)
         thought, action = as_text(data.pop("thought", "")), data.get("action", data)
-        given = (
-            {key: value for key, value in action.items() if value is not None}
-            if isinstance(action, dict)
-            else {}
-        )
+        given = {key: value for key, value in action.items() if value is not None} if isinstance(action, dict) else {}
         if isinstance(name := given.pop("tool", None), str):
             # Whatever else is there is the arguments: under one of their usual names, or beside the tool's.
             args = next((given[key] for key in ("args", "arguments", "parameters") if key in given), given)

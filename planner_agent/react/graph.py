@@ -155,10 +155,7 @@ def stage_graph(
         builder.add_conditional_edges(name, lambda state: state["turn"].next, after)
     builder.add_edge(START, next(iter(stages)))
     compiled = builder.compile(
-        options.get("checkpointer"),
-        store=options.get("store"),
-        cache=options.get("cache"),
-        name=options["name"],
+        options.get("checkpointer"), store=options.get("store"), cache=options.get("cache"), name=options["name"]
     )
     return kind.of(compiled, ReactInput)
 

@@ -83,9 +83,7 @@ class React:
         subtask = job.subtask
         if job.steps:
             return [
-                Move(s.thought, [Request("given", s.call.name, s.call.args)], steps=[s])
-                if s.call
-                else Move(s.thought)
+                Move(s.thought, [Request("given", s.call.name, s.call.args)], steps=[s]) if s.call else Move(s.thought)
                 for s in job.steps
             ]
         if subtask.tool is None or subtask.args is None:
@@ -138,9 +136,7 @@ class React:
         first = None if moves or not job.subtask.tool else self.tools.aliases.get(job.subtask.tool)
         whole = transcript(job, moves, self.tools, name, 1)
         was_cut = any(CUT_MARK in str(message.content) for message in whole)
-        offer = Offer(
-            Toolbox([*shown, _READ_MORE]) if was_cut else shown, first, must_end, not alone, self.thinks
-        )
+        offer = Offer(Toolbox([*shown, _READ_MORE]) if was_cut else shown, first, must_end, not alone, self.thinks)
         options = form.options(offer)
         if "tool_choice" in model.lacks:
             options.pop("tool_choice", None)
@@ -182,7 +178,5 @@ class React:
             try:
                 job.typed(move.text, steps_of(moves))
             except ValueError as error:
-                return replace(
-                    move, ending=None, fault=f"The result does not fit the schema: {describe_error(error)}"
-                )
+                return replace(move, ending=None, fault=f"The result does not fit the schema: {describe_error(error)}")
         return move

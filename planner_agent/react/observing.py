@@ -20,9 +20,7 @@ def conclusion(job: Job, moves: Sequence[Move], max_steps: int) -> SubtaskResult
     def result(status: Status, output: Any = None, error: str | None = None) -> SubtaskResult:
         steps = steps_of(moves)
         artifact = None if status == "failed" else _artifact(job, moves)
-        return SubtaskResult(
-            id=job.id, status=status, output=output, artifact=artifact, error=error, steps=steps
-        )
+        return SubtaskResult(id=job.id, status=status, output=output, artifact=artifact, error=error, steps=steps)
 
     seen = {step.outcome: step.observation for step in reversed(last.steps)}
     if "contradiction" in seen:
@@ -53,9 +51,7 @@ def is_last_chance(moves: Sequence[Move], max_steps: int) -> bool:
 
 
 def steps_of(moves: Sequence[Move]) -> list[Step]:
-    return [
-        step for move in moves for step in move.steps or ([] if move.fault else [Step(thought=move.thought)])
-    ]
+    return [step for move in moves for step in move.steps or ([] if move.fault else [Step(thought=move.thought)])]
 
 
 def _turns(moves: Sequence[Move]) -> int:
@@ -86,19 +82,11 @@ def _artifact(job: Job, moves: Sequence[Move]) -> Any:
     if seeded_output(job, moves):
         return moves[0].steps[0].artifact
     asked = [step for step in steps_of(moves) if step.call and step.call.name == job.subtask.tool]
-    if (
-        job.subtask.args is None
-        and asked
-        and asked[-1].outcome == "ok"
-        and not is_plain(asked[-1].observation)
-    ):
+    if job.subtask.args is None and asked and asked[-1].outcome == "ok" and not is_plain(asked[-1].observation):
         return asked[-1].observation
     # A worker's own words stand for plain data, such as search hits, but cannot stand for a table.
     returned = [
-        value
-        for step in steps_of(moves)
-        if step.outcome == "ok"
-        for value in (step.observation, step.artifact)
+        value for step in steps_of(moves) if step.outcome == "ok" for value in (step.observation, step.artifact)
     ]
     return next((value for value in reversed(returned) if _is_bulk(value)), None)
 

@@ -75,12 +75,7 @@ def _type(schema: Any) -> str:
 
 
 def closed(**properties: Json) -> Json:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
 def _choices(schema: Json) -> list[Any] | None:
@@ -93,9 +88,7 @@ def _options(schema: Any) -> list[Json]:
         return [{}]
     if listed := schema.get("anyOf") or schema.get("oneOf"):
         shared = {key: value for key, value in schema.items() if key not in ("anyOf", "oneOf")}
-        return [
-            option for each in listed for option in _options(shared | each if isinstance(each, dict) else {})
-        ]
+        return [option for each in listed for option in _options(shared | each if isinstance(each, dict) else {})]
     if len(schema.get("allOf", ())) == 1:
         return _options(schema["allOf"][0])
     if choices := _choices(schema):

@@ -25,9 +25,7 @@ async def glance(site: Site, model: Model, job: Job, moves: Sequence[Move]) -> M
     reply = None
     if subtask.assumes:
         claim = HumanMessage(f"Fact: {seen}\nClaim: {subtask.assumes}")
-        ask = Ask(
-            "worker", lambda _: [*small.JUDGE, claim], options=_held_to(small.VERDICT), alarming=_denies
-        )
+        ask = Ask("worker", lambda _: [*small.JUDGE, claim], options=_held_to(small.VERDICT), alarming=_denies)
         if _denies(reply := await model.ask(site, (1, "judge"), ask)):
             return Move(reply.text, ending="contradiction", text=seen, message=reply.message)
     if subtask.follow_up:

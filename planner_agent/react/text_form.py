@@ -36,9 +36,7 @@ def split_step(text: str) -> tuple[str, str]:
         if label.lower() == "action":
             action = body.strip().lstrip("`")
             call = split_action(action)
-            return thought.strip(), f"{call[0]}[{call[1]}]" if call else action.partition("\n")[0].strip(
-                "` \r"
-            )
+            return thought.strip(), f"{call[0]}[{call[1]}]" if call else action.partition("\n")[0].strip("` \r")
         if label.lower() == "observation":
             break
         thought += body
@@ -112,8 +110,7 @@ class Text:
             finish += " Or finish[CONTRADICTION: what you saw], or finish[FAILED: why]."
         actions = "\n".join([finish, *map(_usage, offer.tools)])
         return prompts.join(
-            f"Reply in this form, then stop and wait for the observation:\n{form}",
-            prompts.section("Actions", actions),
+            f"Reply in this form, then stop and wait for the observation:\n{form}", prompts.section("Actions", actions)
         )
 
     def options(self, offer: "Offer") -> dict[str, Any]:
@@ -131,12 +128,7 @@ class Text:
         if name.lower() == "finish":
             return self.ending(Reply(message), text, thought)
         tool = tools.get(name) or tools.get(name.lower())
-        if (
-            action
-            and not tool
-            and name != "read_more"
-            and (world := next(filter(_is_environment, tools), None))
-        ):
+        if action and not tool and name != "read_more" and (world := next(filter(_is_environment, tools), None)):
             request = Request(f"call_{turn}", world.name, {"action": action})
         elif call:
             request = Request(f"call_{turn}", tool.name if tool else name, _arguments(tool, text))

@@ -59,9 +59,7 @@ class Tool:
         # Given a call id, LangChain turns the return value into text, so one is given only where it must be.
         handles_errors = tool.handle_tool_error or tool.handle_validation_error
         self._needs_id = bool(
-            tool.response_format != "content"
-            or handles_errors
-            or self._injected.all_injected_keys - self._filled
+            tool.response_format != "content" or handles_errors or self._injected.all_injected_keys - self._filled
         )
 
     @property
@@ -81,13 +79,7 @@ class Tool:
     @cached_property
     def identity(self) -> str | None:
         """Names the function itself, so that a tool defined again does not get the old one's cached results."""
-        if (
-            self.effects
-            or self.is_agent
-            or self.stateful
-            or self._precondition
-            or self._injected.all_injected_keys
-        ):
+        if self.effects or self.is_agent or self.stateful or self._precondition or self._injected.all_injected_keys:
             return None
         function = getattr(self.tool, "func", None) or getattr(self.tool, "coroutine", None)
         try:
@@ -126,17 +118,13 @@ class Tool:
         twins = sync if self._sync else None, async_ if self._async else None
         return Code(*twins, limit, self.slots, atomic=True, repeatable=self.stateful)
 
-    def _with_injected(
-        self, args: dict[str, Any], call_id: str, state: dict[str, Any], config: RunnableConfig
-    ) -> Any:
+    def _with_injected(self, args: dict[str, Any], call_id: str, state: dict[str, Any], config: RunnableConfig) -> Any:
         injected, runtime = self._injected, pregel.runtime(config)
         given = {name: value for name, value in args.items() if name not in injected.all_injected_keys}
         given |= {name: state[key] if key else state for name, key in injected.state.items()}
         if injected.store:
             if runtime.store is None:
-                raise SetupError(
-                    f"The tool {self.name!r} needs a store. Pass `store=` when you build the agent."
-                )
+                raise SetupError(f"The tool {self.name!r} needs a store. Pass `store=` when you build the agent.")
             given[injected.store] = runtime.store
         if injected.runtime:
             given[injected.runtime] = ToolRuntime(
@@ -164,12 +152,8 @@ def _observation(returned: Any) -> Step:
     artifact = returned.artifact
     if isinstance(artifact, dict) and artifact.keys() == {"structured_content"}:  # from an MCP server
         artifact = artifact["structured_content"]
-        artifact = (
-            artifact["result"] if isinstance(artifact, dict) and artifact.keys() == {"result"} else artifact
-        )
-    return Step(
-        observation=content, artifact=artifact, outcome="error" if returned.status == "error" else "ok"
-    )
+        artifact = artifact["result"] if isinstance(artifact, dict) and artifact.keys() == {"result"} else artifact
+    return Step(observation=content, artifact=artifact, outcome="error" if returned.status == "error" else "ok")
 
 
 class Toolbox:

@@ -41,9 +41,7 @@ def say(messages: list[BaseMessage], text: str) -> None:
 
 def transcript(job: Job, moves: Sequence[Move], tools: Toolbox, form: str, scale: float) -> list[BaseMessage]:
     messages: list[BaseMessage] = (
-        list(job.opening)
-        if scale == 1 or job.conversation
-        else [HumanMessage(job.brief(scale, readable=True))]
+        list(job.opening) if scale == 1 or job.conversation else [HumanMessage(job.brief(scale, readable=True))]
     )
     texts = observations(moves)
     share = fair_share([len(text) for text in texts.values()], int(2 * RESULTS_CHARS * scale))
@@ -61,9 +59,7 @@ def transcript(job: Job, moves: Sequence[Move], tools: Toolbox, form: str, scale
             # Told in words: providers that sign their reasoning refuse a tool call they did not write.
             for request, text in zip(move.requests, seen, strict=True):
                 call = _in_words(request, tools)
-                thought = (
-                    f"You thought: {move.thought}\n" if move.thought and request is move.requests[0] else ""
-                )
+                thought = f"You thought: {move.thought}\n" if move.thought and request is move.requests[0] else ""
                 say(messages, f"{thought}You called {call}. Observation:\n{text}")
     return messages
 
@@ -75,9 +71,7 @@ def _in_words(call: Call | Request, tools: Toolbox) -> str:
 def write_move(form: str, thought: str | None, deed: Call | str, tools: Toolbox) -> str:
     """A call or a result as a model would write it. `thought` is None where the form has no place for one."""
     if form == "text":
-        return write_step(
-            thought or "", f"finish[{deed}]" if isinstance(deed, str) else write_action(deed, tools)
-        )
+        return write_step(thought or "", f"finish[{deed}]" if isinstance(deed, str) else write_action(deed, tools))
     if form == "native":
         words = f"Result: {deed}" if isinstance(deed, str) else f"Tool call: {_in_words(deed, tools)}"
         return f"{thought}\n{words}" if thought else words

@@ -26,9 +26,7 @@ from planner_agent.runtime.run import Paused, Site
 from planner_agent.runtime.slots import Slots
 from planner_agent.text import describe_error
 
-_DOUBT = (
-    "In doubt: {}, so it may or may not have taken effect. It will not be repeated. Check, or report this."
-)
+_DOUBT = "In doubt: {}, so it may or may not have taken effect. It will not be repeated. Check, or report this."
 _BEGUN_EARLIER = _DOUBT.format("the same call was begun earlier, with no known outcome")
 _LOST = "An argument could not be saved, and was lost when the run stopped: {}"
 _LOOP_HINT = " If this async tool is bound to your own event loop, use `await agent.ainvoke(...)`."

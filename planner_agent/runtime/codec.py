@@ -43,9 +43,7 @@ _ARGUMENTS: dict[type, Callable[[Any], Iterable[Any]]] = {
     range: attrgetter("start", "stop", "step"),
     Fraction: Fraction.as_integer_ratio,
     bytearray: lambda data: [bytes(data)],
-    **dict.fromkeys(
-        [type(Path()), PurePosixPath, PureWindowsPath, IPv4Address, IPv6Address], lambda it: [str(it)]
-    ),
+    **dict.fromkeys([type(Path()), PurePosixPath, PureWindowsPath, IPv4Address, IPv6Address], lambda it: [str(it)]),
 }
 _STANDARD: dict[str, Any] = {kind.__name__: kind for kind in (*_COLLECTIONS, *_ARGUMENTS)}
 # Any other subclass of these is stored as its base.
@@ -114,9 +112,7 @@ class Packer:
     def _pack(self, value: Any) -> Any:
         kind, pack = type(value), self.pack
         if kind is str:
-            return (
-                value if _is_utf8(value) else {TAG: "surrogates", "v": value.encode(errors="surrogatepass")}
-            )
+            return value if _is_utf8(value) else {TAG: "surrogates", "v": value.encode(errors="surrogatepass")}
         if kind is int:
             return value if abs(value) < 2**63 else {TAG: "int", "v": hex(value)}
         if kind is list or (kind is tuple and self._canonical):
@@ -131,9 +127,7 @@ class Packer:
             return value
         if isinstance(value, BaseModel):
             known = kind.__pydantic_fields__
-            return self._instance(
-                value, {n: v for n, v in value if n not in known or not _is(v, known[n].default)}
-            )
+            return self._instance(value, {n: v for n, v in value if n not in known or not _is(v, known[n].default)})
         if kind is Unsaved:
             self.stand_ins.append(value)
         if is_dataclass(value) and not isinstance(value, type):
@@ -169,9 +163,7 @@ class Packer:
 
 
 def _is(value: Any, default: Any) -> bool:
-    return value is default or (
-        type(value) is type(default) and type(value) in (str, int, float) and value == default
-    )
+    return value is default or (type(value) is type(default) and type(value) in (str, int, float) and value == default)
 
 
 class Unpacker:

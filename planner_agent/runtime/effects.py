@@ -104,9 +104,7 @@ class Ledger:
         return [InDoubt(subtask=i.subtask, call=i.call) for i, outcome in self.all() if outcome == "in_doubt"]
 
     def all(self) -> list[tuple[Intent, str]]:
-        return [
-            (self._intent(key), self._outcome(key)) for keys in list(self._begun.values()) for key in keys
-        ]
+        return [(self._intent(key), self._outcome(key)) for keys in list(self._begun.values()) for key in keys]
 
     def earlier(self, intent: Intent) -> list[Key]:
         """The same call, made or still being made by an earlier attempt at the same subtask."""

@@ -46,9 +46,7 @@ class Node(Runnable[Any, Any]):
 
     async def _run(self, loop: asyncio.AbstractEventLoop | None, config: RunnableConfig, state: Any) -> Any:
         conf = config.get("configurable", {})
-        io = IO(
-            loop, *(conf[name].io for name in (pregel.SESSION, pregel.PARENT) if conf.get(name)), reuses=True
-        )
+        io = IO(loop, *(conf[name].io for name in (pregel.SESSION, pregel.PARENT) if conf.get(name)), reuses=True)
         interrupted = False
         try:
             io.check()
@@ -144,9 +142,7 @@ class Graph(CompiledStateGraph[Any, Any, Any, Any]):
         finally:
             drive(io.close(patient=True))
 
-    async def astream(
-        self, input: Any, config: RunnableConfig | None = None, **options: Any
-    ) -> AsyncIterator[Any]:
+    async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
         io = IO(asyncio.get_running_loop())
         try:
             chunks: Any = super().astream(*self._begin(io, input, config, options), **options)
@@ -169,11 +165,7 @@ class Graph(CompiledStateGraph[Any, Any, Any, Any]):
         return super()._defaults(config, **options)
 
     def _apply_checkpointer_allowlist(self, checkpointer: Any) -> BaseCheckpointSaver[Any] | None:
-        return (
-            with_planner_types(checkpointer)
-            if isinstance(checkpointer, BaseCheckpointSaver)
-            else checkpointer
-        )
+        return with_planner_types(checkpointer) if isinstance(checkpointer, BaseCheckpointSaver) else checkpointer
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
         from planner_agent.view import graph_bundle  # LangGraph's own picture needs a public web service

@@ -159,10 +159,7 @@ class IO:
         return [task.result() for task in tasks]
 
     def launch(
-        self,
-        sync: Callable[[], T] | None,
-        async_: Callable[[], Coroutine[Any, Any, T]] | None,
-        ours: bool = False,
+        self, sync: Callable[[], T] | None, async_: Callable[[], Coroutine[Any, Any, T]] | None, ours: bool = False
     ) -> Task[T]:
         """Start code that may block or hang."""
         task: Task[T] = Task()

@@ -65,9 +65,7 @@ class Meter(BaseCallbackHandler):
         if run_id in self._open:
             hold, began = self._open.pop(run_id)
             with _refusing():
-                charge(
-                    self._site, hold, "worker", began, getattr(response.generations[0][0], "message", None)
-                )
+                charge(self._site, hold, "worker", began, getattr(response.generations[0][0], "message", None))
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         if run_id in self._open:

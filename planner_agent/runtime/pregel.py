@@ -119,9 +119,7 @@ def given_answers(config: RunnableConfig, questions: Sequence[Interrupt]) -> dic
 def _namespace(config: RunnableConfig, name: str) -> str:
     # The node's namespace less its task id, which differs on each visit. The name comes before the colon too,
     # since a graph compiled with checkpointer=True drops what follows it.
-    return (
-        f"{_conf(config).get('checkpoint_ns', '').rpartition(keys.NS_END)[0]}-{name[:16]}{keys.NS_END}{name}"
-    )
+    return f"{_conf(config).get('checkpoint_ns', '').rpartition(keys.NS_END)[0]}-{name[:16]}{keys.NS_END}{name}"
 
 
 def subtask_config(config: RunnableConfig, subtask: str, key: str) -> RunnableConfig:

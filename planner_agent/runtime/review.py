@@ -13,9 +13,7 @@ from planner_agent.runtime.journal import Key
 from planner_agent.runtime.run import Site
 
 
-def decide(
-    site: Site, place: Key, requests: Sequence[dict[str, Any]], configs: Sequence[dict[str, Any]]
-) -> Any:
+def decide(site: Site, place: Key, requests: Sequence[dict[str, Any]], configs: Sequence[dict[str, Any]]) -> Any:
     """One decision for each request. Raises `Paused` until a person has made them."""
     value = {"action_requests": list(requests), "review_configs": list(configs), "subtask": site.subtask}
     return site.run.answer(Interrupt(value, id=digest(site.run.id, site.key, *place)))["decisions"]

@@ -143,6 +143,4 @@ class CacheEntry:
         packer = Packer()
         packed = packer.pack(value)
         if not packer.lossy:
-            await self.io.call(
-                self.cache.set, self.cache.aset, {(("planner_agent",), self.key): (packed, None)}
-            )
+            await self.io.call(self.cache.set, self.cache.aset, {(("planner_agent",), self.key): (packed, None)})

@@ -78,9 +78,7 @@ def put_together(parts: list[Any]) -> Any:
 
     match parts:
         case ["frame", index, labels, columns]:
-            frame = pd.DataFrame(
-                {n: column(*each) for n, each in enumerate(columns)}, index=range(len(index))
-            )
+            frame = pd.DataFrame({n: column(*each) for n, each in enumerate(columns)}, index=range(len(index)))
             return frame.set_axis(index).set_axis(labels, axis=1)
         case ["series", index, name, values]:
             return column(*values).set_axis(index).rename(name)

@@ -130,11 +130,7 @@ class Board:
         name = _name(subtask, needs)
         lost = [id for id, work in needs.items() if not (work.usable or node.id in work.cleared)]
         if subtask.allow_partial:
-            lost = [
-                id
-                for id in lost
-                if not needs[id].merely_failed or (id == source and not self.nodes[id].children)
-            ]
+            lost = [id for id in lost if not needs[id].merely_failed or (id == source and not self.nodes[id].children)]
         if name in self._works or node.id in self.kept or (source is None and not lost):
             self._attach(node, name)
         elif lost:
@@ -151,15 +147,12 @@ class Board:
                 raise ValueError(f"{len(items)} items pass the limit max_subtasks={self._widest}.")
         except ValueError as error:
             text = f"Cannot run for each of {source!r}: {error}"
-            return self._attach(
-                node, digest(name, source), SubtaskResult(id=node.id, status="failed", error=text)
-            )
+            return self._attach(node, digest(name, source), SubtaskResult(id=node.id, status="failed", error=text))
         # A child sees its item and not the whole list, so it survives a change to the others.
         shared = [id for id in needs if id != source or subtask.mentions(id)]
         stem = _name(subtask, {id: needs[id] for id in shared})
         node.children = [
-            Node(f"{node.id}[{n}]", subtask, shared, node.rank, parent=node, item=item)
-            for n, item in enumerate(items)
+            Node(f"{node.id}[{n}]", subtask, shared, node.rank, parent=node, item=item) for n, item in enumerate(items)
         ]
         node.waits_for = len(items)
         seen: Counter[str] = Counter()
@@ -187,20 +180,14 @@ class Board:
         vetoed = any(work.vetoed for work in works)
         # A contradicted child has had its re-plan already.
         mendable = any(work.status == "failed" and work.mendable for work in works)
-        self._attach(
-            node, digest(node.id, *(work.basis for work in works)), result, mendable=mendable, vetoed=vetoed
-        )
+        self._attach(node, digest(node.id, *(work.basis for work in works)), result, mendable=mendable, vetoed=vetoed)
 
     def _attach(self, node: Node, name: str, result: SubtaskResult | None = None, **traits: Any) -> None:
         """Give the node its work, old or new. With `result`, there is nothing to run."""
         node.work = self._works.get(name)
         if node.work is None:
             node.work = self._works[name] = Work(name, f"{name}-{self._attempts[name]}", **traits)
-            if (
-                result is None
-                and (result := self.kept.pop(node.id, None))
-                and result.status == "contradicted"
-            ):
+            if result is None and (result := self.kept.pop(node.id, None)) and result.status == "contradicted":
                 node.work.verdict = "accepted"
             if result:
                 self.record(node, result)

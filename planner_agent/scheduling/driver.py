@@ -51,12 +51,7 @@ class Driver:
     """Runs until nothing more can happen without a person, or without the graph moving on."""
 
     def __init__(
-        self,
-        site: Site,
-        progress: Progress,
-        executor: Executor,
-        job: Callable[..., Job],
-        replan: Replan | None,
+        self, site: Site, progress: Progress, executor: Executor, job: Callable[..., Job], replan: Replan | None
     ) -> None:
         self._site, self._progress, self._machine = site, progress, progress.machine
         self._executor, self._job, self._replan = executor, job, replan
@@ -74,9 +69,7 @@ class Driver:
                 *(Answered(key) for key, asked in machine.waiting.items() if any(map(run.answered, asked)))
             )
             while not machine.halted and (self._attempts or self._replanning or not machine.plans):
-                if run.time_left() <= 0 or not await site.io.until(
-                    lambda: inbox.items, inbox, run.time_left()
-                ):
+                if run.time_left() <= 0 or not await site.io.until(lambda: inbox.items, inbox, run.time_left()):
                     await self._tell(Halted(run.out_of_time))
                     break
                 # All that has arrived is taken at once, so contradictions that come together share a re-plan.
@@ -116,9 +109,7 @@ class Driver:
         if troubled and self._replan and not self._replanning:
             self._replanning = True
             site = replace(self._site, io=self._scope)
-            self._inbox.expect(
-                self._scope, self._replan(site, self._progress, list(machine.problems.values()))
-            )
+            self._inbox.expect(self._scope, self._replan(site, self._progress, list(machine.problems.values())))
         for start in machine.dispatch():
             self._start(start)
 
@@ -126,16 +117,9 @@ class Driver:
         io = self._attempts[start.key] = self._scope.child()
         config = pregel.subtask_config(self._site.config, start.id, start.key)
         site = Site(io, config, self._site.run, start.id, start.key, outer=self._scope)
-        job = self._job(
-            subtask=start.subtask, id=start.id, item=start.item, needs=start.needs, steps=start.steps
-        )
-        site.emit(
-            "subtask_started",
-            **({} if start.subtask.for_each is None else {"item": preview(start.item, 200)}),
-        )
-        self._inbox.expect(
-            io, partial(traced, site, start.id, start.subtask.task, partial(self._attempt, job))
-        )
+        job = self._job(subtask=start.subtask, id=start.id, item=start.item, needs=start.needs, steps=start.steps)
+        site.emit("subtask_started", **({} if start.subtask.for_each is None else {"item": preview(start.item, 200)}))
+        self._inbox.expect(io, partial(traced, site, start.id, start.subtask.task, partial(self._attempt, job)))
 
     async def _attempt(self, job: Job, site: Site) -> Finished:
         return await self._executor.run(site, job)

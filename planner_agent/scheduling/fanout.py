@@ -46,16 +46,12 @@ def gather(id: str, children: Sequence[SubtaskResult], usable: Sequence[bool]) -
     by_error: dict[str, list[str]] = {}
     for child in lost:
         by_error.setdefault(preview(child.error, 200), []).append(preview(child.item, 80))
-    named = "; ".join(
-        f"{preview(', '.join(items), 300)} ({error})" for error, items in list(by_error.items())[:10]
-    )
+    named = "; ".join(f"{preview(', '.join(items), 300)} ({error})" for error, items in list(by_error.items())[:10])
     return SubtaskResult(
         id=id,
         status="failed" if lost else "done",
         output=[child.output for child in good],
-        artifact=[child.value for child in good]
-        if any(child.artifact is not None for child in good)
-        else None,
+        artifact=[child.value for child in good] if any(child.artifact is not None for child in good) else None,
         error=f"{len(lost)} of {len(children)} items failed: {named}" if lost else None,
         children=list(children),
         reused=bool(children) and all(child.reused for child in children),

@@ -73,9 +73,7 @@ class Machine:
             work.status = "running"
             self.running.add(work.key)
             needs = {id: board.nodes[id].result for id in node.needs}
-            starts.append(
-                Start(work.key, node.id, node.subtask, node.item, needs, self._steps.get(node.id, []))
-            )
+            starts.append(Start(work.key, node.id, node.subtask, node.item, needs, self._steps.get(node.id, [])))
         return starts
 
     def hurry(self, key: str) -> bool:
@@ -119,9 +117,7 @@ class Machine:
             return
         self.running.discard(fact.key)
         node.work.questions, node.work.mendable = fact.questions, fact.mendable
-        node.work.vetoed = result.status == "failed" and any(
-            step.outcome == "rejected" for step in result.steps
-        )
+        node.work.vetoed = result.status == "failed" and any(step.outcome == "rejected" for step in result.steps)
         self._board.record(node, result)
         self._board.go_on(node)
 
@@ -129,9 +125,7 @@ class Machine:
         board, patch, old = self._board, fact.revision.patch, self.plans[-1]
         self.replans += 1
         self.notes += filter(None, [fact.note])
-        self.gaps += [
-            problem.observation for problem in fact.revision.problems if problem.kind == "gap" and not patch
-        ]
+        self.gaps += [problem.observation for problem in fact.revision.problems if problem.kind == "gap" and not patch]
         touched = {*patch.drop, *(subtask.id for subtask in patch.add)}
         self._judge(fact.revision, touched)
         for id in patch.drop:
@@ -139,9 +133,7 @@ class Machine:
             if result.status in (*UNFINISHED, "skipped"):
                 board.news.append(result := cancelled(result, "Dropped by a re-plan."))
             self._dropped[id] = result
-        if (
-            board.kept or self._steps
-        ):  # what an earlier run gave no longer holds once something under it changes
+        if board.kept or self._steps:  # what an earlier run gave no longer holds once something under it changes
             stale = touched | old.descendants(*(touched & board.nodes.keys()))
             board.kept = {id: each for id, each in board.kept.items() if id.partition("[")[0] not in stale}
             self._steps = {id: each for id, each in self._steps.items() if id.partition("[")[0] not in stale}

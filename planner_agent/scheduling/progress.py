@@ -6,16 +6,7 @@ from typing import Any
 from planner_agent.results import Problem
 from planner_agent.runtime.run import Run, Site
 from planner_agent.scheduling.machine import Machine
-from planner_agent.scheduling.messages import (
-    Answered,
-    Cancel,
-    Drafted,
-    Fact,
-    Finished,
-    Planned,
-    Report,
-    Revised,
-)
+from planner_agent.scheduling.messages import Answered, Cancel, Drafted, Fact, Finished, Planned, Report, Revised
 from planner_agent.text import jsonable, preview
 
 
@@ -57,20 +48,14 @@ class Progress:
         run.ledger.retired = machine.retired
         for result in (command.result for command in commands if isinstance(command, Report)):
             output = None if result.output is None else preview(result.output)
-            about = {
-                "status": result.status,
-                "output": output,
-                "error": result.error,
-                "reused": result.reused,
-            }
+            about = {"status": result.status, "output": output, "error": result.error, "reused": result.reused}
             replace(site, subtask=result.id).emit("subtask_ended", **about)
         return [command for command in commands if isinstance(command, Cancel)]
 
 
 def _lasts(fact: Fact) -> bool:
     return not (
-        isinstance(fact, Drafted | Answered)
-        or (isinstance(fact, Finished) and fact.result.status == "pending")
+        isinstance(fact, Drafted | Answered) or (isinstance(fact, Finished) and fact.result.status == "pending")
     )
 
 
@@ -86,7 +71,5 @@ def _announce(site: Site, fact: Fact) -> None:
             site.emit("plan_ready", plan=jsonable(plan.model_dump(exclude_defaults=True)))
         case Revised(revision):
             site.emit(
-                "plan_revised",
-                patch=jsonable(revision.patch.model_dump()),
-                problems=problems_json(revision.problems),
+                "plan_revised", patch=jsonable(revision.patch.model_dump()), problems=problems_json(revision.problems)
             )

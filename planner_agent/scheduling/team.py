@@ -75,9 +75,7 @@ class Team:
     @property
     def read_only(self) -> bool:
         foreign = [worker for name, worker in self.workers.items() if name not in self.loops]
-        return all(worker.read_only for worker in foreign) and not any(
-            tool.effects for tool in self.all_tools
-        )
+        return all(worker.read_only for worker in foreign) and not any(tool.effects for tool in self.all_tools)
 
     def reader(self, inputs: Collection[str]) -> Reader:
         return Reader(self.all_tools.signatures, inputs, self.types)
@@ -95,9 +93,7 @@ class Team:
                 lines += [f"  {tool.line}" for tool in own if default.get(tool.name) is None]
         return prompts.join(
             prompts.section("Tools", "\n".join(tool.line for tool in default)),
-            prompts.section(
-                'Workers, chosen with .by("name"), each with any tools of its own', "\n".join(lines)
-            ),
+            prompts.section('Workers, chosen with .by("name"), each with any tools of its own', "\n".join(lines)),
             "\n".join([extras.TYPES, *types]) if types else None,
         )
 
@@ -107,9 +103,7 @@ class Team:
             return [f"Subtask {subtask.id!r} names an {unknown(name, self.workers, 'worker')}"]
         if subtask.tool and name in self.loops and not self.loops[name].tools.get(subtask.tool):
             if owners := [other for other, loop in self.loops.items() if loop.tools.get(subtask.tool)]:
-                return [
-                    f"Subtask {subtask.id!r} uses {subtask.tool!r}, which only the worker {owners[0]!r} has."
-                ]
+                return [f"Subtask {subtask.id!r} uses {subtask.tool!r}, which only the worker {owners[0]!r} has."]
             return [
                 f"Subtask {subtask.id!r} uses an {unknown(subtask.tool, self.loops[name].tools.signatures, 'tool')}"
             ]
@@ -118,23 +112,17 @@ class Team:
     def check(self, plan: Plan, inputs: Collection[str], limits: Limits) -> None:
         """Raise `PlanError` unless this team can run the plan."""
         if len(plan.subtasks) > limits.max_subtasks:
-            raise PlanError(
-                f"The plan has {len(plan.subtasks)} subtasks; max_subtasks is {limits.max_subtasks}."
-            )
+            raise PlanError(f"The plan has {len(plan.subtasks)} subtasks; max_subtasks is {limits.max_subtasks}.")
         known = dict.fromkeys([*(subtask.id for subtask in plan.subtasks), *inputs])
         problems = []
         for subtask in plan.subtasks:
             problems += self.faults_in(subtask)
             for name in (name for name in subtask.needs if name not in known):
-                problems.append(
-                    f"Subtask {subtask.id!r} refers to an {unknown(name, known, 'subtask or input')}"
-                )
+                problems.append(f"Subtask {subtask.id!r} refers to an {unknown(name, known, 'subtask or input')}")
             if subtask.id in inputs:
                 problems.append(f"{subtask.id!r} names both a subtask and an input. Rename the subtask.")
             if isinstance(subtask.for_each, list) and len(subtask.for_each) > limits.max_subtasks:
-                problems.append(
-                    f"Subtask {subtask.id!r} has more items than max_subtasks={limits.max_subtasks}."
-                )
+                problems.append(f"Subtask {subtask.id!r} has more items than max_subtasks={limits.max_subtasks}.")
             if len(problems) >= 10:
                 break
         if problems:

@@ -80,9 +80,7 @@ def fingerprint(subtask: Subtask) -> dict[str, Any]:
 
 
 def cancelled(result: SubtaskResult, reason: str) -> SubtaskResult:
-    children = [
-        cancelled(child, reason) if child.status in UNFINISHED else child for child in result.children
-    ]
+    children = [cancelled(child, reason) if child.status in UNFINISHED else child for child in result.children]
     return result.model_copy(update={"status": "cancelled", "error": reason, "children": children})
 
 

@@ -89,15 +89,9 @@ async def run_foreign(site: Site, job: Job, name: str, worker: Worker) -> Subtas
 
 def _function(function: Callable[[SubtaskContext], Any], job: Job) -> Code:
     def context(config: RunnableConfig) -> SubtaskContext:
-        inputs = job.inputs | {
-            id: r.value for id, r in job.needs.items() if r.status == "done" or r.value is not None
-        }
-        missing = {
-            id: r.error or r.status for id, r in job.needs.items() if r.status in ("failed", "skipped")
-        }
-        return SubtaskContext(
-            job.goal, job.subtask, inputs, job.item, pregel.runtime(config), missing, job.preferences
-        )
+        inputs = job.inputs | {id: r.value for id, r in job.needs.items() if r.status == "done" or r.value is not None}
+        missing = {id: r.error or r.status for id, r in job.needs.items() if r.status in ("failed", "skipped")}
+        return SubtaskContext(job.goal, job.subtask, inputs, job.item, pregel.runtime(config), missing, job.preferences)
 
     return Code.of(function, context)
 
@@ -131,9 +125,7 @@ def _graph(graph: Runnable[Any, Any], job: Job) -> Code:
 
 def _calls_in(state: dict[str, Any], ours: bool) -> list[Step]:
     if ours:
-        results = [
-            leaf for result in state.get("results", {}).values() for leaf in result.children or [result]
-        ]
+        results = [leaf for result in state.get("results", {}).values() for leaf in result.children or [result]]
         steps = [*state.get("steps", ()), *(step for result in results for step in result.steps)]
         return [step for step in steps if step.call]
     asked = {call["id"]: call for m in state["messages"] for call in getattr(m, "tool_calls", ())}

@@ -23,9 +23,7 @@ def check_hook(can: Can) -> None:
 def affordance(can: Can, skill: str, state: Mapping[str, Any]) -> float:
     given = can(skill, state)
     if not (hasattr(given, "__float__") and 0 <= float(given) <= 1):
-        raise SetupError(
-            f"`can` must give a number from 0 to 1, but gave {preview(given, 80)} for {skill!r}."
-        )
+        raise SetupError(f"`can` must give a number from 0 to 1, but gave {preview(given, 80)} for {skill!r}.")
     return float(given)
 
 

@@ -49,11 +49,7 @@ def picture(scores: Scores) -> Picture:
     tables = scores.tables
     height = _HEAD + _ROW * max((len(_shown(table)) for table in tables), default=0) + 4
     panels = (
-        tag(
-            "g",
-            _panel(n + 1, table),
-            transform=f"translate({_MARGIN + n % 2 * _PANEL} {_MARGIN + n // 2 * height})",
-        )
+        tag("g", _panel(n + 1, table), transform=f"translate({_MARGIN + n % 2 * _PANEL} {_MARGIN + n // 2 * height})")
         for n, table in enumerate(tables)
     )
     width = _MARGIN + min(len(tables), 2) * _PANEL

@@ -70,11 +70,7 @@ def cot(model: ModelLike, **options: Unpack[Options]) -> StageGraph:
 
 
 def cot_sc(
-    model: ModelLike,
-    *,
-    samples: int = SAMPLES,
-    temperature: float | None = TEMPERATURE,
-    **options: Unpack[Options],
+    model: ModelLike, *, samples: int = SAMPLES, temperature: float | None = TEMPERATURE, **options: Unpack[Options]
 ) -> StageGraph:
     """Self-consistency: samples chains of thought side by side, and gives the commonest answer and the `votes`."""
     reasoner = _reasoner(model, options, samples=samples, temperature=temperature)
@@ -120,9 +116,7 @@ def react_then_cot_sc(
         return update | {"steps": state["steps"] + update["steps"]}
 
     stages = {"react": (first, ["react", "cot_sc", END]), "cot_sc": (second, [END])}
-    return stage_graph(
-        StageGraph, stages, graph_options("react_then_cot_sc", options), BackoffOutput, _BackoffState
-    )
+    return stage_graph(StageGraph, stages, graph_options("react_then_cot_sc", options), BackoffOutput, _BackoffState)
 
 
 def cot_sc_then_react(
@@ -156,9 +150,7 @@ def cot_sc_then_react(
         return update
 
     stages = {"cot_sc": (first, ["react", END]), "react": (second, ["react", END])}
-    return stage_graph(
-        StageGraph, stages, graph_options("cot_sc_then_react", options), BackoffOutput, _BackoffState
-    )
+    return stage_graph(StageGraph, stages, graph_options("cot_sc_then_react", options), BackoffOutput, _BackoffState)
 
 
 def _reasoner(model: ModelLike, options: Options, **manner: Any) -> Reasoner:
@@ -212,9 +204,9 @@ async def _acted(site: Site, job: Job, loop: React) -> dict[str, Any]:
         result = await loop.run(site, job, moves)
     except (Unfinishable, Refused) as error:
         return ended(site, "failed", str(error)) | {"steps": steps_of(moves)}
-    return ended(
-        site, result.status, result.output if result.error is None else result.error, moves[-1].message
-    ) | {"steps": result.steps}
+    return ended(site, result.status, result.output if result.error is None else result.error, moves[-1].message) | {
+        "steps": result.steps
+    }
 
 
 def _handed_on(update: dict[str, Any], method: str, reason: str) -> dict[str, Any]:

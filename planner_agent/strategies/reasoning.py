@@ -85,9 +85,7 @@ class Reasoner:
 
     async def tally(self, site: Site, job: Job) -> Tally:
         # A request each, since many servers refuse `n`.
-        return Tally(
-            await site.io.gather(*(partial(self._sample, site, job, n) for n in range(self.samples)))
-        )
+        return Tally(await site.io.gather(*(partial(self._sample, site, job, n) for n in range(self.samples))))
 
     async def _sample(self, site: Site, job: Job, number: int) -> Sample:
         ask = Ask(

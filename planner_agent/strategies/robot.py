@@ -57,17 +57,13 @@ def saycan(
     """
     check_hook(can)
     if isinstance(skills, str) or not skills or not all(isinstance(skill, str) for skill in skills):
-        raise SetupError(
-            '`skills` must be a list of strings, such as ["find an apple", "pick up the apple"].'
-        )
+        raise SetupError('`skills` must be a list of strings, such as ["find an apple", "pick up the apple"].')
     tool = Tool(exclusive(do))  # the world changes, so a skill may rightly come twice
     if len(tool.parameters["properties"]) != 1:
         raise SetupError(f"`do` must take one argument, the skill, but it is {tool.line}")
     texts, typed = sort_examples(examples)
     instructions = prompts.join(system_prompt, examples_section([*texts, *map(_shown, typed)]))
-    loop = _SayCan(
-        Model.of(model), Toolbox([tool]), instructions, interrupt_on, max_steps=step_limit(max_steps)
-    )
+    loop = _SayCan(Model.of(model), Toolbox([tool]), instructions, interrupt_on, max_steps=step_limit(max_steps))
     loop.skills, loop.can = list(dict.fromkeys([*skills, DONE])), can
     return loop_graph(loop, {"name": "saycan", **options}, SayCanOutput, _scores)
 
@@ -98,9 +94,7 @@ class _SayCan(React):
         assert self.model
         task = job.goal if job.conversation else job.brief()
         steps = [step for step in steps_of(moves) if step.call]
-        past = [
-            f"{n}. {_skill(step)}: {preview(observation_text(step), 500)}" for n, step in enumerate(steps, 1)
-        ]
+        past = [f"{n}. {_skill(step)}: {preview(observation_text(step), 500)}" for n, step in enumerate(steps, 1)]
 
         def prompt(options: str) -> list[BaseMessage]:
             so_far = prompts.section("Steps so far", "\n".join(past) or "none")
@@ -115,9 +109,7 @@ class _SayCan(React):
         code = Code.of(weigh, lambda config: tool_state(job, moves), trusted=True)
         can = (await perform(site, ("can", len(moves)), Call(name="can"), code)).observation
         stopping = 1 if say.odds[DONE] == max(say.odds.values()) else _RELUCTANCE
-        rows = [
-            Score(skill=skill, say=odds, can=can.get(skill, stopping)) for skill, odds in say.odds.items()
-        ]
+        rows = [Score(skill=skill, say=odds, can=can.get(skill, stopping)) for skill, odds in say.odds.items()]
         return Table(rows=rows, source="ranking" if say.ranked else "logprobs")
 
 

@@ -44,9 +44,7 @@ class Poll:
         if len(skills) <= _GROUP:
             return await self._ask(skills, place)
         count = -(-len(skills) // _GROUP)
-        groups = await self.site.io.gather(
-            *(partial(self._ask, skills[n::count], (*place, n)) for n in range(count))
-        )
+        groups = await self.site.io.gather(*(partial(self._ask, skills[n::count], (*place, n)) for n in range(count)))
         winners = [max(group.odds, key=group.odds.__getitem__) for group in groups]
         final = await self.say(winners, (*place, "winners"))
         odds = {
@@ -77,9 +75,7 @@ def _first_letters(reply: Reply, letters: dict[str, str]) -> dict[str, float]:
     tokens = (message.response_metadata.get("logprobs") or {}).get("content") or []
     first = next((token for token in tokens if token["token"].strip(" \n*(`")), None)
     weights: dict[str, float] = {}
-    if (
-        first and first["token"].strip(" *(`.") in letters
-    ):  # after prose, the letters' odds would mean nothing
+    if first and first["token"].strip(" *(`.") in letters:  # after prose, the letters' odds would mean nothing
         for option in first.get("top_logprobs") or ():
             if (letter := option["token"].strip(" *(`.")) in letters:
                 weights[letter] = weights.get(letter, 0) + exp(option["logprob"])

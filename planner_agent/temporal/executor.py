@@ -97,9 +97,7 @@ class TemporalExecutor:
             finished = ended.finished
             if finished.result.status not in ("waiting", "pending"):
                 return finished
-            await journal.put(
-                site.io, ("round", site.key, number), Round(supervisor.saved, finished.questions)
-            )
+            await journal.put(site.io, ("round", site.key, number), Round(supervisor.saved, finished.questions))
             if ended.fault:
                 raise SetupError(f"A worker on the queue {queue!r} could not run {job.id!r}. {ended.fault}")
             if finished.questions or supervisor.parked or site.io.stopped:
@@ -130,9 +128,7 @@ class TemporalExecutor:
             answers={question.id: run.answer(question) for question in asked if run.answered(question)},
         )
 
-    async def _follow(
-        self, supervisor: Supervisor, id: str, queue: str, input: bytes, timeout: float
-    ) -> None:
+    async def _follow(self, supervisor: Supervisor, id: str, queue: str, input: bytes, timeout: float) -> None:
         """Runs on the background loop, for sync and async runs alike."""
         async with self._connecting:
             client = self._client = self._client or await self.connect()
@@ -159,11 +155,7 @@ class TemporalExecutor:
             raise SetupError(f"Temporal at {self.target_host} failed or refused a request: {error}") from None
 
     async def _watch(
-        self,
-        handle: WorkflowHandle[Any, Any],
-        queue: str,
-        following: "asyncio.Task[None]",
-        supervisor: Supervisor,
+        self, handle: WorkflowHandle[Any, Any], queue: str, following: "asyncio.Task[None]", supervisor: Supervisor
     ) -> None:
         """Temporal would wait for a worker for ever. A busy one still answers a query."""
         began, patience = monotonic(), self._worker_timeout

@@ -62,9 +62,7 @@ class LogSaver(InMemorySaver):
         stored = super().put({"configurable": place}, checkpoint, metadata, new_versions)
         thread, namespace, id = address = _address(stored)
         blobs = [(thread, namespace, *version) for version in new_versions.items()]
-        self._log.say(
-            Saved({address: self.storage[thread][namespace][id]}, {b: self.blobs[b] for b in blobs})
-        )
+        self._log.say(Saved({address: self.storage[thread][namespace][id]}, {b: self.blobs[b] for b in blobs}))
         return stored
 
     def put_writes(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> None:

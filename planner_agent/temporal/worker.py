@@ -27,9 +27,7 @@ async def serve(agent: "PlannerAgent", queue: str | None = None, slots: int = 32
     """Run the agent's subtasks, `slots` at a time, until cancelled. The queue is by default the executor's."""
     executor = getattr(agent, "executor", None)
     if not isinstance(executor, TemporalExecutor):
-        raise SetupError(
-            "A worker needs an agent from create_planner_agent(..., executor=TemporalExecutor())."
-        )
+        raise SetupError("A worker needs an agent from create_planner_agent(..., executor=TemporalExecutor()).")
     for name in executor.routes.keys() - agent.team.workers.keys():
         raise SetupError(f"`routes` names an {unknown(name, agent.team.workers, 'worker')}")
     queues = {executor.queue, *executor.routes.values()}

@@ -38,9 +38,7 @@ def search_documents(
         best = [passages[n] for n in ranking.best(query, max_results)]
         return "\n\n".join(best) or f'No passage matches "{query}".'
 
-    return StructuredTool.from_function(
-        search, name=name, description=description, metadata={"read_only": True}
-    )
+    return StructuredTool.from_function(search, name=name, description=description, metadata={"read_only": True})
 
 
 def _index(folder: Path, passage_chars: int) -> tuple[list[str], Ranking]:

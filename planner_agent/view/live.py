@@ -29,10 +29,7 @@ def watch(
     agent: Any, input: Any, config: Any = None, *, reasoning: Reasoning = "full", **kwargs: Any
 ) -> dict[str, Any]:
     """Like `agent.invoke`, with one live output in a notebook, and progress on standard error elsewhere."""
-    with (
-        _screen(reasoning) as take,
-        closing(agent.stream(input, config, **_STREAM, **kwargs)) as stream,
-    ):
+    with _screen(reasoning) as take, closing(agent.stream(input, config, **_STREAM, **kwargs)) as stream:
         reader = _Reader(input, take)
         for mode, chunk in stream:
             reader.read(mode, chunk)

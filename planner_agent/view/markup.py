@@ -78,9 +78,7 @@ class Picture(NamedTuple):
         width, height = ceil(self.width), ceil(self.height)
         return tag(
             "svg.planner-picture",
-            (tag("style", _own_style()), tag("rect.paper", width=width, height=height, rx=8))
-            if alone
-            else None,
+            (tag("style", _own_style()), tag("rect.paper", width=width, height=height, rx=8)) if alone else None,
             self.content,
             xmlns="http://www.w3.org/2000/svg",
             viewBox=f"0 0 {width} {height}",

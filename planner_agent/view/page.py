@@ -19,9 +19,7 @@ def _stage(story: Story) -> Markup:
     """The plan as it was from the last re-plan that changed it."""
     changed = [replan for replan in story.replans if replan.changes]
     name = f"Re-plan {changed[-1].number}" if changed else "First plan"
-    return tag(
-        "div.stage", dag(story).svg(alone=False), data_since=changed[-1].end if changed else 0, data_name=name
-    )
+    return tag("div.stage", dag(story).svg(alone=False), data_since=changed[-1].end if changed else 0, data_name=name)
 
 
 def _section(title: str, name: str, content: Content) -> Markup:

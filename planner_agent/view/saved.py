@@ -90,9 +90,7 @@ def save_run(result: Mapping[str, Any], path: File, *, reasoning: Reasoning = "f
     """Writes a run as JSON. Outputs and steps are kept whole; what has no JSON form is described."""
     events = events_of(result, reasoning)
     run = {key: result[key] for key in _Run.model_fields if result.get(key) is not None} | {"events": events}
-    text = json.dumps(
-        {"format": FORMAT, "version": VERSION, **_plain(run, reasoning)}, ensure_ascii=False, indent=1
-    )
+    text = json.dumps({"format": FORMAT, "version": VERSION, **_plain(run, reasoning)}, ensure_ascii=False, indent=1)
     # A lone surrogate becomes the JSON escape that reads back as itself.
     Path(path).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
     return Path(path)
@@ -109,17 +107,13 @@ def load_run(path: File) -> dict[str, Any]:
     if (version := data.get("version")) != VERSION:
         newer = isinstance(version, int) and version > VERSION
         advice = "Upgrade planner-agent to read it." if newer else "The file is damaged."
-        raise PlannerError(
-            f"{path} has format version {version!r}, and this release reads {VERSION}. {advice}"
-        )
+        raise PlannerError(f"{path} has format version {version!r}, and this release reads {VERSION}. {advice}")
     try:
         run = _Run.model_validate(data)
         Story(run.events)  # checks the plans and patches inside the events
     except ValidationError as error:
         first = error.errors()[0]
-        raise PlannerError(
-            f"{path} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}."
-        ) from None
+        raise PlannerError(f"{path} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
     except PlannerError as error:
         raise PlannerError(f"{path} is damaged: {error}") from None
     return {key: value for key, value in run if key in data} | {"usage": usage_of(run.events)}

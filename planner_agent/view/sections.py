@@ -68,12 +68,7 @@ def revision(replan: Replan) -> Markup:
     nothing = "Re-planning…" if replan.end is None else "The plan was not changed."
     return tag(
         "div.revision",
-        tag(
-            "div",
-            tag("b", f"Re-plan {replan.number}"),
-            tag("span.facts", f" at {duration(replan.start)}"),
-            causes,
-        ),
+        tag("div", tag("b", f"Re-plan {replan.number}"), tag("span.facts", f" at {duration(replan.start)}"), causes),
         tag("dl", changes, _entry("kept", kept, _more(replan.kept)) if kept else None)
         if changes
         else tag("div", nothing),
@@ -105,12 +100,7 @@ def _attempt(task: Task, number: int, attempt: Attempt) -> Iterator[Markup]:
     if len(task.attempts) > 1:
         earlier = tag("div.text", attempt.spec.task) if attempt.spec.task != task.spec.task else None
         yield tag(
-            "div.attempt",
-            tag("b", f"Attempt {number}"),
-            " ",
-            pill(attempt.status),
-            earlier,
-            data_at=attempt.start,
+            "div.attempt", tag("b", f"Attempt {number}"), " ", pill(attempt.status), earlier, data_at=attempt.start
         )
     entries = [entry for event in (*attempt.events, *attempt.unfinished.values()) for entry in _step(event)]
     if ended := attempt.ended:
@@ -130,24 +120,17 @@ def trace_title(task: Task) -> Markup:
 def trace(task: Task) -> Markup:
     """What a subtask was asked, and each thought, action and observation of each attempt."""
     spec = task.spec
-    calls = [
-        event for attempt in task.attempts for event in attempt.events if event["type"] == "model_called"
-    ]
+    calls = [event for attempt in task.attempts for event in attempt.events if event["type"] == "model_called"]
     about = " · ".join(filter(None, [detail(spec), task.badge, *_spend(calls)]))
     links = [_entry("part of", _name(task.parent.id))] if task.parent else []
-    links += (
-        [_entry("needs", ((_name(id), " ") for id in spec.needs))] if spec.needs and not task.parent else []
-    )
+    links += [_entry("needs", ((_name(id), " ") for id in spec.needs))] if spec.needs and not task.parent else []
     links += [_entry("assumes", tag("div.text", spec.assumes))] if spec.assumes else []
     if task.children:
         children = task.children.values()
         links.append(
             _entry(
                 "items",
-                (
-                    tag("div", _name(c.id), " ", pill(c.status), " ", one_line(c.spec.task, 80))
-                    for c in children
-                ),
+                (tag("div", _name(c.id), " ", pill(c.status), " ", one_line(c.spec.task, 80)) for c in children),
             )
         )
     return join(

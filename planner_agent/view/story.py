@@ -50,9 +50,7 @@ class Attempt:
     def spans(self, now: float) -> list[Span]:
         """The time spent working. What is left of the attempt is waiting."""
         end = self.end(now)
-        spans = [
-            Span("tool", call["at"], max(call["at"], end), call["tool"]) for call in self.unfinished.values()
-        ]
+        spans = [Span("tool", call["at"], max(call["at"], end), call["tool"]) for call in self.unfinished.values()]
         for event in self.events:
             if event["type"] == "model_called":
                 spans.append(model_span(event))
@@ -217,16 +215,12 @@ class Story:
         return [model_span(call) for call in self.calls if call["subtask"] is None and not call.get("within")]
 
     def summary(self) -> list[str]:
-        statuses: Counter[str] = Counter(
-            task.status for task in self.tasks.values() if task.status != "dropped"
-        )
+        statuses: Counter[str] = Counter(task.status for task in self.tasks.values() if task.status != "dropped")
         total = count(statuses.total(), "subtask")
         if self.status == "planned":
             return [total, count(len(self.plan.levels()), "level")]
         facts = [f"{statuses['done']:,} of {total} done"] if self.tasks else []
-        facts += [
-            f"{statuses[name]:,} {name}" for name in (*OPEN, "failed", "contradicted") if statuses[name]
-        ]
+        facts += [f"{statuses[name]:,} {name}" for name in (*OPEN, "failed", "contradicted") if statuses[name]]
         facts += [count(len(self.replans), "re-plan")] if self.replans else []
         return [*facts, duration(self.now)]
 

@@ -71,9 +71,7 @@ def _news(story: Story, event: Event, animated: bool, asked: bool) -> list[str]:
     """The lines that stay. A terminal has the rest on its board."""
     if event["type"] == "replan_started":
         replan = story.replans[-1]
-        causes = [
-            f"{p.kind}{f' in {p.subtask}' if p.subtask else ''}: {p.observation}" for p in replan.problems
-        ]
+        causes = [f"{p.kind}{f' in {p.subtask}' if p.subtask else ''}: {p.observation}" for p in replan.problems]
         return [one_line(f"re-plan {replan.number}, {cause}") for cause in causes]
     if event["type"] == "plan_revised" and (asked or any(event["patch"].values())):
         replan = story.replans[-1]

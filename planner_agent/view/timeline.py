@@ -40,9 +40,7 @@ def _attempt(story: Story, attempt: Attempt) -> Iterator[Markup]:
     yield from (_bar(story, *span) for span in attempt.spans(story.now))
     if attempt.status not in ("done", "running"):
         mark = icon(attempt.status, round(_x(story, end), 1), _ROW / 2)
-        yield tag(
-            "g", tag("title", one_line(attempt.trouble or attempt.status)), mark, data_status=attempt.status
-        )
+        yield tag("g", tag("title", one_line(attempt.trouble or attempt.status)), mark, data_status=attempt.status)
 
 
 def _row(story: Story, task: Task, y: float) -> Markup:
@@ -52,9 +50,7 @@ def _row(story: Story, task: Task, y: float) -> Markup:
         "g.row" + ".gone" * (task.status == "dropped"),
         tag("title", one_line(f"{task.id}: {task.spec.task}")),
         tag("rect.lane", x=MARGIN - 8, width=_LEFT + _PLOT + _RIGHT - MARGIN, height=_ROW, rx=5),
-        tag(
-            "text.detail" if task.parent else "text.name", clip(name, _LEFT - indent - 12, 12), x=indent, y=16
-        ),
+        tag("text.detail" if task.parent else "text.name", clip(name, _LEFT - indent - 12, 12), x=indent, y=16),
         (_attempt(story, attempt) for attempt in task.attempts),
         tag("text.note.end", task.note, x=_LEFT + _PLOT + _RIGHT - MARGIN + 8, y=16),
         transform=f"translate(0 {y})",
@@ -105,10 +101,7 @@ def timeline(story: Story) -> Picture:
     first = _TOP + (_ROW + 4 if own or story.planned else 0)
     bottom = first + _ROW * len(rows)
     key = [
-        (
-            tag(f"rect.bar.{kind}", x=-8, y=-6, width=16, height=12, rx=3),
-            f"{name} {duration(total)}" if total else name,
-        )
+        (tag(f"rect.bar.{kind}", x=-8, y=-6, width=16, height=12, rx=3), f"{name} {duration(total)}" if total else name)
         for kind, name in _KINDS.items()
         if (total := totals[kind]) or kind == "wait"
     ]
@@ -116,14 +109,7 @@ def timeline(story: Story) -> Picture:
     explained, end = legend(key, bottom + (28 if story.replans else 14), _LEFT + _PLOT)
     content = [
         tag("text.title", verdict, x=MARGIN, y=28),
-        tag(
-            "g.axis",
-            _axis(story, bottom),
-            data_left=_LEFT,
-            data_width=_PLOT,
-            data_top=_TOP - 4,
-            data_bottom=bottom,
-        ),
+        tag("g.axis", _axis(story, bottom), data_left=_LEFT, data_width=_PLOT, data_top=_TOP - 4, data_bottom=bottom),
         _replans(story, bottom),
         tag("g", _planner_row(story, own), transform=f"translate(0 {_TOP})") if first > _TOP else None,
         (_row(story, task, first + _ROW * index) for index, task in enumerate(rows)),
