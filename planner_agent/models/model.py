@@ -21,6 +21,7 @@ from planner_agent.models.retries import Retries
 from planner_agent.models.throttle import Throttle
 from planner_agent.runtime import pregel
 from planner_agent.runtime.budget import Hold, OverBudget, Unfinishable, estimate_tokens
+from planner_agent.runtime.codec import digest
 from planner_agent.runtime.journal import Key
 from planner_agent.runtime.meter import ROLE, charge
 from planner_agent.runtime.run import Site
@@ -79,13 +80,14 @@ class Model:
         self.lacks: set[str] = set()
         """Features that the server has refused, and that are not asked for again."""
         self.is_openai = any(cls.__name__ == "BaseChatOpenAI" for cls in type(chat).__mro__)
+        self._settings = "", ""
         self._throttle = Throttle(self.hints.get("max_parallel", inf))
 
     async def ask(self, site: Site, place: Key, ask: Ask) -> Reply:
         """The reply at this place in the run: from the journal, the cache or the provider."""
         journal = site.run.journal
         key = ("reply", f"{ask.role}:{site.subtask}", site.key, *place)
-        entry = site.cache_entry(*self._identify(ask)) if pregel.cache(site.config) is not None else None
+        entry = site.cache_entry(*self._identify(site.run.id, ask)) if pregel.cache(site.config) is not None else None
         reply: Reply | None = journal.records.get(key)
         if reply is None and entry and (reply := await entry.get()):
             site.emit("model_called", role=ask.role, seconds=0, input_tokens=0, output_tokens=0, cost=0, cached=True)
@@ -103,14 +105,16 @@ class Model:
             await journal.put(site.io, key, reply)
         return reply
 
-    def _identify(self, ask: Ask) -> list[Any]:
+    def _identify(self, run: str, ask: Ask) -> list[Any]:
+        if self._settings[0] != run:  # read once a run: it is slow, and a user may change them between runs
+            self._settings = run, digest(self.chat._get_llm_string())
         # Ids differ between equal runs, so they are left out.
         said = [
             (m.type, m.content, [(call["name"], call["args"]) for call in getattr(m, "tool_calls", ())])
             for m in ask.prompt(1)
         ]
         how = [list(ask.tools), ask.tool_choice, ask.schema, ask.options, ask.sample]
-        return [self.chat._get_llm_string(), said, *how]
+        return [self._settings[1], said, *how]
 
     async def _insist(self, site: Site, ask: Ask, turn: int) -> AIMessage:
         """Ask until there is a reply, or a reason to give up."""
