@@ -149,7 +149,7 @@ class Model:
     def _streams(self, site: Site, ask: Ask) -> bool:
         """A whole reply costs less CPU than a stream, so it is streamed only for someone who reads it."""
         read = ask.listener or site.run.budget.metered or pregel.wants_tokens(site.config)
-        return bool(read or self.hints or getattr(self.chat, "streaming", False))
+        return bool(read or self.hints or vars(self.chat).get("streaming"))
 
     def _wishes(self, ask: Ask, stream: bool) -> dict[str, Any]:
         """The options that a request can do without."""

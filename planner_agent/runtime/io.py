@@ -218,20 +218,22 @@ class _ThreadAlarm:
 
 class _LoopAlarm:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop, self._thread, self._event = loop, threading.get_ident(), asyncio.Event()
+        self._loop, self._thread = loop, threading.get_ident()
+        self._sleeper: asyncio.Future[None] | None = None
 
     def ring(self) -> None:
-        if threading.get_ident() == self._thread:
-            self._event.set()
-        else:
+        # On the loop's own thread, this runs only while the waiter sleeps or is about to look again.
+        if threading.get_ident() != self._thread:
             with suppress(RuntimeError):  # the loop has closed
-                self._loop.call_soon_threadsafe(self._event.set)
+                self._loop.call_soon_threadsafe(self.ring)
+        elif self._sleeper and not self._sleeper.done():
+            self._sleeper.set_result(None)
 
     async def wait(self, timeout: float | None) -> None:
-        timer = None if timeout is None else self._loop.call_later(timeout, self._event.set)
+        self._sleeper = self._loop.create_future()
+        timer = None if timeout is None else self._loop.call_later(timeout, self.ring)
         try:
-            await self._event.wait()
+            await self._sleeper
         finally:
-            self._event.clear()
             if timer:
                 timer.cancel()
