@@ -8,6 +8,7 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
 from planner_agent.agent import PlannerAgent
 from planner_agent.errors import Vetoed
+from planner_agent.results import leaves
 from planner_agent.runtime import pregel
 
 
@@ -40,7 +41,7 @@ def as_node(
 
 
 def _marked(config: RunnableConfig) -> RunnableConfig:
-    return {**config, "configurable": {**config.get("configurable", {}), pregel.AS_TOOL: True}}
+    return pregel.with_entries(config, {pregel.AS_TOOL: True})
 
 
 def as_tool(
@@ -56,9 +57,9 @@ def as_tool(
 
     def read(result: dict[str, Any], config: RunnableConfig) -> tuple[str, Any]:
         if result["status"] != "done":
-            leaves = (leaf for each in result["results"].values() for leaf in each.children or [each])
-            rejected = any(step.outcome == "rejected" for leaf in leaves for step in leaf.steps)
-            nested = pregel.PARENT in config.get("configurable", {})
+            steps = (step for leaf in leaves(result["results"].values()) for step in leaf.steps)
+            rejected = any(step.outcome == "rejected" for step in steps)
+            nested = pregel.PARENT in pregel.configurable(config)
             raise (Vetoed if rejected and nested else ToolException)(result["answer"])
         return result["answer"], result.get("structured_response")
 

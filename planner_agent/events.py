@@ -134,3 +134,8 @@ Event = (
     | AnswerToken
     | RunEnded
 )
+
+
+def is_event(chunk: Any) -> bool:
+    """A tool may write things of its own to the same stream."""
+    return isinstance(chunk, dict) and {"type", "at", "subtask"} <= chunk.keys()

@@ -80,7 +80,7 @@ class Memory:
         return [*_by_age(sorted(found, key=nearness)[-self._limit :]).values()]
 
     async def learn(self, site: Site, goal: str, quotes: Sequence[str]) -> None:
-        if site.run.parent or site.config.get("configurable", {}).get(pregel.AS_TOOL):
+        if site.run.parent or pregel.configurable(site.config).get(pregel.AS_TOOL):
             return  # a nested agent's goal was written by a model, from tools' output
         store, user = self._place(site)
         # Whole sentences are kept, since "vegetarian" is also a quote from "I am not vegetarian".

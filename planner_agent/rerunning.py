@@ -1,6 +1,6 @@
 """Fixing one thing in a finished run, and running only what depends on it."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from planner_agent.errors import PlanError
 from planner_agent.plan import Patch, Plan
 from planner_agent.plan.dag import unknown
-from planner_agent.results import Step, SubtaskResult
+from planner_agent.results import Step, SubtaskResult, by_id, leaves, owner_of
 from planner_agent.scheduling.messages import Planned
 
 
@@ -57,16 +57,12 @@ async def arerun(
     return await agent.ainvoke(_input(result, patch, outputs or {}, thought, repeat), config, **options)
 
 
-def _leaves(result: SubtaskResult) -> Iterator[SubtaskResult]:
-    yield from result.children or [result]
-
-
 def _effects(result: SubtaskResult) -> list[Step]:
     return [step for step in result.steps if step.call and step.call.effects and step.outcome in ("ok", "in_doubt")]
 
 
 def _all_effects(result: SubtaskResult) -> list[Step]:
-    return [step for leaf in _leaves(result) for step in _effects(leaf)]
+    return [step for leaf in leaves([result]) for step in _effects(leaf)]
 
 
 def _asked_again(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
@@ -89,7 +85,7 @@ def _input(
     patch = patch or Patch()
     plan = old.apply(patch)
     results = [result["results"][s.id] for s in plan.subtasks if s.id in result["results"]]
-    known = {each.id: each for top in results for each in (top, *top.children)}
+    known = by_id(results)
     named = set() if isinstance(repeat, bool) else {repeat} if isinstance(repeat, str) else set(repeat)
     if strange := [id for id in [*outputs, *named, *(thought or ())[:1]] if id not in known]:
         raise PlanError(f"The result has an {unknown(str(strange[0]), known, 'subtask')}")
@@ -107,13 +103,13 @@ def _input(
     unfinished = {
         leaf.id
         for top in results
-        for leaf in _leaves(top)
+        for leaf in leaves([top])
         if leaf.status != "done"
         and not (leaf.status == "contradicted" and (leaf.reused or leaf.id in seen) and top.id not in blocking)
     }
     asked = {*(subtask.id for subtask in patch.add), *steps}
     changed = asked | unfinished | named | outputs.keys()
-    stale = plan.descendants(*{id.partition("[")[0] for id in changed})
+    stale = plan.descendants(*set(map(owner_of, changed)))
 
     kept = {
         id: SubtaskResult(id=id, status="done", output=output, steps=_all_effects(known[id]))
@@ -121,7 +117,7 @@ def _input(
     }
     effects = []
     for top in (top for top in results if top.id not in outputs):
-        for leaf in (leaf for leaf in _leaves(top) if leaf.id not in outputs):
+        for leaf in (leaf for leaf in leaves([top]) if leaf.id not in outputs):
             names = {leaf.id, top.id}
             again = top.id in stale or bool(names & changed)
             if again and (repeat is True or names & named):

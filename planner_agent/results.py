@@ -1,5 +1,6 @@
 """What a run leaves behind: steps, results and revisions."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -83,3 +84,18 @@ class InDoubt(_Record):
 
     subtask: str
     call: Call
+
+
+def owner_of(id: str) -> str:
+    """The subtask's own id, or for a child such as `vet[2]`, its fan-out's."""
+    return id.partition("[")[0]
+
+
+def leaves(results: Iterable[SubtaskResult]) -> list[SubtaskResult]:
+    """The results with each fan-out replaced by its children, which did the work."""
+    return [leaf for result in results for leaf in result.children or [result]]
+
+
+def by_id(results: Iterable[SubtaskResult]) -> dict[str, SubtaskResult]:
+    """The results, and the children of each fan-out too."""
+    return {each.id: each for result in results for each in (result, *result.children)}

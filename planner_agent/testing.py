@@ -21,7 +21,7 @@ from planner_agent.plan.wire import ANSWER
 from planner_agent.plan.writing import write
 from planner_agent.react.tools import Toolbox, alias_of
 from planner_agent.react.transcript import write_move
-from planner_agent.results import Call
+from planner_agent.results import Call, owner_of
 from planner_agent.runtime.meter import ROLE
 from planner_agent.text import as_text
 
@@ -81,7 +81,7 @@ class ScriptedModel(BaseChatModel):
             "replanner": [*self.patches, Patch()],
             "responder": self.answer,
             "reasoner": self.answer,
-        }.get(role, self.subtasks.get(id, self.subtasks.get(id.partition("[")[0], f"Scripted result of {id}.")))
+        }.get(role, self.subtasks.get(id, self.subtasks.get(owner_of(id), f"Scripted result of {id}.")))
         if role == "planner" and script is None:
             return AIMessage(f"{ANSWER} {_pick(self.answer, 0, messages)}")
         reply = _pick(script, turn, messages)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pydantic import BaseModel, ConfigDict
 
 from planner_agent.events import Event, ModelCalled
+from planner_agent.results import owner_of
 
 
 class Spend(BaseModel):
@@ -45,8 +46,9 @@ def usage_of(events: Iterable[Event]) -> Usage:
     roles, subtasks = defaultdict(list), defaultdict(list)
     for call in calls:
         roles[call["role"]].append(call)
-        if owner := call["within"][0] if "within" in call else call["subtask"]:
-            subtasks[owner.partition("[")[0]].append(call)
+        outermost = call["within"][0] if "within" in call else call["subtask"]
+        if outermost:
+            subtasks[owner_of(outermost)].append(call)
     return Usage(
         **dict(_add(calls)),
         by_role={role: _add(group) for role, group in roles.items()},

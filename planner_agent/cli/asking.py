@@ -13,6 +13,7 @@ from typing import Any
 from langgraph.types import Interrupt
 
 from planner_agent.cli.output import console, say
+from planner_agent.runtime.review import is_review
 from planner_agent.text import as_text
 
 
@@ -32,10 +33,6 @@ def ask(questions: Sequence[Interrupt]) -> dict[str, Any]:
         return {}
 
 
-def _is_review(value: Any) -> bool:
-    return isinstance(value, dict) and {"action_requests", "review_configs"} <= value.keys()
-
-
 def _describe(action: dict[str, Any], subtask: str | None) -> str:
     if subtask is None and "description" in action:  # a plan or a revision
         return str(action["description"]).removesuffix("\nend")
@@ -45,13 +42,13 @@ def _describe(action: dict[str, Any], subtask: str | None) -> str:
 
 
 def _summary(value: Any) -> str:
-    if not _is_review(value):
+    if not is_review(value):
         return as_text(value)
     return "\n".join(_describe(action, value.get("subtask")) for action in value["action_requests"])
 
 
 def _answer(value: Any) -> Any:
-    if _is_review(value):
+    if is_review(value):
         pairs = zip(value["action_requests"], value["review_configs"], strict=True)
         return {"decisions": [_decide(a, c["allowed_decisions"], value.get("subtask")) for a, c in pairs]}
     if isinstance(value, dict) and value.get("type") == "mcp_elicitation":

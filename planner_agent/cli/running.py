@@ -16,7 +16,7 @@ from planner_agent.cli.mcp import mcp_tools
 from planner_agent.cli.options import chat_model, load_tools
 from planner_agent.cli.output import Exit, console, say
 from planner_agent.cli.store import KeptRun
-from planner_agent.events import Event
+from planner_agent.events import Event, is_event
 from planner_agent.runtime.io import IO, drive
 from planner_agent.runtime.journal import Journal
 from planner_agent.runtime.savers import with_planner_types
@@ -88,8 +88,8 @@ class _Sitting:
             for event in self._events():
                 show(event, past=True)
             for event in events:
-                if not (isinstance(event, dict) and {"type", "at", "subtask"} <= event.keys()):
-                    continue  # a tool may write its own things to the stream
+                if not is_event(event):
+                    continue
                 if event["type"] != "run_started":
                     self._kept.worth_keeping = True
                 if self._streams:

@@ -86,7 +86,7 @@ class PlanNode:
     async def _plan(self, planning: Planning, speaker: Speaker, update: dict[str, Any]) -> Planned | str | Inbox:
         """The plan, a direct answer, or the inbox into which the rest of the plan will come."""
         site, state = planning.site, planning.state
-        journal, session = site.run.journal, site.config.get("configurable", {}).get(pregel.SESSION)
+        journal, session = site.run.journal, pregel.configurable(site.config).get(pregel.SESSION)
         if earlier := cast(dict[str, Any], state).get("earlier"):
             planning.check(earlier.planned.plan)
             await site.run.ledger.inherit(site.io, earlier.effects)

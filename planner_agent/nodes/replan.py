@@ -20,7 +20,7 @@ from planner_agent.plan import Patch, Plan
 from planner_agent.plan.wire import Reader
 from planner_agent.plan.writing import write_subtask
 from planner_agent.prompts.evidence import blocks, result_texts
-from planner_agent.results import Problem, Revision, SubtaskResult
+from planner_agent.results import Problem, Revision, SubtaskResult, by_id
 from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.codec import digest
 from planner_agent.runtime.io import IO
@@ -118,7 +118,7 @@ class ReplanNode:
             f"{intent.subtask}: {intent.call.name}({arguments_text(intent.call.args)}): {outcome}"
             for intent, outcome in site.run.ledger.all()[-50:]
         ]
-        every = {each.id: each for result in results.values() for each in (result, *result.children)}
+        every = by_id(results.values())
         return prompts.join(
             goal_text(state),
             prompts.section("Inputs, usable like ids", ", ".join(state["inputs"])),

@@ -14,7 +14,7 @@ from planner_agent.nodes.state import PlannerState
 from planner_agent.nodes.turns import as_plan, attachments, begin, leave
 from planner_agent.plan import Plan
 from planner_agent.react.job import Job
-from planner_agent.results import InDoubt, Problem, Revision, RunStatus
+from planner_agent.results import InDoubt, Problem, Revision, RunStatus, by_id
 from planner_agent.runtime.codec import digest
 from planner_agent.runtime.io import IO
 from planner_agent.runtime.run import Site
@@ -122,6 +122,6 @@ def _verdict(machine: Machine, in_doubt: list[InDoubt]) -> tuple[RunStatus, str]
     gaps += [f"Missing: {gap}" for gap in machine.gaps]
     if not (gaps or machine.halted):
         return "done", "The plan was carried out."
-    results = [each for result in machine.results().values() for each in (result, *result.children)]
+    results = by_id(machine.results().values()).values()
     anything = machine.plans and any(result.status in ("done", "contradicted") for result in results)
     return "partial" if anything else "failed", storable("\n".join([*gaps, *dict.fromkeys(machine.notes)]))

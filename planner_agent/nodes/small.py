@@ -17,6 +17,7 @@ from planner_agent.plan.wire import Reader
 from planner_agent.plan.writing import write_subtask
 from planner_agent.prompts import extras, small
 from planner_agent.prompts.evidence import cut, result_texts
+from planner_agent.results import owner_of
 from planner_agent.runtime.journal import Key
 from planner_agent.runtime.run import Site
 from planner_agent.scheduling.team import DEFAULT, Team
@@ -50,7 +51,7 @@ async def write_patch(
     repeating the call that brought the bad news, repeating an effect, and going in circles.
     """
     plan, results = cast(Plan, state["plan"]), state["results"]
-    acted = {intent.subtask.partition("[")[0] for intent, _ in site.run.ledger.all()}
+    acted = {owner_of(intent.subtask) for intent, _ in site.run.ledger.all()}
     tried = {subtask.id for revision in state["revisions"] for subtask in revision.patch.add}
     failed = [subtask for subtask in plan.subtasks if results[subtask.id].status == "failed"]
     shown = [

@@ -12,7 +12,7 @@ from planner_agent.models.model import Ask, Model
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.schemas import conform
 from planner_agent.prompts import extras
-from planner_agent.results import SubtaskResult
+from planner_agent.results import SubtaskResult, leaves
 from planner_agent.runtime.journal import Key
 from planner_agent.runtime.run import Site
 from planner_agent.text import as_text, describe_error, parse_json
@@ -53,7 +53,7 @@ class ResponseFormat:
             # A fan-out that refines the rows of another speaks for both.
             refined = {subtask.for_each for subtask in typed if isinstance(subtask.for_each, str)}
             found = [results[subtask.id] for subtask in typed if subtask.id not in refined]
-            rows = [row.output for result in found for row in result.children or [result] if row.status == "done"]
+            rows = [row.output for row in leaves(found) if row.status == "done"]
             rows = [row for row in rows if not isinstance(row, list)]  # a fan-out over nothing
             if typed and [slot[0] for slot in slots].count(name) == 1 and (many or len(rows) == 1):
                 filled[field] = rows if many else rows[0]

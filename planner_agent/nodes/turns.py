@@ -75,7 +75,7 @@ def begin(state: PlannerState, config: RunnableConfig) -> dict[str, Any]:
 
 def leave(turn: Turn, plan: Plan, config: RunnableConfig) -> Turn:
     """Note the plan that stays in the state. The agent's own graph clears it at the next input instead."""
-    if config.get("configurable", {}).get(pregel.SESSION):
+    if pregel.configurable(config).get(pregel.SESSION):
         return turn
     return turn.model_copy(update={"left": digest(plan)})
 

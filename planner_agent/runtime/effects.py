@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from planner_agent.results import Call, InDoubt, Step
+from planner_agent.results import Call, InDoubt, Step, owner_of
 from planner_agent.runtime.codec import digest
 from planner_agent.runtime.io import IO, Signal, Stopped
 from planner_agent.runtime.journal import Journal, Key
@@ -114,7 +114,7 @@ class Ledger:
                 return other.attempt != intent.attempt
             # An item of a fan-out may have moved in its list. A sibling's call, though, is its own.
             gone = other.attempt == "earlier" or other.attempt in self.retired
-            return gone and other.subtask.partition("[")[0] == intent.subtask.partition("[")[0]
+            return gone and owner_of(other.subtask) == owner_of(intent.subtask)
 
         return [
             key

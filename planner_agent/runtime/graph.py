@@ -45,7 +45,7 @@ class Node(Runnable[Any, Any]):
         return await self._run(asyncio.get_running_loop(), config or {}, input)
 
     async def _run(self, loop: asyncio.AbstractEventLoop | None, config: RunnableConfig, state: Any) -> Any:
-        conf = config.get("configurable", {})
+        conf = pregel.configurable(config)
         io = IO(loop, *(conf[name].io for name in (pregel.SESSION, pregel.PARENT) if conf.get(name)), reuses=True)
         interrupted = False
         try:
@@ -94,7 +94,7 @@ class Graph(CompiledStateGraph[Any, Any, Any, Any]):
         heard = "custom" in modes or pregel.is_nested(ensure_config(config))
         session = Session(io, any([*stops, self.interrupt_before_nodes, self.interrupt_after_nodes]), heard)
         ours = {pregel.SESSION: session} | ({} if self.cache is None else {pregel.CACHE: self.cache})
-        config = {**(config or {}), "configurable": {**(config or {}).get("configurable", {}), **ours}}
+        config = pregel.with_entries(config or {}, ours)
         if not (input is None or isinstance(input, dict | Command)):
             raise PlannerError(f"The input must be a dict, not {type(input).__name__}.")
         return self.prepare(input) if isinstance(input, dict) else input, config

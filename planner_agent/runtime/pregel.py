@@ -1,4 +1,4 @@
-"""Every use of LangGraph's private names. The tests of its contract guard an upgrade."""
+"""What a config holds, under LangGraph's private names and our own. tests/test_langgraph_contract.py guards it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -33,27 +33,31 @@ DURABILITY = keys.CONFIG_KEY_DURABILITY
 _PER_CALL = ("checkpoint_", "__", "thread_id", "run_id", "langgraph_request_id", "x-")
 
 
-def _conf(config: RunnableConfig) -> dict[str, Any]:
+def configurable(config: RunnableConfig) -> dict[str, Any]:
     return config.get("configurable", {})
 
 
+def with_entries(config: RunnableConfig, entries: Mapping[str, Any]) -> RunnableConfig:
+    return {**config, "configurable": {**configurable(config), **entries}}
+
+
 def runtime(config: RunnableConfig) -> Runtime[Any]:
-    return _conf(config).get(keys.CONFIG_KEY_RUNTIME, DEFAULT_RUNTIME)  # type: ignore[no-any-return]
+    return configurable(config).get(keys.CONFIG_KEY_RUNTIME, DEFAULT_RUNTIME)  # type: ignore[no-any-return]
 
 
 def saver(config: RunnableConfig) -> BaseCheckpointSaver[Any] | None:
-    found = underlying(_conf(config).get(keys.CONFIG_KEY_CHECKPOINTER))
+    found = underlying(configurable(config).get(keys.CONFIG_KEY_CHECKPOINTER))
     return found if isinstance(found, BaseCheckpointSaver) else None
 
 
 def cache(config: RunnableConfig) -> BaseCache[Any] | None:
-    return _conf(config).get(CACHE)
+    return configurable(config).get(CACHE)
 
 
 def identity(config: RunnableConfig) -> list[Any]:
     """All that may tell users apart besides the context: the signed-in user and the caller's own settings."""
     server = runtime(config).server_info
-    own = sorted((name, value) for name, value in _conf(config).items() if not name.startswith(_PER_CALL))
+    own = sorted((name, value) for name, value in configurable(config).items() if not name.startswith(_PER_CALL))
     return [server.user.identity if server and server.user else None, own]
 
 
@@ -67,13 +71,13 @@ def wants_tokens(config: RunnableConfig) -> bool:
 
 
 def is_nested(config: RunnableConfig) -> bool:
-    return keys.CONFIG_KEY_TASK_ID in _conf(config)
+    return keys.CONFIG_KEY_TASK_ID in configurable(config)
 
 
 def has_audience(config: RunnableConfig) -> bool:
     """Whether anyone may be reading the answer as it is written."""
-    session = _conf(config).get(SESSION)
-    return (PARENT not in _conf(config) and (not session or session.heard)) or wants_tokens(config)
+    session = configurable(config).get(SESSION)
+    return (PARENT not in configurable(config) and (not session or session.heard)) or wants_tokens(config)
 
 
 def takes_chunks(config: RunnableConfig) -> bool:
@@ -101,15 +105,15 @@ def as_current(config: RunnableConfig) -> Iterator[None]:
 
 def new_run_id(config: RunnableConfig) -> str:
     """A node that runs again after a crash has the same namespace, and so finds the same journal."""
-    namespace = _conf(config).get("checkpoint_ns", "")
+    namespace = configurable(config).get("checkpoint_ns", "")
     if saver(config):
-        return digest(str(_conf(config).get("thread_id")), namespace)
-    return digest(namespace.rpartition(keys.NS_SEP)[0]) if PARENT in _conf(config) else uuid4().hex
+        return digest(str(configurable(config).get("thread_id")), namespace)
+    return digest(namespace.rpartition(keys.NS_SEP)[0]) if PARENT in configurable(config) else uuid4().hex
 
 
 def given_answers(config: RunnableConfig, questions: Sequence[Interrupt]) -> dict[str, Any]:
     """What `Command(resume=...)` holds for these questions, by interrupt id."""
-    conf = _conf(config)
+    conf = configurable(config)
     if by_id := conf.get(keys.CONFIG_KEY_RESUME_MAP):
         return {question.id: by_id[question.id] for question in questions if question.id in by_id}
     answer = conf[keys.CONFIG_KEY_SCRATCHPAD].get_null_resume(True) if len(questions) == 1 else None
@@ -119,7 +123,7 @@ def given_answers(config: RunnableConfig, questions: Sequence[Interrupt]) -> dic
 def _namespace(config: RunnableConfig, name: str) -> str:
     # The node's namespace less its task id, which differs on each visit. The name comes before the colon too,
     # since a graph compiled with checkpointer=True drops what follows it.
-    return f"{_conf(config).get('checkpoint_ns', '').rpartition(keys.NS_END)[0]}-{name[:16]}{keys.NS_END}{name}"
+    return f"{configurable(config).get('checkpoint_ns', '').rpartition(keys.NS_END)[0]}-{name[:16]}{keys.NS_END}{name}"
 
 
 def subtask_config(config: RunnableConfig, subtask: str, key: str) -> RunnableConfig:
@@ -159,7 +163,7 @@ def foreign_config(
     namespace = _namespace(config, name)
     known = {id: answer for pause in answers for id, answer in pause.items()}
     resume: list[Any] = []
-    while (id := _interrupt_id(namespace, len(resume))) in known if known else False:
+    while known and (id := _interrupt_id(namespace, len(resume))) in known:
         resume.append(known[id])
     scratchpad = PregelScratchpad(
         step=0,
@@ -171,7 +175,7 @@ def foreign_config(
         resume=resume,
     )
     conf = {
-        **_conf(config),
+        **configurable(config),
         "checkpoint_ns": namespace,
         keys.CONFIG_KEY_CHECKPOINTER: saver(config),
         keys.CONFIG_KEY_SCRATCHPAD: scratchpad,

@@ -37,8 +37,13 @@ async def take_answers(site: Site, config: RunnableConfig, questions: Sequence[I
         await site.run.journal.put(site.io, ("answer", question.id), answers[question.id])
 
 
+def is_review(value: Any) -> bool:
+    """Whether an interrupt's value asks for decisions."""
+    return isinstance(value, dict) and {"action_requests", "review_configs"} <= value.keys()
+
+
 def _check(request: Any, answer: Any) -> None:
-    if not (isinstance(request, dict) and {"action_requests", "review_configs"} <= request.keys()):
+    if not is_review(request):
         return
     configs = request["review_configs"]
     decisions = answer.get("decisions") if isinstance(answer, dict) else None

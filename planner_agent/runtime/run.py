@@ -48,9 +48,9 @@ class Run:
 
     @classmethod
     async def open(cls, io: IO, config: RunnableConfig, id: str, limits: Limits) -> "Run":
-        parent: Site | None = config.get("configurable", {}).get(pregel.PARENT)
+        parent: Site | None = pregel.configurable(config).get(pregel.PARENT)
         saver = pregel.saver(config)
-        journal = await Journal.open(io, saver, config.get("configurable", {}).get("thread_id"), id)
+        journal = await Journal.open(io, saver, pregel.configurable(config).get("thread_id"), id)
         if parent and not saver:  # a nested run that was parked must find its records again
             journal = parent.run.nested.setdefault(id, journal)
         return cls(id, limits, journal, parent)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from planner_agent.plan import Plan
-from planner_agent.results import Problem, Revision, Step, SubtaskResult
+from planner_agent.results import Problem, Revision, Step, SubtaskResult, owner_of
 from planner_agent.runtime.codec import digest
 from planner_agent.scheduling.board import Board
 from planner_agent.scheduling.messages import (
@@ -135,8 +135,8 @@ class Machine:
             self._dropped[id] = result
         if board.kept or self._steps:  # what an earlier run gave no longer holds once something under it changes
             stale = touched | old.descendants(*(touched & board.nodes.keys()))
-            board.kept = {id: each for id, each in board.kept.items() if id.partition("[")[0] not in stale}
-            self._steps = {id: each for id, each in self._steps.items() if id.partition("[")[0] not in stale}
+            board.kept = {id: each for id, each in board.kept.items() if owner_of(id) not in stale}
+            self._steps = {id: each for id, each in self._steps.items() if owner_of(id) not in stale}
         if patch:
             self.revisions.append(fact.revision)
             self.plans.append(old.apply(patch))

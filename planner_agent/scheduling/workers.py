@@ -16,7 +16,7 @@ from planner_agent.plan.refs import ITEM
 from planner_agent.prompts.extras import with_attachments
 from planner_agent.react.forms import ToolMode, read_ending
 from planner_agent.react.job import Job
-from planner_agent.results import Call, Outcome, Status, Step, SubtaskResult
+from planner_agent.results import Call, Outcome, Status, Step, SubtaskResult, leaves
 from planner_agent.runtime import pregel
 from planner_agent.runtime.calls import Code, perform
 from planner_agent.runtime.graph import Graph
@@ -125,7 +125,7 @@ def _graph(graph: Runnable[Any, Any], job: Job) -> Code:
 
 def _calls_in(state: dict[str, Any], ours: bool) -> list[Step]:
     if ours:
-        results = [leaf for result in state.get("results", {}).values() for leaf in result.children or [result]]
+        results = leaves(state.get("results", {}).values())
         steps = [*state.get("steps", ()), *(step for result in results for step in result.steps)]
         return [step for step in steps if step.call]
     asked = {call["id"]: call for m in state["messages"] for call in getattr(m, "tool_calls", ())}

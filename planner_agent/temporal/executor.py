@@ -118,7 +118,7 @@ class TemporalExecutor:
         asked = [question for round in rounds for question in round.questions]
         return Order(
             run.id,
-            str(site.config.get("configurable", {}).get("thread_id", run.id)),
+            str(pregel.configurable(site.config).get("thread_id", run.id)),
             site.key,
             replace(job, needs={id: _without_steps(result) for id, result in job.needs.items()}),
             [budget.limits for budget in run.budget.chain],

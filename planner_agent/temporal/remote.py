@@ -8,6 +8,7 @@ from langgraph.runtime import Runtime
 from temporalio.converter import DataConverter
 
 from planner_agent.errors import PlannerError, SetupError
+from planner_agent.events import is_event
 from planner_agent.limits import Limits
 from planner_agent.results import Call, Status, SubtaskResult
 from planner_agent.runtime import pregel
@@ -170,9 +171,9 @@ async def _enter(agent: "PlannerAgent", link: Link, order: m.Order) -> Site:
         run.budget = Budget(limits, run.budget)
 
     def stream(chunk: Any) -> None:
-        if is_event := isinstance(chunk, dict) and {"type", "at", "subtask"} <= chunk.keys():
+        if ours := is_event(chunk):
             chunk.setdefault("step", m.new_id())  # saved with the event, so that it can be told from others
-        log.say(m.Streamed(chunk, is_event))
+        log.say(m.Streamed(chunk, ours))
 
     runtime = Runtime(context=order.context, store=agent.store, stream_writer=stream)
     config = pregel.detached_config(saver, order.thread, runtime, agent.cache if order.may_cache else None)
