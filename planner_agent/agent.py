@@ -37,6 +37,8 @@ class _State(PlannerState, total=False):
 
 
 class PlannerAgent(Graph):
+    """The compiled graph that `create_planner_agent` gives."""
+
     private = ("turn", "earlier")
     team: Team
     executor: Executor | None
@@ -85,7 +87,8 @@ def create_planner_agent(
 
     `model` may be None when plans are given and every subtask is a seeded call or has its own worker.
     """
-    limits, shared = limits or Limits(), None if model is None else Model.of(model)
+    limits = limits or Limits()
+    shared = None if model is None else Model.of(model)
     system = str(system_prompt.text) if isinstance(system_prompt, SystemMessage) else system_prompt or ""
     format = None if response_format is None else ResponseFormat(response_format)
     team = Team(shared, tools, workers, system, interrupt_on, tool_mode, format.types if format else None)

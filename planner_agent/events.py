@@ -134,6 +134,7 @@ Event = (
     | AnswerToken
     | RunEnded
 )
+"""Any event. Its `type` says which."""
 
 
 def is_event(chunk: Any) -> bool:

@@ -45,6 +45,7 @@ class Memory:
         return _by_age(await self._own_store.asearch(_namespace(user), limit=2**31 - 1))
 
     def delete(self, user: Any, id: str) -> None:
+        """Forget one preference, by the id that `add` or `list` gave."""
         self._own_store.delete(_namespace(user), id)
 
     async def adelete(self, user: Any, id: str) -> None:
@@ -80,6 +81,7 @@ class Memory:
         return [*_by_age(sorted(found, key=nearness)[-self._limit :]).values()]
 
     async def learn(self, site: Site, goal: str, quotes: Sequence[str]) -> None:
+        """Save the sentences of the goal that the planner has quoted."""
         if site.run.parent or pregel.configurable(site.config).get(pregel.AS_TOOL):
             return  # a nested agent's goal was written by a model, from tools' output
         store, user = self._place(site)

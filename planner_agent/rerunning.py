@@ -86,7 +86,9 @@ def _input(
     plan = old.apply(patch)
     results = [result["results"][s.id] for s in plan.subtasks if s.id in result["results"]]
     known = by_id(results)
-    named = set() if isinstance(repeat, bool) else {repeat} if isinstance(repeat, str) else set(repeat)
+    if isinstance(repeat, str):
+        repeat = [repeat]
+    named = set() if isinstance(repeat, bool) else set(repeat)
     if strange := [id for id in [*outputs, *named, *(thought or ())[:1]] if id not in known]:
         raise PlanError(f"The result has an {unknown(str(strange[0]), known, 'subtask')}")
 

@@ -35,6 +35,8 @@ class Step(_Record):
 
 
 class SubtaskResult(_Record):
+    """How far one subtask, or one child of a fan-out, has come, and what it gave."""
+
     id: str
     status: Status
     output: Any = None

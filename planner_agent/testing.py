@@ -76,12 +76,13 @@ class ScriptedModel(BaseChatModel):
         turn = facts.get("planner_turn", sum(message.type == "ai" for message in messages))
         self.calls.append(ScriptedCall(role, subtask if role == "worker" else None, list(messages)))
         id = subtask or "react"
+        replies = self.subtasks.get(id, self.subtasks.get(owner_of(id), f"Scripted result of {id}."))
         script = {
             "planner": self.plan,
             "replanner": [*self.patches, Patch()],
             "responder": self.answer,
             "reasoner": self.answer,
-        }.get(role, self.subtasks.get(id, self.subtasks.get(owner_of(id), f"Scripted result of {id}.")))
+        }.get(role, replies)
         if role == "planner" and script is None:
             return AIMessage(f"{ANSWER} {_pick(self.answer, 0, messages)}")
         reply = _pick(script, turn, messages)
@@ -149,7 +150,7 @@ def _pick(script: Any, turn: int, messages: list[BaseMessage]) -> Any:
 def _message(reply: Any, turn: int, form: str) -> AIMessage:
     if isinstance(reply, AIMessage):
         return reply.model_copy()
-    calls = [reply] if isinstance(reply, tuple) else reply if isinstance(reply, list) else []
+    calls = reply if isinstance(reply, list) else [reply]
     in_text = form in ("schema", "json", "text")
     if not (calls and all(isinstance(call, tuple) for call in calls)):
         text = f"CONTRADICTION: {reply}" if isinstance(reply, Contradiction) else as_text(reply)

@@ -23,11 +23,9 @@ def test_a_skill_is_listed_by_description_and_loaded_on_demand(run, folder):
     run(create_planner_agent(model, [skills(folder)]), {"goal": "g"})
 
     planner, worker, _ = (call.prompt for call in model.calls)
-    assert ("memo (How we write memos)" in planner, "Start with" in planner, "Start with" in worker) == (
-        True,
-        False,
-        True,
-    )
+    assert "memo (How we write memos)" in planner
+    assert "Start with" not in planner
+    assert "Start with" in worker
 
 
 def test_only_the_skills_own_files_are_read(folder):

@@ -124,7 +124,6 @@ def _fill_in(request: dict[str, Any]) -> dict[str, Any]:
     content = {}
     for name, field in schema.get("properties", {}).items():
         prompt = f"{name} ({', '.join(map(str, field.get('enum', [field.get('type', 'text')])))})"
-        content[name] = _value(
-            prompt, field.get("type") == "string", ... if name in schema.get("required", ()) else None
-        )
+        default = ... if name in schema.get("required", ()) else None
+        content[name] = _value(prompt, field.get("type") == "string", default)
     return {"action": action, "content": {name: value for name, value in content.items() if value is not None}}

@@ -48,9 +48,8 @@ def schedule_node(
     team = Team(None if model is None else Model.of(model), tools, workers, system_prompt, interrupt_on, tool_mode)
     limits = limits or Limits()
     player = Player("replanner", replanner, team.model, system_prompt)
-    return Node(
-        "schedule", ScheduleNode(team, limits, None if replanner is None else ReplanNode(player, team, limits, False))
-    )
+    replan = None if replanner is None else ReplanNode(player, team, limits, review=False)
+    return Node("schedule", ScheduleNode(team, limits, replan))
 
 
 def replan_node(

@@ -106,11 +106,13 @@ class RespondNode:
         self, answer: _Answer, site: Site, state: PlannerState, may_replan: bool, speaker: Speaker
     ) -> None:
         """Fills in `answer` as it goes, so that a limit reached half-way loses nothing."""
-        plan, results, model, format = (cast(Plan, state["plan"]), state["results"], self.player.model, self.format)
+        plan, results = cast(Plan, state["plan"]), state["results"]
+        model, format = self.player.model, self.format
         place = (turn_of(state).replans,)
         if self.player.function:
             given = await self.player.call(site, place, state)
-            answer.text, answer.typed = (None if given is None else as_text(given), format and format.validate(given))
+            answer.typed = format and format.validate(given)
+            answer.text = None if given is None else as_text(given)
             return
         if state["status"] == "failed":
             return

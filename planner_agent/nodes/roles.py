@@ -18,6 +18,8 @@ from planner_agent.runtime.run import Site
 
 @dataclass(frozen=True)
 class Role:
+    """The model, instructions and examples of the planner, the re-planner or the responder."""
+
     model: ModelLike | None = None
     """By default, the agent's."""
     instructions: str = ""
@@ -42,7 +44,8 @@ class Player:
         role = role or Role()
         self.model = model if role.model is None else Model.of(role.model)
         self.customised = bool(role.model or role.instructions or role.examples)
-        self.rules, self.examples = (prompts.join(system_prompt, role.instructions), role_examples(role.examples, name))
+        self.rules = prompts.join(system_prompt, role.instructions)
+        self.examples = role_examples(role.examples, name)
         self.instructions = prompts.join(self.rules, self.examples)
 
     def __bool__(self) -> bool:

@@ -12,7 +12,7 @@ from planner_agent.nodes.answering import account
 from planner_agent.nodes.replan import ReplanNode
 from planner_agent.nodes.state import PlannerState
 from planner_agent.nodes.turns import as_plan, attachments, begin, leave
-from planner_agent.plan import Plan
+from planner_agent.plan import Patch, Plan
 from planner_agent.react.job import Job
 from planner_agent.results import InDoubt, Problem, Revision, RunStatus, by_id
 from planner_agent.runtime.codec import digest
@@ -34,7 +34,8 @@ class ScheduleNode:
         self._team, self._limits, self._replanner, self._executor = team, limits, replanner, executor or team
 
     async def __call__(self, io: IO, config: RunnableConfig, state: PlannerState) -> dict[str, Any]:
-        turn, plan = state.get("turn"), None if state.get("plan") is None else as_plan(state["plan"])
+        turn = state.get("turn")
+        plan = None if state.get("plan") is None else as_plan(state["plan"])
         if turn and plan and not plan.subtasks:
             return {}  # the planner has answered by itself
         update: dict[str, Any] = {}
@@ -87,9 +88,8 @@ class ScheduleNode:
         if any(known is plan or digest(known.subtasks) == digest(plan.subtasks) for known in since):
             if machine.problems and state["turn"] and state["turn"].next == "replan":
                 # Sent back unchanged by the user's own edge: the problems stay unmended.
-                await progress.record(
-                    site, Revised(Revision(patch=plan.diff(plan), problems=list(machine.problems.values())))
-                )
+                unmended = Revision(patch=Patch(), problems=list(machine.problems.values()))
+                await progress.record(site, Revised(unmended))
             return
         self._team.check(plan, state["inputs"], self._limits)
         if not machine.plans:

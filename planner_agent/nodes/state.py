@@ -41,6 +41,8 @@ class PlannerOutput(PlannerInput, total=False):
 
 
 class PlannerState(PlannerOutput, total=False):
+    """The state of a graph that is wired by hand: the agent's input and result. Subclass it to add keys."""
+
     turn: Turn | None
     """The nodes' own bookkeeping."""
 

@@ -88,11 +88,9 @@ class ResponseFormat:
             written = parse_json(text)
             response = self.complete(filled, written)
             # Assembled rows were checked by their own subtasks.
-            own = (
-                [v for k, v in dict(response).items() if k not in filled]
-                if isinstance(response, BaseModel | dict)
-                else response
-            )
+            own = response
+            if isinstance(response, BaseModel | dict):
+                own = [value for name, value in dict(response).items() if name not in filled]
             check_citations(own, (step for result in results.values() for step in result.evidence))
             return response
 

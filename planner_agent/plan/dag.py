@@ -144,6 +144,7 @@ class Plan(BaseModel):
         return cls(goal=graph.graph.get("goal", "") if goal is None else goal, subtasks=subtasks)
 
     def to_mermaid(self) -> str:
+        """The DAG as a Mermaid flowchart."""
         return mermaid(self.to_networkx())
 
     def to_svg(self) -> str:

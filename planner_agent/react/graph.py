@@ -169,7 +169,8 @@ def _node(name: str, stage: Stage, limits: Limits) -> Node:
             turn, moves = Turn(id=pregel.new_run_id(config), history=len(said)), []
         site = await turn.enter(io, config, limits)
         said = said[: turn.history]
-        job = Job(said[-1].text, Subtask(id="react", task=said[-1].text), "react", conversation=list(said))
+        goal = said[-1].text
+        job = Job(goal=goal, subtask=Subtask(id="react", task=goal), id="react", conversation=list(said))
         try:
             update = await stage(replace(site, key=turn.id), job, {**state, "moves": moves})
         except Paused as paused:

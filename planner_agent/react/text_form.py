@@ -62,7 +62,7 @@ def write_step(thought: str, action: str) -> str:
 def write_action(call: Call, tools: Toolbox) -> str:
     tool, first = tools.get(call.name), next(iter(call.args), None)
     bare = len(call.args) == 1 and (tool is None or first == _sole_parameter(tool))
-    text = as_text(call.args[first]) if bare and first else as_text(call.args) if call.args else ""
+    text = as_text(call.args[first] if bare and first else call.args) if call.args else ""
     return text if tool and _is_environment(tool) else f"{tool.alias if tool else call.name}[{text}]"
 
 

@@ -1,6 +1,7 @@
 """The moves so far, as the messages of the next prompt."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
@@ -75,11 +76,9 @@ def write_move(form: str, thought: str | None, deed: Call | str, tools: Toolbox)
     if form == "native":
         words = f"Result: {deed}" if isinstance(deed, str) else f"Tool call: {_in_words(deed, tools)}"
         return f"{thought}\n{words}" if thought else words
-    action = (
-        {"result": deed}
-        if isinstance(deed, str)
-        else {"tool": tools.aliases.get(deed.name, deed.name), "args": deed.args}
-    )
+    action: dict[str, Any] = {"result": deed}
+    if isinstance(deed, Call):
+        action = {"tool": tools.aliases.get(deed.name, deed.name), "args": deed.args}
     return as_text(({} if thought is None else {"thought": thought}) | {"action": action})
 
 

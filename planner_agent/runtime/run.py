@@ -80,6 +80,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Site:
+    """Where in a run some work takes place. Model and tool calls are made from one."""
+
     io: IO
     config: RunnableConfig
     run: Run

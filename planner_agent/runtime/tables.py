@@ -21,8 +21,8 @@ def take_apart(value: Any) -> list[Any] | None:
             return None
         dtype = value.dtype
         items = value.ravel().tolist() if dtype.hasobject or dtype.kind == "T" else value.tobytes()
-        name = dtype.descr if dtype.names else "T" if dtype.kind == "T" else dtype.str
-        return ["numpy", name, list(value.shape), items]
+        name = "T" if dtype.kind == "T" else dtype.str
+        return ["numpy", dtype.descr if dtype.names else name, list(value.shape), items]
     if _library(value) != "pandas":
         return None
     pd = import_module("pandas")

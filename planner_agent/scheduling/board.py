@@ -8,7 +8,7 @@ from collections import Counter, defaultdict, deque
 from contextlib import suppress
 from heapq import heappop, heappush
 from itertools import count
-from typing import Any
+from typing import Any, Literal
 
 import networkx as nx
 
@@ -108,7 +108,7 @@ class Board:
             elif dependants and not work.vetoed and all(each.subtask.allow_partial for each in dependants):
                 work.verdict = "lost"
         if work.status in ("failed", "contradicted") and not work.verdict:
-            kind: Any = "failure" if work.status == "failed" else "contradiction"
+            kind: Literal["failure", "contradiction"] = "failure" if work.status == "failed" else "contradiction"
             self.problems[node.id] = Problem(kind=kind, subtask=node.id, observation=node.result.error or "")
             return
         node.settled = True

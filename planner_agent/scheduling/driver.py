@@ -65,9 +65,8 @@ class Driver:
         site, machine, inbox = self._site, self._machine, self._inbox
         run = site.run
         try:
-            await self._tell(
-                *(Answered(key) for key, asked in machine.waiting.items() if any(map(run.answered, asked)))
-            )
+            answered = [key for key, asked in machine.waiting.items() if any(map(run.answered, asked))]
+            await self._tell(*map(Answered, answered))
             while not machine.halted and (self._attempts or self._replanning or not machine.plans):
                 if run.time_left() <= 0 or not await site.io.until(lambda: inbox.items, inbox, run.time_left()):
                     await self._tell(Halted(run.out_of_time))
@@ -119,7 +118,5 @@ class Driver:
         site = Site(io, config, self._site.run, start.id, start.key, outer=self._scope)
         job = self._job(subtask=start.subtask, id=start.id, item=start.item, needs=start.needs, steps=start.steps)
         site.emit("subtask_started", **({} if start.subtask.for_each is None else {"item": preview(start.item, 200)}))
-        self._inbox.expect(io, partial(traced, site, start.id, start.subtask.task, partial(self._attempt, job)))
-
-    async def _attempt(self, job: Job, site: Site) -> Finished:
-        return await self._executor.run(site, job)
+        attempt = partial(traced, site, start.id, start.subtask.task, lambda site: self._executor.run(site, job))
+        self._inbox.expect(io, attempt)

@@ -73,7 +73,8 @@ class Machine:
             work.status = "running"
             self.running.add(work.key)
             needs = {id: board.nodes[id].result for id in node.needs}
-            starts.append(Start(work.key, node.id, node.subtask, node.item, needs, self._steps.get(node.id, [])))
+            steps = self._steps.get(node.id, [])
+            starts.append(Start(work.key, id=node.id, subtask=node.subtask, item=node.item, needs=needs, steps=steps))
         return starts
 
     def hurry(self, key: str) -> bool:

@@ -54,9 +54,10 @@ class Progress:
 
 
 def _lasts(fact: Fact) -> bool:
-    return not (
-        isinstance(fact, Drafted | Answered) or (isinstance(fact, Finished) and fact.result.status == "pending")
-    )
+    """Whether a resumed run needs this fact."""
+    if isinstance(fact, Finished):
+        return fact.result.status != "pending"
+    return not isinstance(fact, Drafted | Answered)
 
 
 def problems_json(problems: list[Problem]) -> list[dict[str, Any]]:

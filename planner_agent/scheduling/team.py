@@ -104,9 +104,8 @@ class Team:
         if subtask.tool and name in self.loops and not self.loops[name].tools.get(subtask.tool):
             if owners := [other for other, loop in self.loops.items() if loop.tools.get(subtask.tool)]:
                 return [f"Subtask {subtask.id!r} uses {subtask.tool!r}, which only the worker {owners[0]!r} has."]
-            return [
-                f"Subtask {subtask.id!r} uses an {unknown(subtask.tool, self.loops[name].tools.signatures, 'tool')}"
-            ]
+            known = self.loops[name].tools.signatures
+            return [f"Subtask {subtask.id!r} uses an {unknown(subtask.tool, known, 'tool')}"]
         return []
 
     def check(self, plan: Plan, inputs: Collection[str], limits: Limits) -> None:

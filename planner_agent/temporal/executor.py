@@ -117,12 +117,12 @@ class TemporalExecutor:
                 raise SetupError(f"{name!r} {why}")
         asked = [question for round in rounds for question in round.questions]
         return Order(
-            run.id,
-            str(pregel.configurable(site.config).get("thread_id", run.id)),
-            site.key,
-            replace(job, needs={id: _without_steps(result) for id, result in job.needs.items()}),
-            [budget.limits for budget in run.budget.chain],
-            context,
+            run=run.id,
+            thread=str(pregel.configurable(site.config).get("thread_id", run.id)),
+            key=site.key,
+            job=replace(job, needs={id: _without_steps(result) for id, result in job.needs.items()}),
+            limits=[budget.limits for budget in run.budget.chain],
+            context=context,
             may_cache=pregel.cache(site.config) is not None and not run.ledger,
             saved=[saved for round in rounds for saved in round.saved],
             answers={question.id: run.answer(question) for question in asked if run.answered(question)},

@@ -55,4 +55,5 @@ def _read(path: Path) -> tuple[str, str, str]:
     fields = {str(key).lower(): value for key, value in front.items()} if isinstance(front, dict) else {}
     if not (parts and fields.get("description")):
         raise SetupError(f"{path} must begin with a `description:` between two lines of `---`.")
-    return (str(fields.get("name") or path.parent.name), " ".join(str(fields["description"]).split()), parts[2].strip())
+    name = str(fields.get("name") or path.parent.name)
+    return name, " ".join(str(fields["description"]).split()), parts[2].strip()

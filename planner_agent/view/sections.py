@@ -65,13 +65,14 @@ def revision(replan: Replan) -> Markup:
     )
     kept = [(_name(spec.id), " ") for spec in replan.kept[:_MOST_NAMES]]
     changes = [_changed(verb, group) for verb, group in replan.changes.items()]
-    nothing = "Re-planning…" if replan.end is None else "The plan was not changed."
+    if changes:
+        outcome = tag("dl", changes, _entry("kept", kept, _more(replan.kept)) if kept else None)
+    else:
+        outcome = tag("div", "Re-planning…" if replan.end is None else "The plan was not changed.")
     return tag(
         "div.revision",
         tag("div", tag("b", f"Re-plan {replan.number}"), tag("span.facts", f" at {duration(replan.start)}"), causes),
-        tag("dl", changes, _entry("kept", kept, _more(replan.kept)) if kept else None)
-        if changes
-        else tag("div", nothing),
+        outcome,
         data_at=replan.start,
     )
 

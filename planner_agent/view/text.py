@@ -42,7 +42,9 @@ def _ems(char: str) -> float:
         return 0.4
     if char in "mwMW@%" or ord(char) > 0x2000:
         return 1.0
-    return 0.76 if char.isupper() else 0.6 if "a" <= char <= "z" else 0.66
+    if "a" <= char <= "z":
+        return 0.6
+    return 0.76 if char.isupper() else 0.66
 
 
 def width(text: str, size: float) -> float:
