@@ -26,3 +26,7 @@ class Contradiction(Exception):
 
 class Vetoed(Exception):
     """A person rejected a call inside a nested agent, so the subtask that called the agent must stop too."""
+
+
+def missing_extra(feature: str, extra: str) -> SetupError:
+    return SetupError(f"{feature} needs the `{extra}` extra. In planner-agent's checkout: pip install '.[{extra}]'")

@@ -96,5 +96,5 @@ def test_a_failed_download_says_what_to_do(tmp_path):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
-    with pytest.raises(SetupError, match=r"planner-agent\[local\]"):
+    with pytest.raises(SetupError, match="the `local` extra"):
         local_model()

@@ -449,4 +449,4 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "temporalio", None)
     monkeypatch.delitem(sys.modules, "planner_agent.temporal")
 
-    assert "planner-agent[temporal]" in CliRunner().invoke(app, ["worker", "app:agent"]).output
+    assert "the `temporal` extra" in CliRunner().invoke(app, ["worker", "app:agent"]).output

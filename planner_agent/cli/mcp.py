@@ -12,7 +12,7 @@ from typing import Any, TextIO, TypeVar
 from langchain_core._api import suppress_langchain_beta_warning
 from langchain_core.tools import BaseTool
 
-from planner_agent.errors import SetupError
+from planner_agent.errors import SetupError, missing_extra
 from planner_agent.runtime.io import IO, drive
 from planner_agent.text import describe_error
 
@@ -27,7 +27,7 @@ def mcp_tools(server: str) -> Iterator[list[BaseTool]]:
         with suppress_langchain_beta_warning():
             from langchain.mcp import MCPAdapter
     except ImportError:
-        raise SetupError("--mcp needs an extra: pip install 'planner-agent[mcp]'") from None
+        raise missing_extra("--mcp", "mcp") from None
 
     # A server's log would break up the progress display. It is shown only if the server does not start.
     with TemporaryFile("w+", encoding="utf-8", errors="replace") as log:

@@ -6,7 +6,7 @@ import openai
 from langchain_openai import ChatOpenAI
 from pydantic import SecretStr
 
-from planner_agent.errors import SetupError
+from planner_agent.errors import missing_extra
 from planner_agent.local.server import server_for
 from planner_agent.local.weights import DEMO_MODELS, gguf_file
 
@@ -24,7 +24,7 @@ def local_model(spec: str = "") -> ChatOpenAI:
     path of a GGUF file. The first two are downloaded on first use.
     """
     if not all(map(find_spec, ["xllamacpp", "gguf", "huggingface_hub"])):
-        raise SetupError("The local model needs an extra: pip install 'planner-agent[local]'")
+        raise missing_extra("The local model", "local")
     path = gguf_file(spec)
     server = server_for(path)
     return ChatOpenAI(

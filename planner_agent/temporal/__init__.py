@@ -2,10 +2,10 @@
 
 from importlib.util import find_spec
 
-from planner_agent.errors import SetupError
+from planner_agent.errors import missing_extra
 
 if not find_spec("temporalio"):
-    raise SetupError("Running on Temporal needs an extra: pip install 'planner-agent[temporal]'")
+    raise missing_extra("Running on Temporal", "temporal")
 
 from planner_agent.temporal.executor import TemporalExecutor
 from planner_agent.temporal.worker import serve
