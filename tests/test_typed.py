@@ -78,6 +78,19 @@ def test_a_citation_must_match_a_recorded_call(run, bad):
     assert outcome([bad]).status == "failed"
 
 
+def test_the_responders_citations_are_checked_too(run):
+    def typed(*answers):
+        model = ScriptedModel(plan='a = registry(name="Firm 1")\nend', answer=list(answers))
+        return run(create_planner_agent(model, [registry], response_format=Row), {"goal": "g"})
+
+    invented = row("Firm 1", quote="Firm 1 is the best")
+
+    assert typed(invented, row("Firm 1"))["structured_response"] == row("Firm 1")
+    refused = typed(invented)
+    assert (refused["status"], refused["structured_response"]) == ("partial", None)
+    assert "Firm 1 is the best" in refused["reason"]
+
+
 @dataclass
 class Mood:
     mood: str
