@@ -1,11 +1,18 @@
-"""Runs each page's ```python blocks, top to bottom, in one namespace. A ```python no-run block is only parsed."""
+"""The docs' examples, links and list of names.
+
+A page's ```python blocks run top to bottom, in one namespace. A ```python no-run block is only parsed.
+"""
 
 import ast
 import asyncio
 import os
+import re
 import sys
+from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 from types import ModuleType
+from urllib.parse import unquote, urlsplit
 
 import pytest
 from markdown_it import MarkdownIt
@@ -40,3 +47,52 @@ def test_a_broken_example_is_caught_at_its_line(tmp_path):
     with pytest.raises(ZeroDivisionError) as caught:
         run_page(page, {})
     assert caught.traceback[-1].lineno + 1 == 9
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    blocks = MarkdownIt().parse(page.read_text(encoding="utf-8"))
+    headings = (text.content for opening, text in pairwise(blocks) if opening.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def broken_links(page):
+    html = MarkdownIt().render(page.read_text(encoding="utf-8"))
+    for link in re.findall(r'<(?:a|img) [^>]*?(?:href|src)="([^"]+)"', html):
+        url = urlsplit(unquote(link))
+        target = page.parent / url.path if url.path else page
+        if not url.scheme and not (target.exists() and (not url.fragment or url.fragment in anchors(target))):
+            yield link
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_relative_link_resolves(page):
+    assert list(broken_links(page)) == []
+
+
+def test_a_broken_link_is_caught(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("# The `top`, here\n[a](#the-top-here) [b](page.md#end) ![c](no.png) [d](https://example.org)")
+    assert list(broken_links(page)) == ["page.md#end", "no.png"]
+
+
+def test_the_api_page_lists_exactly_the_public_names():
+    table = (ROOT / "docs" / "api.md").read_text(encoding="utf-8").partition("## Names")[2]
+    listed, module = {}, None
+    for named, names in re.findall(r"^\| (?:`(.+?)` )?\|.*\| (.*`.*) \|$", table, re.M):
+        module = import_module(named, "planner_agent") if named else module
+        listed.setdefault(module, []).extend(re.findall(r"`(\w+)`", names))
+
+    public = [
+        "planner_agent",
+        ".tools",
+        ".testing",
+        ".local",
+        ".strategies",
+        ".environments",
+        ".evaluation",
+        ".temporal",
+    ]
+    assert list(listed) == [import_module(name, "planner_agent") for name in public]
+    for module, names in listed.items():
+        assert sorted(names) == sorted(module.__all__)
