@@ -26,6 +26,8 @@ _LABELS = ("SUPPORTS", "REFUTES", "NOT ENOUGH INFO")
 
 @dataclass(frozen=True)
 class Question:
+    """A question with known answers."""
+
     id: str
     text: str
     answers: Sequence[str]
@@ -34,6 +36,8 @@ class Question:
 
 @dataclass(frozen=True)
 class Questions:
+    """What `load_questions` gives: the questions, their kind and any evidence."""
+
     items: Sequence[Question]
     kind: Kind = "questions"
     pages: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
