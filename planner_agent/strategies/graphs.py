@@ -44,6 +44,12 @@ class ToolOptions(Options, total=False):
     interrupt_on: InterruptOn | None
 
 
+class BackoffOptions(ToolOptions, total=False):
+    max_steps: int
+    samples: int
+    temperature: float | None
+
+
 class VoteOutput(ReactOutput, total=False):
     votes: dict[str, int]
 
@@ -94,21 +100,15 @@ def react(
 def react_then_cot_sc(
     model: ModelLike,
     tools: Sequence[ToolLike],
-    *,
-    max_steps: int = MAX_STEPS,
-    samples: int = SAMPLES,
-    temperature: float | None = TEMPERATURE,
-    **options: Unpack[ToolOptions],
+    **given: Unpack[BackoffOptions],
 ) -> StageGraph:
     """ReAct, and CoT-SC if that has no answer within `max_steps`. `path` and `reason` say which, and why."""
-    chat = Model.of(model).chat
-    loop = _loop(chat, tools, max_steps, options)
-    reasoner = _reasoner(chat, options, samples=samples, temperature=temperature)
+    loop, reasoner, options = _both(model, tools, **given)
 
     async def first(site: Site, job: Job, state: _BackoffState) -> dict[str, Any]:
         update = await _acted(site, job, loop) | {"path": ["react"], "votes": {}}
         if update["status"] != "failed":
-            return update | {"reason": f"ReAct ended within its {max_steps} steps."}
+            return update | {"reason": f"ReAct ended within its {loop.max_steps} steps."}
         return _handed_on(update, "cot_sc", f"ReAct had no answer. {update['answer']}")
 
     async def second(site: Site, job: Job, state: _BackoffState) -> dict[str, Any]:
@@ -122,23 +122,17 @@ def react_then_cot_sc(
 def cot_sc_then_react(
     model: ModelLike,
     tools: Sequence[ToolLike],
-    *,
-    max_steps: int = MAX_STEPS,
-    samples: int = SAMPLES,
-    temperature: float | None = TEMPERATURE,
-    **options: Unpack[ToolOptions],
+    **given: Unpack[BackoffOptions],
 ) -> StageGraph:
     """CoT-SC, and ReAct if the leading answer has fewer than half of the votes."""
-    chat = Model.of(model).chat
-    loop = _loop(chat, tools, max_steps, options)
-    reasoner = _reasoner(chat, options, samples=samples, temperature=temperature)
+    loop, reasoner, options = _both(model, tools, **given)
 
     async def first(site: Site, job: Job, state: _BackoffState) -> dict[str, Any]:
         update = _voted(site, await reasoner.tally(site, job))
         update["path"] = ["cot_sc"]
         lead = max(update["votes"].values(), default=0)
-        reason = f"The leading answer had {lead} of {samples} votes"
-        if lead >= samples / 2:
+        reason = f"The leading answer had {lead} of {reasoner.samples} votes"
+        if lead >= reasoner.samples / 2:
             return update | {"reason": f"{reason}."}
         return _handed_on(update, "react", f"{reason}, fewer than half.")
 
@@ -151,6 +145,19 @@ def cot_sc_then_react(
 
     stages = {"cot_sc": (first, ["react", END]), "react": (second, ["react", END])}
     return stage_graph(StageGraph, stages, graph_options("cot_sc_then_react", options), BackoffOutput, _BackoffState)
+
+
+def _both(
+    model: ModelLike,
+    tools: Sequence[ToolLike],
+    max_steps: int = MAX_STEPS,
+    samples: int = SAMPLES,
+    temperature: float | None = TEMPERATURE,
+    **options: Unpack[ToolOptions],
+) -> tuple[React, Reasoner, ToolOptions]:
+    chat = Model.of(model).chat
+    reasoner = _reasoner(chat, options, samples=samples, temperature=temperature)
+    return _loop(chat, tools, max_steps, options), reasoner, options
 
 
 def _reasoner(model: ModelLike, options: Options, **manner: Any) -> Reasoner:
