@@ -114,9 +114,13 @@ def cpu_ms(run: Callable[[], None], size: int, repeats: int = REPEATS) -> float:
 def against_waves(size: int = 100) -> str:
     rows = []
     for mode in MODES:
-        peer = {kind: cpu_ms(waves(kind, "layers", size, mode), size) for kind in ("ReAct", "function")}
+        # They take turns, so that a slow spell of the machine falls on all alike.
+        runs = {(who, kind): who(kind, "layers", size, mode) for who in (ours, waves) for kind in ("ReAct", "function")}
+        rounds = [{name: cpu_ms(run, size, 1) for name, run in runs.items()} for _ in range(2 * REPEATS)]
+        best = {name: min(each[name] for each in rounds) for name in runs}
+        peer = {kind: best[waves, kind] for kind in ("ReAct", "function")}
         for kind, most in (("ReAct", 0.5), ("function", 0.2)):
-            own = cpu_ms(ours(kind, "layers", size, mode), size)
+            own = best[ours, kind]
             share = own / peer["ReAct"]
             figures = (f"{figure:.2f}" for figure in (own, peer[kind], share))
             rows.append([kind, mode, *figures, f"≤ {most}", verdict(share <= most)])

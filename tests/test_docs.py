@@ -5,6 +5,7 @@ A page's ```python blocks run top to bottom, in one namespace. A ```python no-ru
 
 import ast
 import asyncio
+import inspect
 import os
 import re
 import sys
@@ -96,3 +97,6 @@ def test_the_api_page_lists_exactly_the_public_names():
     assert list(listed) == [import_module(name, "planner_agent") for name in public]
     for module, names in listed.items():
         assert sorted(names) == sorted(module.__all__)
+        for name in names:
+            if inspect.isclass(value := getattr(module, name)) or inspect.isfunction(value):
+                assert value.__doc__ and not value.__doc__.startswith(f"{name}("), f"{name} has no docstring"
