@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from secrets import token_hex
 
 import pytest
+from conftest import NO_WARNINGS
 from langgraph._internal import _serde
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -93,7 +94,7 @@ def wired(model, tools, checkpointer):
     return builder.add_node("respond", respond_node(model)).compile(checkpointer)
 
 
-@pytest.mark.filterwarnings("error")
+@NO_WARNINGS
 @pytest.mark.parametrize("by_hand", [False, True])
 def test_checkpoints_load_as_they_were_with_no_warning(run, shop, saver, thread, by_hand):
     model, tools, ordered = shop

@@ -5,6 +5,7 @@ import json
 import threading
 
 import pytest
+from conftest import NO_WARNINGS
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
@@ -25,7 +26,7 @@ PLAN = Plan(
     ]
 )
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:.*stream_events.version=.v3", "ignore:The v3 streaming")
+pytestmark = NO_WARNINGS
 
 
 @pytest.fixture

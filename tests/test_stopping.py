@@ -8,6 +8,7 @@ import time
 from contextlib import aclosing, closing, suppress
 
 import pytest
+from conftest import NO_WARNINGS
 from langchain.agents import create_agent
 from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -20,7 +21,7 @@ MODES = ["values", "updates", "messages", "custom", "tasks", "checkpoints", "deb
 WORKERS = ["react", "create_agent", "planner"]
 STEPS = 4
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:.*stream_events.version=.v3", "ignore:The v3 streaming")
+pytestmark = NO_WARNINGS
 
 
 def linger():
