@@ -14,7 +14,7 @@ from planner_agent.nodes.drafting import Feedback, Rejected, reviewed
 from planner_agent.nodes.planning import Draft, Planning
 from planner_agent.nodes.roles import Player
 from planner_agent.nodes.state import PlannerState
-from planner_agent.nodes.turns import begin, leave, turn_of
+from planner_agent.nodes.turns import begin, leave, turn_of, updated
 from planner_agent.plan import Plan
 from planner_agent.results import RunStatus
 from planner_agent.runtime import pregel
@@ -42,8 +42,7 @@ class PlanNode:
     async def __call__(self, io: IO, config: RunnableConfig, state: PlannerState) -> dict[str, Any]:
         last = state.get("turn")
         update = {} if last and last.next == "plan" else begin(state, config)
-        messages = [*state.get("messages", []), *update.get("messages", [])]
-        state = cast(PlannerState, {"inputs": {}, **state, **update, "messages": messages})
+        state = updated(state, update)
         turn = turn_of(state)
         site = await turn.enter(io, config, self.limits)
         if not site.run.journal.events:

@@ -11,7 +11,7 @@ from planner_agent.limits import Limits
 from planner_agent.nodes.answering import account
 from planner_agent.nodes.replan import ReplanNode
 from planner_agent.nodes.state import PlannerState
-from planner_agent.nodes.turns import as_plan, attachments, begin, leave
+from planner_agent.nodes.turns import as_plan, attachments, begin, leave, updated
 from planner_agent.plan import Patch, Plan
 from planner_agent.react.job import Job
 from planner_agent.results import InDoubt, Problem, Revision, RunStatus, by_id
@@ -46,8 +46,7 @@ class ScheduleNode:
             goal = None if turn and state.get("goal") == turn.goal else state.get("goal")
             update = begin({**state, "goal": goal, "turn": None}, config)
             turn, plan = cast(Turn, update["turn"]), update["plan"]
-        messages = [*state.get("messages", []), *update.get("messages", [])]
-        state = cast(PlannerState, {"inputs": {}, **state, **update, "messages": messages})
+        state = updated(state, update)
         site = await turn.open(io, config, self._limits)
         progress = Progress.of(site.run, state["inputs"])
         machine = progress.machine

@@ -1,6 +1,6 @@
 """Reading a turn's input out of the state."""
 
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
@@ -71,6 +71,12 @@ def begin(state: PlannerState, config: RunnableConfig) -> dict[str, Any]:
         "preferences": [],
         "structured_response": None,
     }
+
+
+def updated(state: PlannerState, update: dict[str, Any]) -> PlannerState:
+    """The state as it will be once the node has returned `update`."""
+    messages = [*state.get("messages", []), *update.get("messages", [])]
+    return cast(PlannerState, {"inputs": {}, **state, **update, "messages": messages})
 
 
 def leave(turn: Turn, plan: Plan, config: RunnableConfig) -> Turn:
