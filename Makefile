@@ -16,7 +16,7 @@ test: $(VENV)/.dev
 	$(BIN)/pytest -n 2
 
 notebooks: $(VENV)/.dev
-	$(BIN)/python -m tests.test_notebooks
+	$(BIN)/python -m tests.project.test_notebooks
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: try make PYTHON=python3.12")'

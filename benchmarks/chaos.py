@@ -20,7 +20,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.chaos_job import GUESTS, Log, carry_on
-from tests.postgres import available, postgres_server
+from tests.support.postgres import available, postgres_server
 
 FAULTS = ("wrong results", "repeated effects", "stale effects", "unreported doubts", "unfinished runs")
 LANDMARKS = ("started", "planning", "replanning", "replanning", "paused", "paused", "approved", "answering")

@@ -26,8 +26,8 @@ from planner_agent import Limits, Plan, Subtask, create_planner_agent, load_run,
 from planner_agent.plan.writing import write
 from planner_agent.testing import ScriptedModel
 from planner_agent.tools import search_documents
-from tests.loopback import KEY, Loopback
-from tests.postgres import postgres_server
+from tests.support.loopback import KEY, Loopback
+from tests.support.postgres import postgres_server
 
 GOAL = {"goal": "Measure"}
 LIMITS = Limits(max_model_calls=100_000, max_subtasks=100_000)

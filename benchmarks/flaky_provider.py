@@ -13,7 +13,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from planner_agent import Limits, create_planner_agent
-from tests.loopback import DROP, SILENCE, UNPOOLED, Error, Loopback, Request, Say
+from tests.support.loopback import DROP, SILENCE, UNPOOLED, Error, Loopback, Request, Say
 
 # What a broken stream has said is wrong, so that a run which keeps any of it is wrong too.
 BROKEN = {"planner": 'n0 = task("Add 999")\nn1 = task("Add', "worker": "999", "responder": "999"}

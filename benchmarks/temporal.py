@@ -16,7 +16,7 @@ from pathlib import Path
 
 from planner_agent import Plan, Ref, Subtask, create_planner_agent, read_only
 from planner_agent.temporal import TemporalExecutor
-from tests.temporal_cluster import Workers, temporal_server
+from tests.support.temporal_cluster import Workers, temporal_server
 
 AGENT = "benchmarks.temporal:agent"
 TARGET = 1.6

@@ -1,15 +1,8 @@
 import asyncio
-from pathlib import Path
 
 import pytest
 
-from tests.postgres import available, postgres_server
-
-DATA = Path(__file__).parents[2] / "shared" / "data"
-# Any warning fails the test, but for sockets that other tests' HTTP clients left to the garbage collector.
-NO_WARNINGS = pytest.mark.filterwarnings(
-    "error", "ignore:unclosed:ResourceWarning", "ignore:.*stream_events.version=.v3", "ignore:The v3 streaming"
-)
+from tests.support.postgres import available, postgres_server
 
 
 @pytest.fixture(params=["sync", "async"])

@@ -1,0 +1,102 @@
+"""The docs' examples, links and list of names.
+
+A page's ```python blocks run top to bottom, in one namespace. A ```python no-run block is only parsed.
+"""
+
+import ast
+import asyncio
+import inspect
+import os
+import re
+import sys
+from importlib import import_module
+from itertools import pairwise
+from types import ModuleType
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.support.paths import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def run_page(page, namespace):
+    for block in MarkdownIt().parse(page.read_text(encoding="utf-8")):
+        if block.type == "fence" and block.info.split()[:1] == ["python"]:
+            source = "\n" * (block.map[0] + 1) + block.content  # so that a traceback points into the page
+            code = compile(source, str(page), "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+            if "no-run" not in block.info and (awaiting := eval(code, namespace)):
+                asyncio.run(awaiting)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        if name.endswith("_API_KEY") or name.startswith("PLANNER_AGENT_"):
+            monkeypatch.delenv(name)
+    module = ModuleType("page")  # importable, as a class in a checkpoint must be
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    run_page(page, vars(module))
+
+
+def test_a_broken_example_is_caught_at_its_line(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("```python\nx = 0\n```\n```python no-run\nx = 1\n```\n- item\n  ```python\n  1 / x\n  ```\n")
+    with pytest.raises(ZeroDivisionError) as caught:
+        run_page(page, {})
+    assert caught.traceback[-1].lineno + 1 == 9
+
+
+def anchors(page):
+    """As GitHub makes them from headings."""
+    blocks = MarkdownIt().parse(page.read_text(encoding="utf-8"))
+    headings = (text.content for opening, text in pairwise(blocks) if opening.type == "heading_open")
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def broken_links(page):
+    html = MarkdownIt().render(page.read_text(encoding="utf-8"))
+    for link in re.findall(r'<(?:a|img) [^>]*?(?:href|src)="([^"]+)"', html):
+        url = urlsplit(unquote(link))
+        target = page.parent / url.path if url.path else page
+        if not url.scheme and not (target.exists() and (not url.fragment or url.fragment in anchors(target))):
+            yield link
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_relative_link_resolves(page):
+    assert list(broken_links(page)) == []
+
+
+def test_a_broken_link_is_caught(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("# The `top`, here\n[a](#the-top-here) [b](page.md#end) ![c](no.png) [d](https://example.org)")
+    assert list(broken_links(page)) == ["page.md#end", "no.png"]
+
+
+def test_the_api_page_lists_exactly_the_public_names():
+    table = (ROOT / "docs" / "api.md").read_text(encoding="utf-8").partition("## Names")[2]
+    listed, module = {}, None
+    for named, names in re.findall(r"^\| (?:`(.+?)` )?\|.*\| (.*`.*) \|$", table, re.M):
+        module = import_module(named, "planner_agent") if named else module
+        listed.setdefault(module, []).extend(re.findall(r"`(\w+)`", names))
+
+    public = [
+        "planner_agent",
+        ".tools",
+        ".testing",
+        ".local",
+        ".strategies",
+        ".environments",
+        ".evaluation",
+        ".temporal",
+    ]
+    assert list(listed) == [import_module(name, "planner_agent") for name in public]
+    for module, names in listed.items():
+        assert sorted(names) == sorted(module.__all__)
+        for name in names:
+            if inspect.isclass(value := getattr(module, name)) or inspect.isfunction(value):
+                assert value.__doc__ and not value.__doc__.startswith(f"{name}("), f"{name} has no docstring"

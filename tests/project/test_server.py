@@ -1,0 +1,72 @@
+"""The ready-made graphs under `langgraph dev`, with the real client and a scripted model server."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import httpx
+import pytest
+from langgraph_sdk import get_sync_client
+
+from tests.support.loopback import KEY, Loopback
+from tests.support.paths import ROOT
+
+PLAN = """figures = sales(region="north").by("analyst")
+memo = task("Write the memo", figures).by("writer")
+sent = send_memo(to="board", text=memo)
+end"""
+
+pytest.importorskip("langgraph_api")
+
+
+@pytest.fixture
+def served(tmp_path):
+    shutil.copytree(ROOT / "graphs", tmp_path / "graphs")  # the server keeps its state beside its config
+    shutil.copy(ROOT / "langgraph.json", tmp_path)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with Loopback(planner=PLAN, worker="North is up.", responder="Sent.") as model:
+        quiet = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGSMITH_TRACING": "false", "LANGGRAPH_NO_VERSION_CHECK": "true"}
+        chosen = {"PLANNER_AGENT_MODEL": "openai:mock", "OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": KEY}
+        env = os.environ | quiet | chosen | {"PLANNER_AGENT_DOCS": str(ROOT / "docs")}
+        command = [sys.executable, "-m", "langgraph_cli", "dev", "--no-browser", "--no-reload", "--port", str(port)]
+        server = subprocess.Popen(command, cwd=tmp_path, env=env, start_new_session=True)
+        try:
+            url = f"http://127.0.0.1:{port}"
+            while server.poll() is None:
+                with suppress(httpx.TransportError):
+                    if httpx.get(f"{url}/ok").is_success:
+                        break
+                time.sleep(0.2)
+            yield get_sync_client(url=url, api_key=None), model
+        finally:
+            os.killpg(server.pid, signal.SIGKILL)
+            server.wait()
+
+
+@pytest.mark.timeout(240)
+def test_the_sdk_streams_a_run_and_resumes_its_interrupt(served):
+    client, model = served
+    assistants = {each["graph_id"]: each["assistant_id"] for each in client.assistants.search()}
+    assert assistants.keys() == {"outing", "research", "team", "workflow"}
+    for id in assistants.values():
+        assert "goal" in client.assistants.get_schemas(id)["input_schema"]["properties"]
+    thread = client.threads.create()["thread_id"]
+
+    parts = list(client.runs.stream(thread, "team", input={"goal": "Tell the board"}, stream_mode=["custom"]))
+    assert [part.data for part in parts if part.event == "error"] == []
+    assert "plan_ready" in [part.data["type"] for part in parts if part.event == "custom"]
+    state = client.threads.get_state(thread)
+    assert state["values"]["results"]["sent"]["status"] == "waiting"
+    assert state["interrupts"][0]["value"]["action_requests"][0]["args"]["text"] == "North is up."
+
+    result = client.runs.wait(thread, "team", command={"resume": {"decisions": [{"type": "approve"}]}})
+
+    assert (result["status"], result["answer"]) == ("done", "Sent.")
+    assert [request.role for request in model.requests] == ["planner", "worker", "responder"]
+    assert len(client.threads.get_history(thread)) > 2

@@ -1,0 +1,1 @@
+"""What tests and benchmarks share: servers to run against, and where things are."""

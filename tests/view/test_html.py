@@ -1,0 +1,127 @@
+"""The HTML file, in headless Chromium."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from planner_agent import Plan, Subtask, save_html
+from tests.support.runs import THOUGHT, awkward_run, outing
+
+CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH")
+
+
+@pytest.fixture(scope="module")
+def runs():
+    # Made before Playwright starts its own event loop on this thread.
+    return {"outing": outing().invoke({"goal": "Plan an outing"}), "awkward": awkward_run()}
+
+
+@pytest.fixture(scope="module")
+def browser(runs):
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens a run's page, and fails the test on any console message or request."""
+    page, noise, path = browser.new_page(offline=True), [], tmp_path / "run.html"
+    for kind in ("console", "pageerror", "dialog"):
+        page.on(kind, lambda message: noise.append(message))
+    page.on("request", lambda request: request.url == path.as_uri() or noise.append(request.url))
+
+    def open(run):
+        page.goto(save_html(run, path).as_uri())
+        return page
+
+    yield open
+    page.close()
+    assert not noise
+
+
+def card(page, id):
+    return page.locator(f'.stage.current .card[data-id="{id}"]')
+
+
+def traced(page):
+    return [trace.get_attribute("data-trace") for trace in page.locator(".trace:visible").all()]
+
+
+def test_a_click_anywhere_shows_that_trace(visit, runs):
+    page = visit(runs["outing"])
+    assert traced(page) == []
+    card(page, "museums").click()
+    assert traced(page) == ["museums"]
+    text = page.inner_text("aside")
+    assert text.index(THOUGHT) < text.index('find(kind="museum")') < text.index("museum one")
+    assert "tokens in" in text
+    assert page.get_attribute(".row.selected", "data-id") == "museums"
+
+    page.click('.row[data-id="reviews[1]"]')
+    assert traced(page) == ["reviews[1]"]
+    assert "selected" in card(page, "reviews").get_attribute("class")
+    page.click(".cause .link")
+    assert traced(page) == ["날씨"]
+
+
+def test_the_keyboard_follows_the_plan(visit, runs):
+    page = visit(runs["outing"])
+    card(page, "museums").focus()
+    keys = [("Enter", "museums"), ("ArrowRight", "reviews"), ("ArrowDown", "reviews[0]"), ("ArrowLeft", "museums")]
+    for key, id in keys:
+        page.keyboard.press(key)
+        assert traced(page) == [id]
+    page.keyboard.press("Escape")
+    assert traced(page) == []
+
+
+def test_the_slider_replays_statuses_and_revisions(visit, runs):
+    page = visit(runs["outing"])
+    seen = []
+    for position in range(0, 1001, 25):
+        page.fill("#time", str(position))
+        seen.append(page.eval_on_selector('.current .card[data-id="날씨"]', "card => card.dataset.status"))
+    assert (seen[0], seen[-1]) == ("pending", "contradicted")
+    assert card(page, "parks").get_attribute("data-status") == "dropped"
+    page.click("text=First plan")
+    assert card(page, "museums").count() == 0
+    assert card(page, "parks").get_attribute("data-status") == "done"
+    assert "future" in page.locator(".revision").last.get_attribute("class")
+    page.click("#play")
+    page.wait_for_selector('.stage.current[data-name="Re-plan 2"]')
+
+
+def test_light_and_dark(visit, runs):
+    page = visit(runs["outing"])
+
+    def paper():
+        return page.eval_on_selector("header", "header => getComputedStyle(header).backgroundColor")
+
+    light = paper()
+    page.emulate_media(color_scheme="dark")
+    assert paper() != light
+    page.click("#theme")
+    assert paper() == light
+
+
+def test_labels_stay_text(visit, runs):
+    page = visit(runs["awkward"])
+    page.click(".current .card")
+    assert traced(page) == ["<b>\"'&</b>"]
+    assert "</script><img src=x onerror=alert(1)>" in page.inner_text("aside")
+    assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
+
+
+def test_text_fits_its_card(visit):
+    texts = ["W" * 90, "m" * 90, "가" * 90, "0" * 90, "Ordinary words about a weekend outing " * 5, "OQD " * 30]
+    page = visit(Plan(subtasks=[Subtask(id=text, task=text, tool=text) for text in texts]))
+    spilled = page.eval_on_selector_all(
+        ".card text",
+        """texts => texts.filter(text => {
+            const [own, card] = [text, text.parentNode.querySelector(".tint")].map(e => e.getBBox());
+            return own.x + own.width > card.width || own.y + own.height > card.height;
+        }).map(text => text.textContent)""",
+    )
+    assert spilled == []
