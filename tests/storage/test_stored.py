@@ -1,96 +1,35 @@
-"""What earlier releases wrote must keep opening. Never rewrite a folder in `stored/`; add one.
+"""What earlier releases wrote must keep opening. Never rewrite a file in `stored/`; add a folder.
 
-`python -m tests.storage.test_stored NAME` writes one with the code as it is. Its runs use a scripted model.
+The runs use scripted models. They and their writer are in `tests/support/stored_runs.py`.
 """
 
-import sqlite3
-import sys
-
-import pandas as pd
 import pytest
-from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.sqlite import SqliteStore
 from langgraph.types import Command
 
-from planner_agent import (
-    Contradiction,
-    Memory,
-    Patch,
-    Plan,
-    Ref,
-    Subtask,
-    Text,
-    create_planner_agent,
-    load_run,
-    read_only,
-    save_run,
-    show,
-)
-from planner_agent.testing import ScriptedModel
-from tests.support.paths import ROOT
+from planner_agent import Call, Memory, Plan, load_run, show
+from tests.support import stored_runs as runs
+from tests.support.stored_runs import APPROVAL, APPROVE, FOLDERS, PLAN, THREAD, World, connect, outing
 
-STORED = ROOT / "tests" / "stored"
-THREAD = {"configurable": {"thread_id": "stored"}}
-APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
-PLAN = Plan(
-    goal="주말 나들이",
-    subtasks=[
-        Subtask(id="sky", task="Check the sky", assumes="It is dry"),
-        Subtask(id="park", task="Find a park", depends_on=["sky"]),
-        Subtask(id="fares", task="Price it", tool="fares", args={"to": Text("to ", Ref("item"))}, for_each=["a", "b"]),
-        Subtask(id="book", task="Book it", depends_on=["park"], output_schema={"type": "object"}),
-        Subtask(id="sum", task="Add up", tool="total", args={"table": Ref("fares", 1)}, depends_on=["book"]),
-    ],
-)
+pytestmark = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 
 
-def outing(database, calls):
-    @read_only
-    def fares(to: str) -> pd.DataFrame:
-        calls.append("fares")
-        return pd.DataFrame({"won": [1500, 2500]})
-
-    @read_only
-    def total(table: pd.DataFrame) -> int:
-        return int(table.won.sum())
-
-    def hold():
-        calls.append("hold")
-
-    def pay():
-        calls.append("pay")
-
-    model = ScriptedModel(
-        plan=PLAN,
-        subtasks={"sky": [Contradiction("비")], "book": [("hold", {}), ("pay", {}), {"booked": True}]},
-        patches=[Patch(add=[Subtask(id="park", task="Find a museum", depends_on=["sky"])])],
-    )
-    tools = [fares, total, hold, pay]
-    return create_planner_agent(model, tools, interrupt_on={"pay": True}, checkpointer=SqliteSaver(database))
+def observed(steps):
+    return [step.observation for step in steps if step.call]
 
 
-def connect(dump=None):
-    database = sqlite3.connect(":memory:", check_same_thread=False, isolation_level=None)
-    database.executescript(dump.read_text(encoding="utf-8") if dump else "")
-    return database
+def outputs(result):
+    return {id: each.output for id, each in result["results"].items()}
 
 
-def write(folder):
-    folder.mkdir()
-    runs, memories = connect(), connect()
-    agent, store = outing(runs, []), SqliteStore(memories)
-    store.setup()
-    Memory(store).add("ann", "채식주의자예요")
-    agent.invoke({"goal": PLAN.goal}, THREAD)
-    for name, database in {"paused.sql": runs, "memory.sql": memories}.items():
-        (folder / name).write_text("\n".join(database.iterdump()), encoding="utf-8")
-    save_run(agent.invoke(APPROVE, THREAD), folder / "run.json")
-    (folder / "plan.json").write_text(PLAN.model_dump_json(indent=1), encoding="utf-8")
+def statuses(result):
+    return {id: each.status for id, each in result["results"].items()}
 
 
-@pytest.fixture(params=sorted(STORED.iterdir()), ids=lambda folder: folder.name)
-def folder(request):
-    return request.param
+def awaited(graph):
+    """The node that the graph stands before, and the action that it asks about."""
+    state = graph.get_state(THREAD)
+    return [*state.next, *(question.value["action_requests"][0]["name"] for question in state.interrupts)]
 
 
 def test_a_plan(folder):
@@ -118,5 +57,162 @@ def test_a_paused_run_finishes_and_repeats_nothing(folder):
     assert result["usage"].by_role["planner"].calls == 1
 
 
-if __name__ == "__main__":
-    write(STORED / sys.argv[1])
+def test_a_paused_react_graph(folder):
+    world = World(folder / "react.sql")
+    graph = runs.react(world)
+    assert awaited(graph) == ["act", "pay"]
+
+    result = graph.invoke(APPROVE, THREAD)
+
+    assert (world.calls, world.model_calls, result["usage"].calls) == (["pay seat"], ["worker"], 3)
+    assert (result["status"], observed(result["steps"])) == ("done", ["held seat", "paid seat"])
+    said = [message.text for message in result["messages"]]
+    assert said == ["Book a trip", "", "held seat", "", "paid seat", "The seat is booked."]
+
+
+def test_a_back_off_paused_before_its_vote(folder):
+    world = World(folder / "react_then_cot_sc.sql")
+    graph = runs.react_first(world)
+    assert awaited(graph) == ["react", "pay"]
+
+    result = graph.invoke(APPROVE, THREAD)
+
+    assert (world.calls, world.model_calls, result["usage"].calls) == (["pay seat"], ["reasoner"] * 3, 5)
+    assert (result["answer"], result["votes"], result["path"]) == ("Busan", {"Busan": 3}, ["react", "cot_sc"])
+    assert observed(result["steps"]) == ["held seat", "paid seat"]
+
+
+def test_a_back_off_paused_after_its_vote(folder):
+    world = World(folder / "cot_sc_then_react.sql")
+    graph = runs.votes_first(world)
+    assert awaited(graph) == ["react", "pay"]
+
+    result = graph.invoke(APPROVE, THREAD)
+
+    assert (world.calls, world.model_calls, result["usage"].calls) == (["pay seat"], ["worker"], 6)
+    assert (result["answer"], result["path"]) == ("The seat is booked.", ["cot_sc", "react"])
+    assert result["votes"] == {"Busan": 1, "Daegu": 1, "Jeju": 1}
+    assert observed(result["steps"]) == ["held seat", "paid seat"]
+
+
+def test_every_kind_of_worker_goes_on_where_it_stood(folder):
+    world = World(folder / "workers.sql")
+    agent = runs.workers(world)
+    paused = agent.get_state(THREAD)
+    assert statuses(paused.values) == {"visa": "done", "seat": "waiting", "room": "waiting", "car": "waiting"}
+    answers = {each.id: "12A" if each.value == "Which seat?" else APPROVAL for each in paused.interrupts}
+
+    result = agent.invoke(Command(resume=answers), THREAD)
+
+    assert sorted(world.calls) == ["pay car", "pay room"]
+    assert (world.model_calls, result["usage"].calls) == (["hire", "responder", "room", "seat"], 12)
+    assert (result["status"], result["in_doubt"]) == ("done", [])
+    assert {id: (observed(each.steps), each.output) for id, each in result["results"].items()} == {
+        "visa": ([{"form": 7}], {"form": 7}),
+        "seat": (["held seat", "12A"], "The seat is booked."),
+        "room": (["held room", "paid room"], "The room is booked."),
+        "car": (["held car", "paid car"], "The car is booked."),
+    }
+
+
+def test_a_revision_under_review(folder):
+    world = World(folder / "replan.sql")
+    agent = runs.reviewed(world)
+    assert awaited(agent) == ["replan", "revision"]
+
+    result = agent.invoke(APPROVE, THREAD)
+
+    assert (world.calls, world.model_calls, result["usage"].calls) == (["hold room"], ["responder"], 4)
+    assert outputs(result) == {"seat": "held seat", "sky": "It rains", "room": "held room", "tent": None}
+    [revision] = result["revisions"]
+    assert (result["status"], revision.observation, revision.patch.drop) == ("done", "It rains", ["tent"])
+
+
+@pytest.mark.parametrize("node", ["respond", "schedule"])
+def test_a_halted_run_stays_halted(folder, node):
+    """It has time enough now. From the checkpoint before `schedule`, only its journal says that it was halted."""
+    world = World(folder / "halted.sql")
+    agent = runs.halted(world)
+    [checkpoint] = [state.config for state in agent.get_state_history(THREAD) if state.next == (node,)]
+
+    result = agent.invoke(None, checkpoint)
+
+    assert (world.calls, world.model_calls, result["usage"].calls) == ([], ["responder"], 2)
+    assert statuses(result) == {"seat": "done", "visa": "cancelled", "room": "cancelled"}
+    assert (result["status"], outputs(result)["seat"]) == ("partial", "held seat")
+    assert "run_timeout=2" in result["reason"]
+
+
+def test_a_call_that_was_under_way_is_in_doubt_and_not_repeated(folder):
+    world = World(folder / "in_doubt.sql")
+
+    result = runs.in_doubt(world).invoke(None, THREAD)
+
+    assert (world.calls, world.model_calls, result["usage"].calls) == ([], ["book", "book", "responder"], 5)
+    [doubt] = result["in_doubt"]
+    assert (doubt.subtask, doubt.call) == ("book", Call(name="wire", args={"what": "fare"}, effects=True))
+    steps = result["results"]["book"].steps
+    assert [step.outcome for step in steps if step.call] == ["ok", "in_doubt", "in_doubt"]
+    assert (result["status"], steps[0].observation) == ("partial", "held seat")
+
+
+def test_a_saved_doubt_and_an_input_that_could_not_be_saved(folder):
+    world = World(folder / "lossy.sql")
+    agent = runs.lossy(world)
+    doubts = agent.get_state(THREAD).values["in_doubt"]
+    assert [(doubt.subtask, doubt.call.name) for doubt in doubts] == [("fare", "wire")]
+
+    result = agent.invoke(APPROVE, THREAD)
+
+    assert (world.calls, result["status"], result["in_doubt"]) == (["pay seat"], "partial", doubts)
+    assert "could not be saved" in result["results"]["lock"].error
+
+
+def assert_the_rerun_kept_what_it_inherited(world, result):
+    assert (result["status"], world.calls, result["usage"].calls) == ("done", ["pay fare"], 2)
+    assert outputs(result) == {"room": "held room", "seat": "held seat", "route": "By train.", "fare": "paid fare"}
+    assert [id for id, each in result["results"].items() if each.reused] == ["room"]
+    assert result["results"]["route"].steps[0].thought == "Avoid the roads"
+
+
+def test_a_rerun_stopped_before_its_plan(folder):
+    world = World(folder / "rerun_before_plan.sql")
+    agent = runs.again(world)
+    assert awaited(agent) == ["plan"]
+
+    agent.invoke(None, THREAD)
+    result = agent.invoke(APPROVE, THREAD)
+
+    assert_the_rerun_kept_what_it_inherited(world, result)
+    assert world.model_calls == ["responder", "route"]
+
+
+def test_a_paused_rerun(folder):
+    world = World(folder / "rerun_paused.sql")
+    agent = runs.again(world)
+    assert awaited(agent) == ["schedule", "pay"]
+
+    result = agent.invoke(APPROVE, THREAD)
+
+    assert_the_rerun_kept_what_it_inherited(world, result)
+    assert world.model_calls == ["responder"]
+
+
+@pytest.mark.parametrize("file", ["wired_typed.sql", "wired_plain.sql"])
+def test_a_paused_graph_wired_by_hand(folder, file):
+    world = World(folder / file)
+    graph = runs.wired(world, typed=file == "wired_typed.sql")
+    assert awaited(graph) == ["schedule", "pay"]
+    paused = graph.get_state(THREAD).values
+    assert statuses(paused) == {"sky": "contradicted", "seat": "waiting", "table": "pending"}
+    assert paused["plan"]["seat"].task == "Book a seat indoors"
+    assert (paused["revisions"][0].observation, paused["usage"].calls) == ("It rains", 5)
+    assert paused["usage"].by_role["replanner"].calls == 1
+
+    result = graph.invoke(APPROVE, THREAD, durability="sync")
+
+    assert world.calls == ["pay seat", "hold table: The seat is booked."]
+    assert (world.model_calls, result["usage"].calls) == (["responder", "seat"], 7)
+    assert (result["status"], result["revisions"]) == ("done", paused["revisions"])
+    assert observed(result["results"]["seat"].steps) == ["held seat", "paid seat"]
+    assert [event["type"] for event in result["events"]].count("plan_revised") == 1
