@@ -77,6 +77,9 @@ def ours(kind: str, shape: str, size: int, mode: str) -> Callable[[], None]:
     limits = Limits(max_subtasks=size, max_model_calls=3 * size)
     if kind == "ReAct":
         agent = create_planner_agent(InstantModel(), [read_only(SEARCH)], limits=limits)
+    elif kind == "create_agent":
+        worker = Worker(create_agent(InstantModel(), [SEARCH]), read_only=True)
+        agent = create_planner_agent(InstantModel(), workers={"default": worker}, limits=limits)
     else:
         worker = Worker(_instant if mode == "sync" else _ainstant, read_only=True)
         agent = create_planner_agent(None, workers={"default": worker}, limits=limits)
@@ -111,45 +114,43 @@ def cpu_ms(run: Callable[[], None], size: int, repeats: int = REPEATS) -> float:
     return 1000 * min(times) / size
 
 
-def against_waves(size: int = 100) -> str:
-    rows = []
-    for mode in MODES:
-        # They take turns, so that a slow spell of the machine falls on all alike.
-        runs = {(who, kind): who(kind, "layers", size, mode) for who in (ours, waves) for kind in ("ReAct", "function")}
-        rounds = [{name: cpu_ms(run, size, 1) for name, run in runs.items()} for _ in range(2 * REPEATS)]
-        best = {name: min(each[name] for each in rounds) for name in runs}
-        peer = {kind: best[waves, kind] for kind in ("ReAct", "function")}
-        for kind, most in (("ReAct", 0.5), ("function", 0.2)):
-            own = best[ours, kind]
-            share = own / peer["ReAct"]
-            figures = (f"{figure:.2f}" for figure in (own, peer[kind], share))
-            rows.append([kind, mode, *figures, f"≤ {most}", verdict(share <= most)])
-    return markdown(["subtask", "", "ours, ms", "waves, ms", "ours over waves' ReAct", "target", ""], rows)
+def against_create_agent(size: int = 100) -> str:
+    contenders = {
+        "Our ReAct subgraph": partial(ours, "ReAct"),
+        "`create_agent` as our worker": partial(ours, "create_agent"),
+        "`create_agent` in `Send` waves": partial(waves, "ReAct"),
+        "A function as our worker": partial(ours, "function"),
+        "A function in `Send` waves": partial(waves, "function"),
+    }
+    runs = {(name, mode): make("layers", size, mode) for name, make in contenders.items() for mode in MODES}
+    # They take turns, so that a slow spell of the machine falls on all alike.
+    rounds = [{key: cpu_ms(run, size, 1) for key, run in runs.items()} for _ in range(2 * REPEATS)]
+    rows = [[name, *(f"{min(each[name, mode] for each in rounds):.2f}" for mode in MODES)] for name in contenders]
+    return markdown(["subtask", *(f"{mode}, ms" for mode in MODES)], rows)
 
 
 def _peak_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-def _grow(shape: str, mode: str, sizes: list[int]) -> list[tuple[float, float]]:
+def _grow(kind: str, shape: str, mode: str, sizes: list[int]) -> list[tuple[float, float]]:
     """Milliseconds a subtask and peak megabytes, for rising sizes."""
     return [
-        (cpu_ms(ours("function", shape, size, mode), size, max(1, min(REPEATS, 2000 // size))), _peak_mb())
-        for size in sizes
+        (cpu_ms(ours(kind, shape, size, mode), size, max(1, min(REPEATS, 2000 // size))), _peak_mb()) for size in sizes
     ]
 
 
 def growth(sizes: list[int]) -> str:
     rows = []
-    for shape in SHAPES:
+    for kind, shape in [*(("function", shape) for shape in SHAPES), ("ReAct", "layers")]:
         for mode in MODES:
             # A process each, since a peak of memory cannot be reset.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                costs = pool.submit(partial(_grow, shape, mode, sizes)).result()
+                costs = pool.submit(partial(_grow, kind, shape, mode, sizes)).result()
             ratio = costs[-1][0] / costs[0][0]
             cells = (f"{ms:.2f} ms, {mb:.0f} MB" for ms, mb in costs)
-            rows.append([shape, mode, *cells, f"{ratio:.2f}", verdict(ratio <= 1.5 and costs[-1][1] < 1024)])
-    return markdown(["shape", "", *(f"{size:,}" for size in sizes), "growth", "≤ 1.5, under 1 GB"], rows)
+            rows.append([f"{kind}, {shape}", mode, *cells, f"{ratio:.2f}"])
+    return markdown(["subtasks", "", *(f"{size:,}" for size in sizes), "growth"], rows)
 
 
 def imports() -> str:
@@ -166,5 +167,5 @@ if __name__ == "__main__":
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 1000, 10_000], help="subtasks a plan")
     sizes = sorted(parser.parse_args().sizes)
     # Growth comes first: on Linux a child starts with its parent's peak of memory.
-    for measure in (partial(growth, sizes), against_waves, imports):
+    for measure in (partial(growth, sizes), against_create_agent, imports):
         print(measure(), end="\n\n", flush=True)

@@ -1,10 +1,9 @@
-"""The factory that wires the four nodes into one graph."""
+"""The factory that wires the four nodes into one graph, and the nodes one by one for a graph of your own."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.messages import SystemMessage, convert_to_messages
-from langchain_core.runnables.config import merge_configs
 from langgraph.cache.base import BaseCache
 from langgraph.graph import END, START, StateGraph
 from langgraph.store.base import BaseStore
@@ -18,29 +17,30 @@ from planner_agent.models.model import Model, ModelLike
 from planner_agent.nodes.plan import PlanNode
 from planner_agent.nodes.replan import ReplanNode
 from planner_agent.nodes.respond import RespondNode
-from planner_agent.nodes.roles import Player, RoleLike
 from planner_agent.nodes.schedule import ScheduleNode
-from planner_agent.nodes.state import PlannerInput, PlannerOutput, PlannerState, next_node
-from planner_agent.nodes.structured import ResponseFormat
-from planner_agent.nodes.turns import GOAL_OF_A_PLAN, NO_INPUT, as_plan
+from planner_agent.nodes.state import AgentState, PlannerInput, PlannerOutput
+from planner_agent.nodes.turn import GOAL_OF_A_PLAN, NO_INPUT
 from planner_agent.react.approval import InterruptOn
-from planner_agent.react.forms import ToolMode
+from planner_agent.react.loop import Policy
+from planner_agent.react.protocols import ToolMode
+from planner_agent.roles.planner import Planner, as_plan
+from planner_agent.roles.replanner import Replanner
+from planner_agent.roles.responder import Responder
+from planner_agent.roles.response_format import ResponseFormat
+from planner_agent.roles.role import BoundRole, RoleLike
 from planner_agent.runtime.budget import Budget
-from planner_agent.runtime.graph import Graph, Logic, Node
-from planner_agent.scheduling.driver import Executor
-from planner_agent.scheduling.team import Team, Workers
+from planner_agent.runtime.graph import Graph, Logic, Node, Router
+from planner_agent.small.roles import SmallPlanner, SmallReplanner, SmallResponder
+from planner_agent.small.worker import judge_and_read
 from planner_agent.text import storable
-
-
-class _State(PlannerState, total=False):
-    earlier: Any
+from planner_agent.workers.executor import Executor, LocalExecutor
+from planner_agent.workers.registry import WorkerRegistry, Workers
 
 
 class PlannerAgent(Graph):
     """The compiled graph that `create_planner_agent` gives."""
 
-    private = ("turn", "earlier")
-    team: Team
+    registry: WorkerRegistry
     executor: Executor | None
 
     def prepare(self, input: dict[str, Any]) -> dict[str, Any]:
@@ -91,32 +91,127 @@ def create_planner_agent(
     shared = None if model is None else Model.of(model)
     system = str(system_prompt.text) if isinstance(system_prompt, SystemMessage) else system_prompt or ""
     format = None if response_format is None else ResponseFormat(response_format)
-    team = Team(shared, tools, workers, system, interrupt_on, tool_mode, format.types if format else None)
-    roles = {"planner": planner, "replanner": replanner, "responder": responder}
-    players = {role: Player(role, given, shared, system) for role, given in roles.items()}
-    for used in filter(None, [*(p.model for p in players.values()), *(loop.model for loop in team.loops.values())]):
-        Budget(limits, None).price(used.name)  # a cost cap without prices is refused now, not mid-run
+    types = format.types if format else None
+    registry = WorkerRegistry(shared, tools, workers, system, interrupt_on, tool_mode, types, _policy_for)
+    planning = BoundRole("planner", planner, shared, system)
+    replanning = BoundRole("replanner", replanner, shared, system)
+    responding = BoundRole("responder", responder, shared, system)
+    models = [planning.model, replanning.model, responding.model, *(loop.model for loop in registry.loops.values())]
+    for used in filter(None, models):
+        Budget(limits).price(used.name)  # a cost cap without prices is refused now, not mid-run
 
-    plan = PlanNode(players["planner"], team, limits, review_plan, memory, answers=format is None)
-    replan = ReplanNode(players["replanner"], team, limits, review_plan)
-    # A person reviews revisions in the `replan` node. Otherwise `schedule` re-plans beside the running work.
-    schedule = ScheduleNode(team, limits, None if review_plan else replan, executor)
-    builder = StateGraph(_State, context_schema, output_schema=PlannerOutput)
-    respond = RespondNode(players["responder"], limits, bool(players["replanner"]), format)
-    # A node pauses by leading to itself.
-    pausing = {"schedule", *(["plan", "replan"] if review_plan else [])}
-    nodes: list[tuple[str, Logic, Player | None, list[str]]] = [
-        ("plan", plan, players["planner"], ["schedule", END, *(["respond"] if format else [])]),
-        ("schedule", schedule, None, ["plan", "replan", "respond"]),
-        ("replan", replan, players["replanner"], ["schedule"]),
-        ("respond", respond, players["responder"], ["replan", END]),
-    ]
-    for node, logic, player, following in nodes:
-        builder.add_node(node, Node(node, logic), input_schema=_State)
-        loop = [node] if node in pausing or (player and player.function) else []
-        builder.add_conditional_edges(node, next_node, following + loop)
+    plan = PlanNode(_planner(planning, registry, memory), limits, review_plan, answers=format is None)
+    replan = ReplanNode(_replanner(replanning, registry), limits, review_plan)
+    schedule = ScheduleNode(registry, executor or LocalExecutor(registry), limits, replan)
+    respond = RespondNode(_responder(responding, format), limits, find_gaps=bool(replanning))
+
+    builder = StateGraph(AgentState, context_schema, output_schema=PlannerOutput)
+
+    def add(name: str, logic: Logic, following: list[str], may_pause: bool) -> None:
+        builder.add_node(name, Node(name, logic), input_schema=AgentState)
+        # A node pauses for a person by leading to itself.
+        builder.add_conditional_edges(name, Router(), [*following, name] if may_pause else following)
+
+    after_plan = ["schedule", END, "respond"] if format else ["schedule", END]
     builder.add_edge(START, "plan")
-    agent = PlannerAgent.of(builder.compile(checkpointer, store=store, cache=cache, name=name), PlannerInput)
-    agent.config = merge_configs(agent.config, {"metadata": {"lc_agent_name": name}})
-    agent.team, agent.executor = team, executor
+    add("plan", plan, after_plan, may_pause=review_plan or bool(planning.function))
+    add("schedule", schedule, ["plan", "replan", "respond"], may_pause=True)
+    add("replan", replan, ["schedule"], may_pause=review_plan or bool(replanning.function))
+    add("respond", respond, ["replan", END], may_pause=bool(responding.function))
+
+    compiled = builder.compile(checkpointer, store=store, cache=cache, name=name)
+    agent = PlannerAgent.adapt(compiled, PlannerInput, private=("turn", "earlier"))
+    # Not by `merge_configs`, which would keep the config of any node or request in which the agent is built.
+    agent.config = {"metadata": {"lc_agent_name": name}}
+    agent.registry, agent.executor = registry, executor
+    if subgraph := next(iter(registry.subgraphs.values()), None):  # all have the same nodes, so one stands for all
+        agent.show_subgraph("schedule", subgraph.graph)
     return agent
+
+
+def plan_node(
+    planner: RoleLike,
+    tools: Sequence[ToolLike] = (),
+    *,
+    workers: Workers | None = None,
+    limits: Limits | None = None,
+    review: bool = False,
+    memory: Memory | None = None,
+) -> Node:
+    """Turns `goal` or `messages` into `plan`, or into `answer` when no tool is needed."""
+    role, registry = BoundRole("planner", planner), WorkerRegistry(None, tools, workers)
+    return Node("plan", PlanNode(_planner(role, registry, memory), limits or Limits(), review))
+
+
+def schedule_node(
+    model: ModelLike | None = None,
+    tools: Sequence[ToolLike] = (),
+    *,
+    workers: Workers | None = None,
+    limits: Limits | None = None,
+    replanner: RoleLike | None = None,
+    system_prompt: str = "",
+    interrupt_on: InterruptOn | None = None,
+    tool_mode: ToolMode | None = None,
+) -> Node:
+    """Runs `plan` into `results`. Without a `replanner`, it returns `contradictions` for your own edge."""
+    limits = limits or Limits()
+    shared = None if model is None else Model.of(model)
+    registry = WorkerRegistry(shared, tools, workers, system_prompt, interrupt_on, tool_mode, policy_for=_policy_for)
+    replan = None
+    if replanner is not None:
+        replan = ReplanNode(_replanner(BoundRole("replanner", replanner, shared, system_prompt), registry), limits)
+    return Node("schedule", ScheduleNode(registry, LocalExecutor(registry), limits, replan))
+
+
+def replan_node(
+    replanner: RoleLike,
+    tools: Sequence[ToolLike] = (),
+    *,
+    workers: Workers | None = None,
+    limits: Limits | None = None,
+    review: bool = False,
+) -> Node:
+    """Turns `contradictions` into a revised `plan`. It leads back to `schedule`."""
+    role, registry = BoundRole("replanner", replanner), WorkerRegistry(None, tools, workers)
+    return Node("replan", ReplanNode(_replanner(role, registry), limits or Limits(), review))
+
+
+def respond_node(
+    responder: RoleLike | None = None,
+    *,
+    response_format: Any = None,
+    limits: Limits | None = None,
+    find_gaps: bool = False,
+) -> Node:
+    """Writes `answer` from `results`. With `find_gaps` it may set `contradictions` and lead to `replan`."""
+    format = None if response_format is None else ResponseFormat(response_format)
+    return Node(
+        "respond", RespondNode(_responder(BoundRole("responder", responder), format), limits or Limits(), find_gaps)
+    )
+
+
+# Here, and nowhere else, a small model is given the treatment in `small/`.
+
+
+def _is_small(model: Model | None) -> bool:
+    return bool(model and model.hints.get("small"))
+
+
+def _planner(role: BoundRole, registry: WorkerRegistry, memory: Memory | None) -> Planner:
+    kind = SmallPlanner if _is_small(role.model) else Planner
+    return kind(role, registry, memory)
+
+
+def _replanner(role: BoundRole, registry: WorkerRegistry) -> Replanner:
+    kind = SmallReplanner if _is_small(role.model) else Replanner
+    return kind(role, registry)
+
+
+def _responder(role: BoundRole, format: ResponseFormat | None) -> Responder:
+    kind = SmallResponder if _is_small(role.model) else Responder
+    return kind(role, format)
+
+
+def _policy_for(model: Model | None) -> Policy | None:
+    return judge_and_read if _is_small(model) else None

@@ -7,9 +7,11 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
 from planner_agent.agent import PlannerAgent
+from planner_agent.compat.config import with_entries
 from planner_agent.errors import Vetoed
 from planner_agent.results import leaves
-from planner_agent.runtime import pregel
+from planner_agent.runtime.config import AS_TOOL
+from planner_agent.runtime.run import parent_of
 
 
 def _messages_in(state: Any) -> dict[str, Any]:
@@ -41,7 +43,7 @@ def as_node(
 
 
 def _marked(config: RunnableConfig) -> RunnableConfig:
-    return pregel.with_entries(config, {pregel.AS_TOOL: True})
+    return with_entries(config, {AS_TOOL: True})
 
 
 def as_tool(
@@ -59,7 +61,7 @@ def as_tool(
         if result["status"] != "done":
             steps = (step for leaf in leaves(result["results"].values()) for step in leaf.steps)
             rejected = any(step.outcome == "rejected" for step in steps)
-            nested = pregel.PARENT in pregel.configurable(config)
+            nested = parent_of(config) is not None
             raise (Vetoed if rejected and nested else ToolException)(result["answer"])
         return result["answer"], result.get("structured_response")
 
@@ -76,5 +78,5 @@ def as_tool(
         description=description,
         response_format="content_and_artifact",
         handle_tool_error=True,
-        metadata={"read_only": agent.team.read_only, "is_planner_agent": True},
+        metadata={"read_only": agent.registry.read_only, "is_planner_agent": True},
     )

@@ -6,10 +6,11 @@ from typing import Any
 
 from langgraph.store.base import BaseStore, PutOp, SearchItem, SearchOp
 
+from planner_agent.compat.config import configurable
 from planner_agent.errors import PlannerError, SetupError
-from planner_agent.runtime import pregel
-from planner_agent.runtime.codec import digest
-from planner_agent.runtime.run import Site
+from planner_agent.runtime.config import AS_TOOL
+from planner_agent.runtime.run import CallContext
+from planner_agent.storage.codec import digest
 from planner_agent.tools.terms import query_terms
 
 MAX_PREFERENCE_CHARS = 1000
@@ -57,8 +58,8 @@ class Memory:
             raise SetupError("To add, list or delete preferences yourself, build it as Memory(store).")
         return self._store
 
-    def _place(self, site: Site) -> tuple[BaseStore, Any]:
-        store, context = self._store or site.runtime.store, site.runtime.context
+    def _place(self, ctx: CallContext) -> tuple[BaseStore, Any]:
+        store, context = self._store or ctx.runtime.store, ctx.runtime.context
         if store is None:
             raise SetupError("Memory needs a store: pass Memory(store), or `store=` to the agent.")
         if callable(self._user):
@@ -68,11 +69,11 @@ class Memory:
             raise SetupError(f"Memory needs to know the user: invoke with context={{{self._user!r}: ...}}.")
         return store, user
 
-    async def recall(self, site: Site, goal: str) -> Sequence[str]:
+    async def recall(self, ctx: CallContext, goal: str) -> Sequence[str]:
         """Those nearest the goal, by meaning if the store has an index and else by shared words; oldest first."""
-        store, user = self._place(site)
+        store, user = self._place(ctx)
         search = SearchOp(_namespace(user), limit=_PAGE, query=goal[:2000])
-        found: Any = (await site.io.call(store.batch, store.abatch, [search]))[0]
+        found: Any = (await ctx.scope.call(store.batch, store.abatch, [search]))[0]
         words = set(query_terms(goal[:2000]))
 
         def nearness(item: SearchItem) -> Any:
@@ -80,15 +81,15 @@ class Memory:
 
         return [*_by_age(sorted(found, key=nearness)[-self._limit :]).values()]
 
-    async def learn(self, site: Site, goal: str, quotes: Sequence[str]) -> None:
+    async def learn(self, ctx: CallContext, goal: str, quotes: Sequence[str]) -> None:
         """Save the sentences of the goal that the planner has quoted."""
-        if site.run.parent or pregel.configurable(site.config).get(pregel.AS_TOOL):
+        if ctx.run.parent or configurable(ctx.config).get(AS_TOOL):
             return  # a nested agent's goal was written by a model, from tools' output
-        store, user = self._place(site)
+        store, user = self._place(ctx)
         # Whole sentences are kept, since "vegetarian" is also a quote from "I am not vegetarian".
         said = [text for quote in quotes[:10] if quote.strip() and (text := _sentences_with(quote, goal))]
         if puts := [_put(user, text) for text in said if len(text) <= MAX_PREFERENCE_CHARS]:
-            await site.io.call(store.batch, store.abatch, puts)
+            await ctx.scope.call(store.batch, store.abatch, puts)
 
 
 def _sentences_with(quote: str, goal: str) -> str | None:

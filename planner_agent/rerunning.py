@@ -1,25 +1,16 @@
 """Fixing one thing in a finished run, and running only what depends on it."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 
 from planner_agent.errors import PlanError
+from planner_agent.facts import Earlier, Planned
 from planner_agent.plan import Patch, Plan
 from planner_agent.plan.dag import unknown
 from planner_agent.results import Step, SubtaskResult, by_id, leaves, owner_of
-from planner_agent.scheduling.messages import Planned
-
-
-@dataclass(frozen=True)
-class Earlier:
-    """What a new run takes over from an old one."""
-
-    planned: Planned
-    effects: list[tuple[str, Step]]
 
 
 def rerun(

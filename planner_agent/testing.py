@@ -20,7 +20,7 @@ from planner_agent.plan import Patch, Plan
 from planner_agent.plan.wire import ANSWER
 from planner_agent.plan.writing import write
 from planner_agent.react.tools import Toolbox, alias_of
-from planner_agent.react.transcript import write_move
+from planner_agent.react.transcript import write_example_step
 from planner_agent.results import Call, owner_of
 from planner_agent.runtime.meter import ROLE
 from planner_agent.text import as_text
@@ -104,7 +104,8 @@ class ScriptedModel(BaseChatModel):
         # A plan's line is known to have closed at the first character of the next.
         pieces = re.findall(r"[^\n]*\n\s*\S?|[^\n]+" if is_plan else r"\s*\S+|\s+", message.text)
         for n, piece in enumerate(pieces):
-            yield (self.latency * (is_plan or n == 0), ChatGenerationChunk(message=AIMessageChunk(content=piece)))
+            pause = self.latency if is_plan or n == 0 else 0
+            yield pause, ChatGenerationChunk(message=AIMessageChunk(content=piece))
         parts = [
             tool_call_chunk(name=call["name"], args=as_text(call["args"]), id=call["id"], index=n)
             for n, call in enumerate(message.tool_calls)
@@ -112,7 +113,7 @@ class ScriptedModel(BaseChatModel):
         last = AIMessageChunk(
             content="", tool_call_chunks=parts, usage_metadata=message.usage_metadata, chunk_position="last"
         )
-        yield self.latency * (not pieces), ChatGenerationChunk(message=last)
+        yield 0 if pieces else self.latency, ChatGenerationChunk(message=last)
 
     def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
         message = self._whole(messages)
@@ -147,17 +148,19 @@ def _pick(script: Any, turn: int, messages: list[BaseMessage]) -> Any:
     return reply
 
 
-def _message(reply: Any, turn: int, form: str) -> AIMessage:
+def _message(reply: Any, turn: int, protocol: str) -> AIMessage:
     if isinstance(reply, AIMessage):
         return reply.model_copy()
     calls = reply if isinstance(reply, list) else [reply]
-    in_text = form in ("schema", "json", "text")
+    in_text = protocol in ("schema", "json", "text")
     if not (calls and all(isinstance(call, tuple) for call in calls)):
         text = f"CONTRADICTION: {reply}" if isinstance(reply, Contradiction) else as_text(reply)
-        as_written = not in_text or (form == "text" and "Action" in text)
-        return AIMessage(text if as_written else write_move(form, "", text, Toolbox()))
+        as_written = not in_text or (protocol == "text" and "Action" in text)
+        return AIMessage(text if as_written else write_example_step(protocol, "", text, Toolbox()))
     thought = calls[0][0] if len(calls[0]) == 3 else ""
     if in_text:
-        return AIMessage(write_move(form, thought, Call(name=alias_of(calls[0][-2]), args=calls[0][-1]), Toolbox()))
+        return AIMessage(
+            write_example_step(protocol, thought, Call(name=alias_of(calls[0][-2]), args=calls[0][-1]), Toolbox())
+        )
     made = [tool_call(name=alias_of(c[-2]), args=c[-1], id=f"call_{turn}_{n}") for n, c in enumerate(calls)]
     return AIMessage(thought, tool_calls=made)

@@ -20,7 +20,8 @@ def _describe(value: Any) -> str:
     if is_table(value):
         columns = ", ".join(f"{name} ({kind})" for name, kind in list(value.dtypes.items())[:50])
         rows = value.iloc[:10, :50].to_csv()
-        return f"Table of {len(value)} rows. Columns: {columns}\n{rows}{'...' * (len(value) > 10)}"
+        more = "..." if len(value) > 10 else ""
+        return f"Table of {len(value)} rows. Columns: {columns}\n{rows}{more}"
     if isinstance(value, bytes | bytearray):
         return f"<{len(value)} bytes, starting {bytes(value[:40])!r}>"
     return str(value)

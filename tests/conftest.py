@@ -17,6 +17,21 @@ def run(request):
     return invoke
 
 
+@pytest.fixture(params=["sync", "async"])
+def stream(request):
+    """All the chunks of a graph, through `stream`, and again through `astream`."""
+
+    async def read(chunks):
+        return [chunk async for chunk in chunks]
+
+    def stream(graph, *args, **options):
+        if request.param == "sync":
+            return list(graph.stream(*args, **options))
+        return asyncio.run(read(graph.astream(*args, **options)))
+
+    return stream
+
+
 @pytest.fixture
 def thread():
     return {"configurable": {"thread_id": "one"}}

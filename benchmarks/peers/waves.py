@@ -12,7 +12,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Send
 
 from benchmarks.peers.model import PLANNER, REPLANNER, RESPONDER, compact
-from planner_agent.runtime.io import drive
+from planner_agent.concurrency.scope import drive
 
 Work = Callable[[str], Awaitable[str]]
 

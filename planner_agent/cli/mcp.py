@@ -9,11 +9,11 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, TextIO, TypeVar
 
-from langchain_core._api import suppress_langchain_beta_warning
 from langchain_core.tools import BaseTool
 
+from planner_agent.compat.tools import suppress_langchain_beta_warning
+from planner_agent.concurrency.scope import Scope, drive
 from planner_agent.errors import SetupError, missing_extra
-from planner_agent.runtime.io import IO, drive
 from planner_agent.text import describe_error
 
 T = TypeVar("T")
@@ -62,7 +62,7 @@ def _client(server: str, log: TextIO) -> Any:
 
 def _on_tool_loop(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
     """A connection belongs to one event loop: the one on which a sync run calls async tools."""
-    io = IO(None)
-    task = io.launch(None, work)
-    drive(io.wait(task))
+    scope = Scope(None)
+    task = scope.launch(None, work)
+    drive(scope.wait(task))
     return task.result()

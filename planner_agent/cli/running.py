@@ -16,10 +16,10 @@ from planner_agent.cli.mcp import mcp_tools
 from planner_agent.cli.options import chat_model, load_tools
 from planner_agent.cli.output import Exit, console, say
 from planner_agent.cli.store import KeptRun
+from planner_agent.concurrency.scope import Scope, drive
 from planner_agent.events import Event, is_event
-from planner_agent.runtime.io import IO, drive
-from planner_agent.runtime.journal import Journal
-from planner_agent.runtime.savers import with_planner_types
+from planner_agent.storage.journal import Journal
+from planner_agent.storage.savers import with_planner_types
 from planner_agent.text import arguments_text, jsonable
 from planner_agent.view import save_html, save_run
 from planner_agent.view.terminal import progress
@@ -80,7 +80,7 @@ class _Sitting:
         saved = with_planner_types(self._saver).get(self._config)
         if not (turn := saved and saved["channel_values"].get("turn")):
             return []
-        return drive(Journal.open(IO(None), self._saver, self._kept.id, turn.id)).events
+        return drive(Journal.open(Scope(None), self._saver, self._kept.id, turn.id)).events
 
     def _stream(self, input: Any) -> None:
         events: Any = self._agent.stream(input, self._config, stream_mode="custom")

@@ -7,7 +7,7 @@ from langchain_core.tools import StructuredTool, ToolException
 
 from planner_agent.errors import SetupError
 from planner_agent.marks import exclusive
-from planner_agent.react.text_form import ENVIRONMENT
+from planner_agent.react.protocols.text import ENVIRONMENT
 
 
 class TextEnvironment:

@@ -15,11 +15,11 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from typing_extensions import TypedDict
 
+from planner_agent.concurrency.scope import Scope, drive
 from planner_agent.errors import SetupError
 from planner_agent.evaluation.questions import Question, Questions
 from planner_agent.evaluation.report import Report, Row
 from planner_agent.evaluation.scoring import score
-from planner_agent.runtime.io import IO, drive
 from planner_agent.text import as_text, describe_error
 
 Strategies = Mapping[str, Runnable[Any, Any]]
@@ -37,10 +37,10 @@ class Options(TypedDict, total=False):
 
 def evaluate(questions: Questions, strategies: Strategies, **options: Unpack[Options]) -> Report:
     """Put each question to each strategy: a `lineup`, or any graphs over `messages` by name."""
-    io = IO(None)
-    task = io.launch(None, lambda: aevaluate(questions, strategies, **options))
+    scope = Scope(None)
+    task = scope.launch(None, lambda: aevaluate(questions, strategies, **options))
     try:
-        drive(io.wait(task))
+        drive(scope.wait(task))
         return task.result()
     finally:
         if task.cancel:

@@ -15,13 +15,13 @@ from planner_agent.examples import Example, Examples
 from planner_agent.limits import Limits
 from planner_agent.marks import ToolLike, to_tool
 from planner_agent.models.model import Model, ModelLike
-from planner_agent.nodes.roles import Role
 from planner_agent.plan.dag import unknown
-from planner_agent.react.forms import ToolMode
-from planner_agent.runtime.codec import digest
+from planner_agent.react.protocols import ToolMode
+from planner_agent.roles.role import Role
 from planner_agent.runtime.graph import Graph
-from planner_agent.scheduling.workers import Worker
+from planner_agent.storage.codec import digest
 from planner_agent.strategies.graphs import MAX_STEPS, SAMPLES
+from planner_agent.workers.worker import Worker
 
 NAMES = ("standard", "cot", "cot_sc", "act", "react", "cot_sc_then_react", "react_then_cot_sc", "planner")
 _FEVER_STEPS = 5

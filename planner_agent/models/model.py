@@ -12,6 +12,8 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
 
+from planner_agent.compat.models import model_name, model_settings, streams_chat_completions
+from planner_agent.compat.streams import wants_tokens
 from planner_agent.errors import SetupError
 from planner_agent.models.faults import Fault, classify, summary
 from planner_agent.models.loading import NO_KEY, load_model
@@ -19,12 +21,13 @@ from planner_agent.models.reply import Reply
 from planner_agent.models.request import Request
 from planner_agent.models.retries import Retries
 from planner_agent.models.throttle import Throttle
-from planner_agent.runtime import pregel
 from planner_agent.runtime.budget import Hold, OverBudget, Unfinishable, estimate_tokens
-from planner_agent.runtime.codec import digest
-from planner_agent.runtime.journal import Key
+from planner_agent.runtime.cache import cache_entry
+from planner_agent.runtime.config import cache_of
 from planner_agent.runtime.meter import ROLE, charge
-from planner_agent.runtime.run import Site
+from planner_agent.runtime.run import CallContext
+from planner_agent.storage.codec import digest
+from planner_agent.storage.records import Key, SavedReply
 
 ModelLike = BaseChatModel | str
 _NO_KEY_SENT = " No key was sent: set OPENAI_API_KEY, and for a remote http:// address OPENAI_BASE_URL too."
@@ -39,7 +42,9 @@ class Listener(Protocol):
 
 
 @dataclass(frozen=True)
-class Ask:
+class ModelCall:
+    """What to ask a model, and how."""
+
     role: str
     prompt: Callable[[float], list[BaseMessage]]
     """Given a scale, 1 at first and halved on each overflow, by which to shrink the data in the prompt."""
@@ -48,15 +53,16 @@ class Ask:
     schema: dict[str, Any] | None = None
     """A strict JSON Schema for the reply. Only OpenAI-compatible servers are held to it."""
     options: dict[str, Any] = field(default_factory=dict)
-    """Wishes, such as `stop`: one that the provider refuses by name is left out from then on."""
+    """Optional settings, such as `stop`: one that the provider refuses by name is left out from then on."""
     sample: int | None = None
     """Tells equal prompts apart: each sample has its own place in the cache."""
     form: str = ""
+    """The name of the tool protocol, which is saved with the reply."""
     listener: Listener | None = None
-    sound: Callable[[Reply], bool] = lambda reply: True
-    """Only a sound reply is cached."""
-    alarming: Callable[[Reply], bool] = lambda reply: False
-    """Such a reply shuts the gate at once, and is saved only with its subtask's result."""
+    cacheable: Callable[[Reply], bool] = lambda reply: True
+    """Whether the reply is of use, and so may be cached."""
+    before_saving: Callable[[Reply], bool] = lambda reply: True
+    """Sees the reply at once. If it gives False, the reply is not saved, and a resumed run asks again."""
 
 
 class Model:
@@ -72,7 +78,7 @@ class Model:
 
     def __init__(self, chat: BaseChatModel) -> None:
         self.chat = chat
-        self.name = str(getattr(chat, "model_name", None) or getattr(chat, "model", None) or chat._llm_type)
+        self.name = model_name(chat)
         self.hints: dict[str, Any] = (chat.metadata or {}).get("planner_agent", {})
         for name in ("max_parallel", "timeout"):
             if not (isinstance(value := self.hints.get(name, 1), int | float) and value >= 1):
@@ -81,50 +87,56 @@ class Model:
         """Features that the server has refused, and that are not asked for again."""
         self.is_openai = any(cls.__name__ == "BaseChatOpenAI" for cls in type(chat).__mro__)
         self._settings = "", ""
+        self._last_binding: tuple[list[Any], Runnable[Any, Any]] | None = None
         self._throttle = Throttle(self.hints.get("max_parallel", inf))
 
-    async def ask(self, site: Site, place: Key, ask: Ask) -> Reply:
+    async def ask(self, ctx: CallContext, place: Key, call: ModelCall) -> Reply:
         """The reply at this place in the run: from the journal, the cache or the provider."""
-        journal = site.run.journal
-        key = ("reply", f"{ask.role}:{site.subtask}", site.key, *place)
-        entry = site.cache_entry(*self._identify(site.run.id, ask)) if pregel.cache(site.config) is not None else None
-        reply: Reply | None = journal.records.get(key)
-        if reply is None and entry and (reply := await entry.get()):
-            site.emit("model_called", role=ask.role, seconds=0, input_tokens=0, output_tokens=0, cost=0, cached=True)
-        if reply is None:
-            turn = journal.counts[key[:2]] if ask.sample is None else ask.sample
-            reply = Reply(await self._insist(site, ask, turn), ask.form)
-            if entry and not reply.cut and ask.sound(reply):
-                await entry.set(reply)
-        elif ask.listener:
-            ask.listener.feed(str(reply.message.text))
-        if ask.alarming(reply):
-            site.run.gate.alarms.add(site.key)
-            journal.keep(key, reply)
-        elif key not in journal.records:
-            await journal.put(site.io, key, reply)
+        journal, speaker, key = ctx.run.journal, f"{call.role}:{ctx.subtask}", (ctx.attempt, *place)
+        recorded = journal.reply(speaker, key)
+        entry = None if cache_of(ctx.config) is None else cache_entry(ctx, *self._identify(ctx.run.id, call))
+        saved: SavedReply | None = recorded
+        if saved is None and entry and (saved := await entry.get()):
+            ctx.emit("model_called", role=call.role, seconds=0, input_tokens=0, output_tokens=0, cost=0, cached=True)
+
+        if saved is None:
+            turn = journal.count_replies(speaker) if call.sample is None else call.sample
+            saved = SavedReply(await self._ask_provider(ctx, call, turn), call.form)
+            reply = Reply(saved.message, saved.form)
+            if entry and not reply.cut and call.cacheable(reply):
+                await entry.set(saved)
+        else:
+            reply = Reply(saved.message, saved.form)
+            if call.listener:
+                call.listener.feed(str(reply.message.text))
+
+        may_save = call.before_saving(reply)
+        if recorded is None and may_save:
+            await journal.save_reply(ctx.scope, speaker, key, saved)
+        elif recorded is None:
+            journal.remember_reply(speaker, key, saved)
         return reply
 
-    def _identify(self, run: str, ask: Ask) -> list[Any]:
+    def _identify(self, run: str, call: ModelCall) -> list[Any]:
         if self._settings[0] != run:  # read once a run: it is slow, and a user may change them between runs
-            self._settings = run, digest(self.chat._get_llm_string())
+            self._settings = run, digest(model_settings(self.chat))
         # Ids differ between equal runs, so they are left out.
         said = [
-            (m.type, m.content, [(call["name"], call["args"]) for call in getattr(m, "tool_calls", ())])
-            for m in ask.prompt(1)
+            (m.type, m.content, [(made["name"], made["args"]) for made in getattr(m, "tool_calls", ())])
+            for m in call.prompt(1)
         ]
-        how = [list(ask.tools), ask.tool_choice, ask.schema, ask.options, ask.sample]
+        how = [list(call.tools), call.tool_choice, call.schema, call.options, call.sample]
         return [self._settings[1], said, *how]
 
-    async def _insist(self, site: Site, ask: Ask, turn: int) -> AIMessage:
+    async def _ask_provider(self, ctx: CallContext, call: ModelCall, turn: int) -> AIMessage:
         """Ask until there is a reply, or a reason to give up."""
-        retries, stream = Retries(site, self._throttle, self.name), self._streams(site, ask)
+        retries, stream = Retries(ctx, self._throttle, self.name), self._streams(ctx, call)
         while True:
-            messages, wishes = ask.prompt(retries.scale), self._wishes(ask, stream)
+            messages, optional = call.prompt(retries.scale), self._optional_settings(call, stream)
             try:
-                message = await self._request(site, ask, messages, wishes, stream, turn)
+                message = await self._request(ctx, call, messages, optional, stream, turn)
             except OverBudget:
-                if not (ask.role == "responder" and retries.shrink()):  # a shorter prompt may still fit
+                if not (call.role == "responder" and retries.shrink()):  # a shorter prompt may still fit
                     raise
                 failure = None
             except (SetupError, Unfinishable):
@@ -136,60 +148,68 @@ class Model:
                 return message
             if failure:
                 fault, words = classify(failure), summary(failure, self._secrets)
-                stream |= fault is Fault.SILENT  # a long reply looks like silence unless it streams
+                if fault is Fault.SILENT:  # a long reply looks like silence unless it streams
+                    stream = True
                 if fault is Fault.KEY and NO_KEY in self._secrets:
                     words += _NO_KEY_SENT
-                if fault is Fault.REFUSED and (unwanted := _named(wishes, words)):
+                if fault is Fault.REFUSED and (unwanted := _named(optional, words)):
                     self.lacks |= unwanted
                 else:
                     await retries.recover(fault, failure, words)
-            if ask.listener:
-                ask.listener.restart()
+            if call.listener:
+                call.listener.restart()
 
-    def _streams(self, site: Site, ask: Ask) -> bool:
+    def _streams(self, ctx: CallContext, call: ModelCall) -> bool:
         """A whole reply costs less CPU than a stream, so it is streamed only for someone who reads it."""
-        read = ask.listener or site.run.budget.metered or pregel.wants_tokens(site.config)
+        read = call.listener or ctx.run.budget.metered or wants_tokens(ctx.config)
         return bool(read or self.hints or vars(self.chat).get("streaming"))
 
-    def _wishes(self, ask: Ask, stream: bool) -> dict[str, Any]:
+    def _optional_settings(self, call: ModelCall, stream: bool) -> dict[str, Any]:
         """The options that a request can do without."""
-        wishes = dict(ask.options)
+        optional = dict(call.options)
         chat: Any = self.chat
         # With a base URL of its own, ChatOpenAI does not ask for the usage of a stream.
-        if self.is_openai and stream and chat.stream_usage is None:
-            payload = {**wishes, **chat.model_kwargs, "tools": ask.tools}
-            streams = chat._should_stream(async_api=False, stream=True, tools=ask.tools)
-            if streams and not chat._use_responses_api(payload):
-                wishes["stream_usage"] = True
-        return {name: value for name, value in wishes.items() if name not in self.lacks}
+        undecided = self.is_openai and stream and chat.stream_usage is None
+        if undecided and streams_chat_completions(chat, optional, call.tools):
+            optional["stream_usage"] = True
+        return {name: value for name, value in optional.items() if name not in self.lacks}
 
     async def _request(
-        self, site: Site, ask: Ask, messages: list[BaseMessage], wishes: dict[str, Any], stream: bool, turn: int
+        self,
+        ctx: CallContext,
+        call: ModelCall,
+        messages: list[BaseMessage],
+        optional: dict[str, Any],
+        stream: bool,
+        turn: int,
     ) -> AIMessage:
         """One request, within the budget and the shared window."""
-        run, last = site.run, ask.role == "responder"
-        size = estimate_tokens(f"{ask.tools}{[_countable(m) for m in messages]}") if run.budget.metered else 0
+        run, last = ctx.run, call.role == "responder"
+        size = estimate_tokens(f"{call.tools}{[_countable(m) for m in messages]}") if run.budget.metered else 0
         hold = Hold(run.budget, self.name, size, last)
         silence = run.limits.model_timeout
         if "model_timeout" not in run.limits.model_fields_set:
             silence = self.hints.get("timeout", silence)
-        on_text = ask.listener.feed if ask.listener else None
-        request = Request(*self._bind(ask, wishes, silence), messages, _config(site, ask, turn), hold, on_text)
-        await hold.take(site.io)
+        on_text = call.listener.feed if call.listener else None
+        request = Request(*self._bind(call, optional, silence), messages, _config(ctx, call, turn), hold, on_text)
+        await hold.take(ctx.scope)
         message = None
         try:
-            if not await self._throttle.enter(site.io, run.time_left(last)):
+            if not await self._throttle.enter(ctx.scope, run.time_left(last)):
                 raise Unfinishable(run.out_of_time)
             began = run.clock
             try:
-                message = await request.send(site.io, stream, silence, run.time_left(last))
+                message = await request.send(ctx.scope, stream, silence, run.time_left(last))
                 self._check_finish(request, message)
             finally:
                 self._throttle.leave(succeeded=message is not None)
         except BaseException as error:
-            (hold.abandon if request.chunks or not isinstance(error, Exception) else hold.release)()
+            if request.chunks or not isinstance(error, Exception):
+                hold.abandon()  # the reply had begun or we walked away, so the provider may bill it
+            else:
+                hold.release()
             raise
-        charge(site, hold, ask.role, began, message)
+        charge(ctx, hold, call.role, began, message)
         return message
 
     def _check_finish(self, request: Request, message: AIMessage) -> None:
@@ -198,50 +218,64 @@ class Model:
         if checked and not Reply(message).finish and isinstance(request.chunks[0], AIMessageChunk):
             raise IncompleteStreamError(_UNFINISHED)
 
-    def _bind(self, ask: Ask, wishes: dict[str, Any], silence: float) -> tuple[Runnable[Any, Any], dict[str, Any]]:
+    def _bind(
+        self, call: ModelCall, optional: dict[str, Any], silence: float
+    ) -> tuple[Runnable[Any, Any], dict[str, Any]]:
         """What to call, and with which options."""
-        options = dict(wishes)
+        options = dict(optional)
         if self.is_openai:
             chat: Any = self.chat
             if chat.request_timeout is None:  # so that the thread of an abandoned request ends too
                 options["timeout"] = silence + 1
             if "extra_body" in options:
                 options["extra_body"] = {**(chat.extra_body or {}), **options["extra_body"]}
-            if ask.schema:
-                shape = {"name": "reply", "schema": ask.schema, "strict": True}
+            if call.schema:
+                shape = {"name": "reply", "schema": call.schema, "strict": True}
                 options["response_format"] = {"type": "json_schema", "json_schema": shape}
-        if not ask.tools:
+        if not call.tools:
             return self.chat, options
-        bound = self.chat.bind_tools(ask.tools, **({"tool_choice": ask.tool_choice} if ask.tool_choice else {}))
+        bound = self._with_tools(call)
         # Going through a plain binding would merge every config once more, for nothing.
         if isinstance(bound, RunnableBinding) and not (bound.config or bound.config_factories):
             return bound.bound, {**bound.kwargs, **options}
         return bound, options
+
+    def _with_tools(self, call: ModelCall) -> Runnable[Any, Any]:
+        """Binding converts every tool again, so the binding is kept for as long as the same ones are offered."""
+        offered = [*call.tools, call.tool_choice]
+        last = self._last_binding
+        if last is None or last[0] != offered:
+            choice = {"tool_choice": call.tool_choice} if call.tool_choice else {}
+            last = self._last_binding = offered, self.chat.bind_tools(call.tools, **choice)
+        return last[1]
 
     @property
     def _secrets(self) -> list[str]:
         return [str(v.get_secret_value()) for v in vars(self.chat).values() if hasattr(v, "get_secret_value")]
 
 
-def _config(site: Site, ask: Ask, turn: int) -> RunnableConfig:
-    facts = {ROLE: ask.role, "planner_turn": turn, "planner_form": ask.form}
+def _config(ctx: CallContext, call: ModelCall, turn: int) -> RunnableConfig:
+    facts = {ROLE: call.role, "planner_turn": turn, "planner_form": call.form}
+    tags = list(ctx.config.get("tags", ()))
+    if call.role != "worker":  # a plan is no message, and the answer is streamed by its node
+        tags.append("nostream")
     return {
-        **site.config,
-        "run_name": ask.role,
-        "tags": [*site.config.get("tags", ()), *([] if ask.role == "worker" else ["nostream"])],
-        "metadata": {**site.config.get("metadata", {}), **facts},
+        **ctx.config,
+        "run_name": call.role,
+        "tags": tags,
+        "metadata": {**ctx.config.get("metadata", {}), **facts},
     }
 
 
-def _named(wishes: dict[str, Any], refusal: str) -> set[str]:
-    """The wishes that a refusal speaks of, by the names that they have in the request."""
+def _named(optional: dict[str, Any], refusal: str) -> set[str]:
+    """The optional settings that a refusal speaks of, by the names that they have in the request."""
     sent = {
         "stream_usage": ["stream_options", "include_usage"],
         "top_logprobs": ["top_logprobs", "logprobs"],
-        "extra_body": wishes.get("extra_body", ()),
+        "extra_body": optional.get("extra_body", ()),
     }
     words = set(re.findall(r"\w+", refusal.lower()))
-    return {name for name in wishes if words.intersection(sent.get(name, [name]))}
+    return {name for name in optional if words.intersection(sent.get(name, [name]))}
 
 
 def _countable(message: BaseMessage) -> str:

@@ -11,11 +11,11 @@ from langchain_core.messages.ai import UsageMetadata
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 
+from planner_agent.concurrency.scope import Scope, Stopped
 from planner_agent.limits import MAX_REPLY_CHARS
 from planner_agent.models.faults import Silent
 from planner_agent.models.reply import join
 from planner_agent.runtime.budget import Hold, Unfinishable, estimate_tokens
-from planner_agent.runtime.io import IO, Stopped
 
 
 class Request:
@@ -39,16 +39,16 @@ class Request:
         # So that no chunk of an abandoned request reaches the next one's listener.
         self._lock = threading.Lock()
 
-    async def send(self, io: IO, stream: bool, silence: float, timeout: float) -> AIMessage:
-        io.check()
+    async def send(self, scope: Scope, stream: bool, silence: float, timeout: float) -> AIMessage:
+        scope.check()
         deadline = monotonic() + timeout
-        task = io.launch(lambda: self._sync(stream), lambda: self._async(stream))
+        task = scope.launch(lambda: self._sync(stream), lambda: self._async(stream))
         try:
             while not task.done:
                 left = min(self._heard + silence, deadline) - monotonic()
                 if left <= 0:
                     raise Silent(f"no reply for {silence:g} s (model_timeout)")
-                await io.wait(task, left)
+                await scope.wait(task, left)
         finally:
             with self._lock:
                 self._abandoned = True
@@ -62,22 +62,22 @@ class Request:
     def _sync(self, stream: bool) -> None:
         var_child_runnable_config.set(self._config)
         if not stream:
-            return self._take(self._model.invoke(self._messages, self._config, **self._options))
+            self._take(self._model.invoke(self._messages, self._config, **self._options))
+            return
         chunks: Any = self._model.stream(self._messages, self._config, **self._options)
         with closing(chunks):
             for chunk in chunks:
                 self._take(chunk)
-        return None
 
     async def _async(self, stream: bool) -> None:
         var_child_runnable_config.set(self._config)
         if not stream:
-            return self._take(await self._model.ainvoke(self._messages, self._config, **self._options))
+            self._take(await self._model.ainvoke(self._messages, self._config, **self._options))
+            return
         chunks: Any = self._model.astream(self._messages, self._config, **self._options)
         async with aclosing(chunks):
             async for chunk in chunks:
                 self._take(chunk)
-        return None
 
     def _take(self, chunk: AIMessage) -> None:
         with self._lock:

@@ -7,7 +7,7 @@ from planner_agent.errors import SetupError
 from planner_agent.models.faults import FIXES, Fault, Refused, retry_after
 from planner_agent.models.throttle import Throttle
 from planner_agent.runtime.budget import Unfinishable
-from planner_agent.runtime.run import Site
+from planner_agent.runtime.run import CallContext
 
 TRIES = 8
 FIRST_PAUSE = 0.2
@@ -17,8 +17,8 @@ _MOST_STALE = 512
 
 
 class Retries:
-    def __init__(self, site: Site, throttle: Throttle, model: str) -> None:
-        self._site, self._throttle, self._model = site, throttle, model
+    def __init__(self, ctx: CallContext, throttle: Throttle, model: str) -> None:
+        self._ctx, self._throttle, self._model = ctx, throttle, model
         self.scale = 1.0
         """By how much to shrink the data in the prompt."""
         self._stale = 0
@@ -28,7 +28,7 @@ class Retries:
         self._failures, self._since, self._successes = 0, monotonic(), self._throttle.successes
 
     def succeeded(self) -> None:
-        self._site.run.unreachable.discard(id(self._throttle))
+        self._ctx.run.unreachable.discard(id(self._throttle))
 
     def shrink(self) -> bool:
         self.scale /= 2
@@ -54,7 +54,7 @@ class Retries:
                 await self._back_off(fault, error, words)
 
     async def _back_off(self, fault: Fault, error: Exception, words: str) -> None:
-        run, throttle = self._site.run, self._throttle
+        run, throttle = self._ctx.run, self._throttle
         if fault is Fault.BUSY and throttle.successes > self._successes:  # busy, but serving others
             self._start_over()
         self._failures += 1
@@ -66,4 +66,4 @@ class Retries:
         if fault is Fault.BUSY:
             throttle.back_off(pause)
         elif fault is not Fault.SILENT:  # which has been waited for already
-            await self._site.io.sleep(min(pause, run.time_left()))
+            await self._ctx.scope.sleep(min(pause, run.time_left()))

@@ -4,7 +4,7 @@ import threading
 from math import inf
 from time import monotonic
 
-from planner_agent.runtime.io import IO, Signal
+from planner_agent.concurrency.scope import Scope, Signal
 
 
 class Throttle(Signal):
@@ -21,14 +21,15 @@ class Throttle(Signal):
     def _take(self) -> bool:
         with self._lock:
             free = self._flying + 1 <= self._window and monotonic() >= self._not_before
-            self._flying += free
+            if free:
+                self._flying += 1
         return free
 
-    async def enter(self, io: IO, timeout: float) -> bool:
+    async def enter(self, scope: Scope, timeout: float) -> bool:
         deadline = monotonic() + timeout
         while (left := deadline - monotonic()) > 0:
             pause = self._not_before - monotonic()
-            if await io.until(self._take, self, min(left, pause if pause > 0 else 0.25)):
+            if await scope.until(self._take, self, min(left, pause if pause > 0 else 0.25)):
                 return True
         return False
 

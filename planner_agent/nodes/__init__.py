@@ -1,1 +1,1 @@
-"""The graph's nodes: plan, schedule, replan and respond."""
+"""The graph's nodes and their state. They hold no prompts: those are in `roles`."""

@@ -1,147 +1,189 @@
-"""The planning node."""
+"""The `plan` node: it opens the turn and gets a plan, or ends the turn with a direct answer."""
 
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
+from planner_agent.concurrency.scope import Scope
 from planner_agent.errors import PlanError
+from planner_agent.facts import Earlier, Fact, Halted, Planned
 from planner_agent.limits import Limits
-from planner_agent.memory import Memory
 from planner_agent.models.faults import Refused
-from planner_agent.nodes.answering import Speaker, account
-from planner_agent.nodes.drafting import Feedback, Rejected, reviewed
-from planner_agent.nodes.planning import Draft, Planning
-from planner_agent.nodes.roles import Player
-from planner_agent.nodes.state import PlannerState
-from planner_agent.nodes.turns import begin, leave, turn_of, updated
+from planner_agent.nodes.answer import AnswerStream
+from planner_agent.nodes.draft import Draft
+from planner_agent.nodes.state import AgentState, PlannerState
+from planner_agent.nodes.turn import (
+    PlannerRun,
+    account,
+    begin_turn,
+    note_plan,
+    open_turn,
+    situation_in,
+    turn_of,
+    updated,
+)
 from planner_agent.plan import Plan
 from planner_agent.results import RunStatus
-from planner_agent.runtime import pregel
+from planner_agent.roles.planner import Planner
+from planner_agent.roles.repair import Feedback
+from planner_agent.roles.review import Rejected, reviewed
+from planner_agent.roles.situation import Situation
 from planner_agent.runtime.budget import Unfinishable
-from planner_agent.runtime.io import IO
-from planner_agent.runtime.run import Paused
+from planner_agent.runtime.config import Session, session_of
+from planner_agent.runtime.run import CallContext, Paused
 from planner_agent.scheduling.driver import Inbox
-from planner_agent.scheduling.messages import Drafted, Halted, Planned
-from planner_agent.scheduling.progress import Progress
-from planner_agent.scheduling.team import Team
-
-_NO_TOOL = "No tool was needed."
 
 
 @dataclass(frozen=True)
 class PlanNode:
-    player: Player
-    team: Team
+    planner: Planner
     limits: Limits
     review: bool = False
-    memory: Memory | None = None
     answers: bool = True
     """False where even a direct answer must pass through `respond`, to be given a type."""
 
-    async def __call__(self, io: IO, config: RunnableConfig, state: PlannerState) -> dict[str, Any]:
-        last = state.get("turn")
-        update = {} if last and last.next == "plan" else begin(state, config)
-        state = updated(state, update)
+    async def __call__(self, scope: Scope, config: RunnableConfig, given: AgentState) -> dict[str, Any]:
+        last = given.get("turn")
+        is_resumed = last is not None and last.next == "plan"
+        update = {} if is_resumed else begin_turn(given, config)
+        state = updated(given, update)
         turn = turn_of(state)
-        site = await turn.enter(io, config, self.limits)
-        if not site.run.journal.events:
-            site.emit("run_started", goal=turn.goal)
-        if self.memory and update:
-            state["preferences"] = update["preferences"] = list(await self.memory.recall(site, turn.goal))
-        progress, speaker = Progress.of(site.run, state["inputs"]), Speaker(site)
-        planning = Planning(site, state, self.player, self.team, self.memory)
+        ctx, run = await open_turn(scope, config, state, self.limits)
+        turn.await_answer(run)
+        if not run.journal.events:
+            ctx.emit("run_started", goal=turn.goal)
+        if self.planner.memory and not is_resumed:
+            state["preferences"] = update["preferences"] = list(await self.planner.memory.recall(ctx, turn.goal))
 
-        async def end(answer: str, status: RunStatus, reason: str) -> dict[str, Any]:
-            empty = Plan(goal=turn.goal)
-            if status == "done" and not self.answers:
-                return update | {
-                    "plan": empty,
-                    "answer": answer,
-                    "status": status,
-                    "reason": reason,
-                    "turn": turn.then("respond"),
-                }
-            ended = await speaker.finish(leave(turn, empty, config), answer, status, reason)
-            return update | ended | {"plan": empty, "messages": [*update.get("messages", []), *ended["messages"]]}
-
+        stream, plans = AnswerStream(ctx), run.scheduler.state.plans
         try:
-            planned = None if progress.machine.plans else await self._plan(planning, speaker, update)
+            # The journal has a plan already if the run died just after saving it.
+            answer = None if plans else await self._plan(ctx, run, state, given.get("earlier"), stream, update)
         except Paused as paused:
-            return update | account(site) | {"turn": await turn.pause(site, "plan", paused.questions)}
+            return update | account(run) | {"turn": await turn.pause(ctx, "plan", paused.questions)}
         except (PlanError, Unfinishable, Refused, Rejected) as error:
-            if isinstance(error, PlanError) and (turn.given or self.player.function):
-                raise
-            return await end(_no_plan(error).partition("\nThe planner wrote:")[0], "failed", _no_plan(error))
-        if isinstance(planned, str):
-            return await end(planned, "done", _NO_TOOL)
-        if isinstance(planned, Inbox):
-            progress.draft = planned
-            return update | {"plan": None, "turn": turn.then("schedule")}
-        if planned:
-            await progress.record(site, planned)
-        return update | {"plan": progress.machine.plans[0], "turn": turn.then("schedule"), "earlier": None}
-
-    async def _plan(self, planning: Planning, speaker: Speaker, update: dict[str, Any]) -> Planned | str | Inbox:
-        """The plan, a direct answer, or the inbox into which the rest of the plan will come."""
-        site, state = planning.site, planning.state
-        journal, session = site.run.journal, pregel.configurable(site.config).get(pregel.SESSION)
-        if earlier := cast(dict[str, Any], state).get("earlier"):
-            planning.check(earlier.planned.plan)
-            await site.run.ledger.inherit(site.io, earlier.effects)
-            return cast(Planned, earlier.planned)
-        first: Plan | str
-        if turn_of(state).given:
-            # While it is under review, the state may already show a later proposal.
-            if self.review and ("given",) not in journal.records:
-                await journal.put(site.io, ("given",), state["plan"])
-            planning.check(first := cast(Plan, journal.records.get(("given",), state["plan"])))
-        else:
-            early = self.player.model and session and not (self.review or session.breakpoints)
-            inbox = Inbox() if early else None
-            draft = Draft(
-                self.team, state["inputs"], self.limits.max_subtasks, speaker if self.answers else None, inbox
+            if isinstance(error, PlanError) and (turn.given or self.planner.role.function):
+                raise  # the mistake is in the user's own code
+            reason = _why_no_plan(error)
+            return await self._end(
+                ctx, state, update, stream, reason.partition("\nThe planner wrote:")[0], "failed", reason
             )
-            if inbox and session:
-                lasting = replace(planning, site=replace(site, io=session.io.child()))
-                return await _hand_over(site.io, lasting, draft, inbox)
-            first = await planning.write(0, [], draft)
-        if isinstance(first, str):
-            return first
-        return Planned(await self._review(planning, first, update) if self.review else first)
+        if answer is not None:
+            return await self._end(ctx, state, update, stream, answer, "done", "No tool was needed.")
+        return update | {"plan": plans[0] if plans else None, "turn": turn.then("schedule"), "earlier": None}
 
-    async def _review(self, planning: Planning, plan: Plan, update: dict[str, Any]) -> Plan:
-        async def again(round: int, feedback: Feedback) -> Plan:
-            other = await planning.write(round, feedback)
+    async def _plan(
+        self,
+        ctx: CallContext,
+        run: PlannerRun,
+        state: PlannerState,
+        earlier: Earlier | None,
+        stream: AnswerStream,
+        update: dict[str, Any],
+    ) -> str | None:
+        """Give the scheduler the plan, or the start of it. If there is a direct answer instead, give that."""
+        situation, session = situation_in(state), session_of(ctx.config)
+        if earlier:
+            self.planner.check(earlier.planned.plan, situation.inputs, run.limits)
+            await run.effects.inherit(ctx.scope, earlier.effects)
+            await run.scheduler.record(ctx, earlier.planned)
+            return None
+        written: Plan | str | Inbox
+        if turn_of(state).given:
+            written = await self._given_plan(ctx, situation)
+        elif self.planner.role.model and session and not (self.review or session.has_breakpoints):
+            written = await self._begin_writing(ctx, situation, stream, session)
+        else:
+            written = await self.planner.write(ctx, situation, 0, [], self._draft(situation, stream, None))
+        if isinstance(written, str):
+            return written
+        if isinstance(written, Inbox):
+            run.draft = written
+            return None
+        plan = await self._review(ctx, situation, written, update) if self.review else written
+        await run.scheduler.record(ctx, Planned(plan))
+        return None
+
+    async def _given_plan(self, ctx: CallContext, situation: Situation) -> Plan:
+        journal = ctx.run.journal
+        # While it is under review, the state may already show a later proposal.
+        if self.review and journal.given_plan() is None:
+            await journal.save_given_plan(ctx.scope, situation.plan)
+        plan = journal.given_plan() or situation.plan
+        self.planner.check(plan, situation.inputs, ctx.run.limits)
+        return plan
+
+    async def _begin_writing(
+        self, ctx: CallContext, situation: Situation, stream: AnswerStream, session: Session
+    ) -> Plan | str | Inbox:
+        """Return at the first closed subtask, with the inbox into which the rest will come.
+
+        The planner's stream then outlives this node, so it runs in the session's scope.
+        """
+        inbox, lasting = Inbox(), replace(ctx, scope=session.scope.child())
+        draft = self._draft(situation, stream, inbox)
+        written: list[Plan | str] = []
+
+        async def write() -> Fact | None:
+            try:
+                written.append(await self.planner.write(lasting, situation, 0, [], draft))
+            except (PlanError, Unfinishable, Refused) as error:
+                if not draft.has_started_work:
+                    raise
+                return Halted(_why_no_plan(error))
+            return Planned(written[0]) if isinstance(written[0], Plan) else None
+
+        inbox.expect(lasting.scope, write)
+        await ctx.scope.until(lambda: inbox.items, inbox)
+        if isinstance(inbox.items[0], BaseException):
+            raise inbox.items[0]
+        return inbox if draft.has_started_work else written[0]
+
+    def _draft(self, situation: Situation, stream: AnswerStream, inbox: Inbox | None) -> Draft:
+        answer = stream if self.answers else None
+        return Draft(self.planner.registry, situation.inputs, self.limits.max_subtasks, answer, inbox)
+
+    async def _review(self, ctx: CallContext, situation: Situation, plan: Plan, update: dict[str, Any]) -> Plan:
+        async def write_again(round: int, feedback: Feedback) -> Plan:
+            other = await self.planner.write(ctx, situation, round, feedback)
             if isinstance(other, str):
                 raise Rejected(f"A person rejected the plan, and the planner made no other: {other}")
             return other
 
-        def show(proposal: Plan) -> None:
+        def check(proposal: Plan) -> None:
+            self.planner.check(proposal, situation.inputs, ctx.run.limits)
+
+        def show_in_state(proposal: Plan) -> None:
             update["plan"] = proposal
 
-        final = await reviewed(planning.site, ("plan",), plan, planning.check, again if self.player else None, show)
+        final = await reviewed(ctx, ("plan",), plan, check, write_again if self.planner.role else None, show_in_state)
         return final.model_copy(update={"goal": plan.goal})
 
+    async def _end(
+        self,
+        ctx: CallContext,
+        state: PlannerState,
+        update: dict[str, Any],
+        stream: AnswerStream,
+        answer: str,
+        status: RunStatus,
+        reason: str,
+    ) -> dict[str, Any]:
+        """The update for a turn in which there is nothing to run."""
+        turn = turn_of(state)
+        empty = Plan(goal=turn.goal)
+        if status == "done" and not self.answers:
+            return update | {
+                "plan": empty,
+                "answer": answer,
+                "status": status,
+                "reason": reason,
+                "turn": turn.then("respond"),
+            }
+        ended = await stream.finish(note_plan(turn, empty, ctx.config), answer, status, reason)
+        return update | ended | {"plan": empty, "messages": [*update.get("messages", []), *ended["messages"]]}
 
-async def _hand_over(io: IO, planning: Planning, draft: Draft, inbox: Inbox) -> Planned | str | Inbox:
-    """Return at the first closed subtask. The stream outlives this node, and `schedule` takes the rest."""
 
-    async def write() -> Any:
-        try:
-            plan = await planning.write(0, [], draft)
-        except (PlanError, Unfinishable, Refused) as error:
-            if not draft.sent:
-                raise
-            return Halted(_no_plan(error))
-        return plan if isinstance(plan, str) else Planned(plan)
-
-    inbox.expect(planning.site.io, write)
-    await io.until(lambda: inbox.items, inbox)
-    if isinstance(first := inbox.items[0], BaseException):
-        raise first
-    return inbox if isinstance(first, Drafted) else cast(Planned | str, first)
-
-
-def _no_plan(error: Exception) -> str:
+def _why_no_plan(error: Exception) -> str:
     return f"No valid plan was made. {error}" if isinstance(error, PlanError) else str(error)

@@ -7,6 +7,7 @@ from langgraph.graph import add_messages
 from typing_extensions import TypedDict
 
 from planner_agent.events import Event
+from planner_agent.facts import Earlier
 from planner_agent.plan import Plan
 from planner_agent.results import InDoubt, Problem, Revision, RunStatus, SubtaskResult
 from planner_agent.runtime.turn import Turn
@@ -45,6 +46,13 @@ class PlannerState(PlannerOutput, total=False):
 
     turn: Turn | None
     """The nodes' own bookkeeping."""
+
+
+class AgentState(PlannerState, total=False):
+    """The state of the graph that `create_planner_agent` builds."""
+
+    earlier: Earlier | None
+    """Set by `rerun`."""
 
 
 def next_node(state: PlannerState) -> str:

@@ -78,7 +78,10 @@ class _Statement:
         if len(self.quote) == 1:  # never closed, which the parser will say
             self.quote, self.depth = "", 0
         code = "".join([*kept, line[start:end]])
-        self.lines.append(code if self.quote else code.rstrip(" \t\r\n" + "\\,;*" * (not self.depth)) + "\n")
+        if not self.quote:
+            trailing = " \t\r\n" if self.depth else " \t\r\n\\,;*"
+            code = code.rstrip(trailing) + "\n"
+        self.lines.append(code)
 
 
 def _suffix_in(line: str, start: int) -> bool:
@@ -221,7 +224,8 @@ class Reader:
             self._refuse(statement.shown, str(error))
 
     def _refuse(self, line: str, why: str) -> None:
-        self.problems.append(f"Cannot read `{line[:200]}`: {why[:500]}{'.' * (why[-1] not in '.?')}")
+        stop = "" if why[-1] in ".?" else "."
+        self.problems.append(f"Cannot read `{line[:200]}`: {why[:500]}{stop}")
 
 
 def _read_id(written: str) -> str:

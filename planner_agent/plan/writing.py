@@ -45,7 +45,11 @@ def write_subtask(subtask: Subtask, aliases: Mapping[str, str]) -> str:
         line += f".by({_id(subtask.worker)})"
     if subtask.output_schema is not None:
         line += f".returns({_literal(subtask.model_dump(include={'output_schema'})['output_schema'])})"
-    return f"{_id(subtask.id)} = {line}{'.partial()' * subtask.allow_partial}{'.answer()' * subtask.final}"
+    if subtask.allow_partial:
+        line += ".partial()"
+    if subtask.final:
+        line += ".answer()"
+    return f"{_id(subtask.id)} = {line}"
 
 
 def _is_name(name: str) -> bool:

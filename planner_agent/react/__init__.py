@@ -1,1 +1,1 @@
-"""The reason, act, observe loop, and the one place in which a tool is called."""
+"""The reason, act, observe graph, and the one place in which a tool is called."""

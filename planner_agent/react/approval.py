@@ -8,10 +8,10 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.prebuilt.tool_node import ToolCallRequest
 
 from planner_agent.errors import SetupError
-from planner_agent.react.job import Request
+from planner_agent.react.steps import ToolRequest
 from planner_agent.results import Step
 from planner_agent.runtime.review import decide
-from planner_agent.runtime.run import Site
+from planner_agent.runtime.run import CallContext
 from planner_agent.text import arguments_text, jsonable
 
 InterruptOn = Mapping[str, bool | Mapping[str, Any]]
@@ -19,7 +19,7 @@ _DECISIONS = ["approve", "edit", "reject", "respond"]
 
 
 class Approvals:
-    def __init__(self, interrupt_on: InterruptOn | None) -> None:
+    def __init__(self, interrupt_on: InterruptOn | None = None) -> None:
         self.rules: dict[str, Mapping[str, Any]] = {}
         for name, rule in (interrupt_on or {}).items():
             if rule is not False:
@@ -29,19 +29,19 @@ class Approvals:
                     raise SetupError(f"interrupt_on[{name!r}] needs `allowed_decisions` from {_DECISIONS}.")
 
     def review(
-        self, site: Site, turn: int, requests: Sequence[Request], state: dict[str, Any]
-    ) -> list[tuple[Request, Step | None]]:
+        self, ctx: CallContext, turn: int, requests: Sequence[ToolRequest], state: dict[str, Any]
+    ) -> list[tuple[ToolRequest, Step | None]]:
         """Each request as it stands after review, with the person's own answer if it is not to be made."""
-        reviewed: list[tuple[Request, Step | None]] = [(request, None) for request in requests]
-        asked = {n: r for n, r in enumerate(requests) if not r.fault and self._applies(site, r, state)}
+        reviewed: list[tuple[ToolRequest, Step | None]] = [(request, None) for request in requests]
+        asked = {n: r for n, r in enumerate(requests) if not r.fault and self._applies(ctx, r, state)}
         if not asked:
             return reviewed
-        actions = [self._action(site, request, state) for request in asked.values()]
+        actions = [self._action(ctx, request, state) for request in asked.values()]
         configs = [
             {"action_name": r.name, "allowed_decisions": list(self.rules[r.name]["allowed_decisions"])}
             for r in asked.values()
         ]
-        decisions = decide(site, ("approval", turn), actions, configs)
+        decisions = decide(ctx, ("approval", turn), actions, configs)
         for (n, request), action, decision in zip(asked.items(), actions, decisions, strict=True):
             if decision["type"] == "edit":
                 edited = decision["edited_action"]
@@ -59,21 +59,21 @@ class Approvals:
                 reviewed[n] = request, Step(observation=text, outcome="rejected")
         return reviewed
 
-    def _applies(self, site: Site, request: Request, state: dict[str, Any]) -> bool:
+    def _applies(self, ctx: CallContext, request: ToolRequest, state: dict[str, Any]) -> bool:
         rule = self.rules.get(request.name)
         if rule is None or "when" not in rule:
             return rule is not None
-        ours = site.runtime
-        runtime = ToolRuntime(state, ours.context, site.config, ours.stream_writer, request.id, ours.store)
+        ours = ctx.runtime
+        runtime = ToolRuntime(state, ours.context, ctx.config, ours.stream_writer, request.id, ours.store)
         return bool(rule["when"](ToolCallRequest(_tool_call(request), None, state, runtime)))
 
-    def _action(self, site: Site, request: Request, state: dict[str, Any]) -> dict[str, Any]:
+    def _action(self, ctx: CallContext, request: ToolRequest, state: dict[str, Any]) -> dict[str, Any]:
         text = self.rules[request.name].get("description")
         if callable(text):
-            text = text(_tool_call(request), state, site.runtime)
+            text = text(_tool_call(request), state, ctx.runtime)
         default = f"Tool execution requires approval: {request.name}({arguments_text(request.args)})"
         return {"name": request.name, "args": jsonable(request.args), "description": text or default}
 
 
-def _tool_call(request: Request) -> Any:
+def _tool_call(request: ToolRequest) -> Any:
     return {"name": request.name, "args": request.args, "id": request.id, "type": "tool_call"}

@@ -2,14 +2,14 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
 from functools import cached_property, partial
 
 from langchain_core.tools import StructuredTool
 
-from planner_agent.react.job import Job, Move
+from planner_agent.concurrency.scope import Scope
+from planner_agent.react.input import SubtaskInput
+from planner_agent.react.steps import History
 from planner_agent.react.tools import Toolbox
-from planner_agent.runtime.io import IO
 from planner_agent.tools.ranking import Ranking
 
 LONG = 24
@@ -34,15 +34,15 @@ class Catalogue:
     def _ranking(self) -> Ranking:
         return Ranking((re.sub(r"(?<=[a-z])(?=[A-Z])", " ", tool.name), tool.line) for tool in self._listed)
 
-    async def offer(self, io: IO, job: Job, moves: Sequence[Move]) -> Toolbox:
+    async def offer(self, scope: Scope, input: SubtaskInput, history: History) -> Toolbox:
         # LangGraph's server forbids SQLite on its event loop.
-        choose = partial(self._offer, job, moves)
-        return await io.call(choose, partial(asyncio.to_thread, choose))
+        choose = partial(self._offer, input, history)
+        return await scope.call(choose, partial(asyncio.to_thread, choose))
 
-    def _offer(self, job: Job, moves: Sequence[Move]) -> Toolbox:
+    def _offer(self, input: SubtaskInput, history: History) -> Toolbox:
         """The best matches for the task, what `find_tools` has found, and whatever has been called."""
-        requests = [request for move in moves for request in move.requests]
-        queries = [job.subtask.task, *(str(r.args.get("query")) for r in requests if r.name == _FIND)]
+        requests = [request for step in history for request in step.requests]
+        queries = [input.subtask.task, *(str(r.args.get("query")) for r in requests if r.name == _FIND)]
         matches = [self._listed[n].name for query in queries for n in self._ranking.best(query[:2000], _SHOWN)]
-        names = [_FIND, job.subtask.tool or "", *matches, *(request.name for request in requests)]
+        names = [_FIND, input.subtask.tool or "", *matches, *(request.name for request in requests)]
         return Toolbox(dict.fromkeys(filter(None, map(self.tools.get, names))))

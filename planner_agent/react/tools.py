@@ -3,7 +3,7 @@
 import asyncio
 import keyword
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any
 from uuid import uuid4
@@ -15,15 +15,16 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 
+from planner_agent.compat.config import runtime_of
+from planner_agent.compat.tools import has_async_form, has_sync_form, injected_args
+from planner_agent.concurrency.slots import Slots
 from planner_agent.errors import SetupError
 from planner_agent.marks import ToolLike, is_read_only, to_tool
 from planner_agent.plan.wire import RESERVED, Signature
 from planner_agent.react.schemas import parameters_of, signature
 from planner_agent.results import Step
-from planner_agent.runtime import pregel
-from planner_agent.runtime.calls import Code
-from planner_agent.runtime.codec import digest
-from planner_agent.runtime.slots import Slots
+from planner_agent.runtime.calls import Invocation
+from planner_agent.storage.codec import digest
 
 _slots: WeakValueDictionary[int, Slots] = WeakValueDictionary()
 _identities: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
@@ -51,11 +52,9 @@ class Tool:
         self.is_agent = bool((tool.metadata or {}).get("is_planner_agent"))
         """Our own agents keep their own deadlines, and gate, record and cache each of their calls themselves."""
         self._precondition = (tool.metadata or {}).get("precondition")
-        self._injected = pregel.injected_args(tool)
-        if hasattr(tool, "coroutine"):
-            self._sync, self._async = bool(getattr(tool, "func", None)), bool(tool.coroutine)
-        else:
-            self._sync, self._async = True, type(tool)._arun is not BaseTool._arun
+        self._injected = injected_args(tool)
+        self.reads_state = bool(self._precondition or self._injected.state or self._injected.runtime)
+        self._sync, self._async = has_sync_form(tool), has_async_form(tool)
         # Given a call id, LangChain turns the return value into text, so one is given only where it must be.
         handles_errors = tool.handle_tool_error or tool.handle_validation_error
         self._needs_id = bool(
@@ -95,7 +94,9 @@ class Tool:
         faults += [f"missing argument {name!r}" for name in required if name not in args]
         return f"Wrong arguments: {', '.join(faults)}. The tool is {self.line}" if faults else None
 
-    def code(self, args: dict[str, Any], call_id: str, state: dict[str, Any], timeout: float) -> Code:
+    def invocation(
+        self, args: dict[str, Any], call_id: str, state: dict[str, Any], timeout: float, on_start: Callable[[], None]
+    ) -> Invocation:
         def options(config: RunnableConfig) -> dict[str, Any]:
             return {
                 "tool_input": self._with_injected(args, call_id, state, config),
@@ -115,11 +116,18 @@ class Tool:
             return _observation(await self.tool.arun(**options(config)))
 
         limit = (self.tool.metadata or {}).get("timeout", None if self.is_agent else timeout)
-        twins = sync if self._sync else None, async_ if self._async else None
-        return Code(*twins, limit, self.slots, atomic=True, repeatable=self.stateful)
+        return Invocation(
+            sync if self._sync else None,
+            async_ if self._async else None,
+            timeout=limit,
+            slots=self.slots,
+            atomic=True,
+            on_start=on_start,
+            repeatable=self.stateful,
+        )
 
     def _with_injected(self, args: dict[str, Any], call_id: str, state: dict[str, Any], config: RunnableConfig) -> Any:
-        injected, runtime = self._injected, pregel.runtime(config)
+        injected, runtime = self._injected, runtime_of(config)
         given = {name: value for name, value in args.items() if name not in injected.all_injected_keys}
         given |= {name: state[key] if key else state for name, key in injected.state.items()}
         if injected.store:

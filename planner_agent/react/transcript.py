@@ -1,6 +1,5 @@
-"""The moves so far, as the messages of the next prompt."""
+"""The history so far, as the messages of the next prompt."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
@@ -8,9 +7,10 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from planner_agent import prompts
 from planner_agent.examples import Example, Examples, examples_section, sort_examples
 from planner_agent.prompts.evidence import OBSERVATION_CHARS, RESULTS_CHARS, cut
-from planner_agent.react.forms import FORMS
-from planner_agent.react.job import Job, Move, Request
-from planner_agent.react.text_form import write_action, write_step
+from planner_agent.react.input import SubtaskInput
+from planner_agent.react.protocols import PROTOCOLS
+from planner_agent.react.protocols.text import write_action, write_step
+from planner_agent.react.steps import History, ToolRequest
 from planner_agent.react.tools import Toolbox
 from planner_agent.results import Call, Step
 from planner_agent.text import arguments_text, as_text, fair_share
@@ -23,12 +23,12 @@ def observation_text(step: Step) -> str:
     return text if step.outcome == "ok" else f"Error: {text}"
 
 
-def observations(moves: Sequence[Move]) -> dict[str, str]:
+def observations(history: History) -> dict[str, str]:
     """Every observation in full, under the name by which the rest of a cut one is read."""
     return {
-        f"step {turn + 1}.{n + 1}": observation_text(step)
-        for turn, move in enumerate(moves)
-        for n, step in enumerate(move.steps)
+        f"step {turn + 1}.{n + 1}": observation_text(seen)
+        for turn, step in enumerate(history)
+        for n, seen in enumerate(step.observed)
     }
 
 
@@ -40,65 +40,65 @@ def say(messages: list[BaseMessage], text: str) -> None:
         messages.append(HumanMessage(text))
 
 
-def transcript(job: Job, moves: Sequence[Move], tools: Toolbox, form: str, scale: float) -> list[BaseMessage]:
-    messages: list[BaseMessage] = (
-        list(job.opening) if scale == 1 or job.conversation else [HumanMessage(job.brief(scale, readable=True))]
-    )
-    texts = observations(moves)
+def transcript(input: SubtaskInput, history: History, tools: Toolbox, protocol: str, scale: float) -> list[BaseMessage]:
+    messages: list[BaseMessage] = list(input.opening)
+    if scale != 1 and not input.conversation:
+        messages = [HumanMessage(input.brief(scale, readable=True))]
+    texts = observations(history)
     share = fair_share([len(text) for text in texts.values()], int(2 * RESULTS_CHARS * scale))
     size = max(min(share, int(OBSERVATION_CHARS * scale)), 40)
     shown = iter(cut(text, size, name) for name, text in texts.items())
-    for move in moves:
-        seen = [next(shown) for _ in move.steps]
-        if move.fault:
-            messages += [AIMessage(move.text[:2000] or "(nothing usable)"), HumanMessage(move.fault)]
-        elif move.message and move.form == form:
-            messages += FORMS[form].replay(move, seen)
-        elif not move.requests:
-            messages += [AIMessage(move.thought), HumanMessage(prompts.GO_ON)]
+    for step in history:
+        seen = [next(shown) for _ in step.observed]
+        if step.fault:
+            messages += [AIMessage(step.text[:2000] or "(nothing usable)"), HumanMessage(step.fault)]
+        elif step.message and step.form == protocol:
+            messages += PROTOCOLS[protocol].replay(step, seen)
+        elif not step.requests:
+            messages += [AIMessage(step.thought), HumanMessage(prompts.GO_ON)]
         else:
             # Told in words: providers that sign their reasoning refuse a tool call they did not write.
-            for request, text in zip(move.requests, seen, strict=True):
+            for request, text in zip(step.requests, seen, strict=True):
                 call = _in_words(request, tools)
-                thought = f"You thought: {move.thought}\n" if move.thought and request is move.requests[0] else ""
+                thought = f"You thought: {step.thought}\n" if step.thought and request is step.requests[0] else ""
                 say(messages, f"{thought}You called {call}. Observation:\n{text}")
     return messages
 
 
-def _in_words(call: Call | Request, tools: Toolbox) -> str:
+def _in_words(call: Call | ToolRequest, tools: Toolbox) -> str:
     return f"{tools.aliases.get(call.name, call.name)}({arguments_text(call.args, 2000)})"
 
 
-def write_move(form: str, thought: str | None, deed: Call | str, tools: Toolbox) -> str:
-    """A call or a result as a model would write it. `thought` is None where the form has no place for one."""
-    if form == "text":
-        return write_step(thought or "", f"finish[{deed}]" if isinstance(deed, str) else write_action(deed, tools))
-    if form == "native":
-        words = f"Result: {deed}" if isinstance(deed, str) else f"Tool call: {_in_words(deed, tools)}"
+def write_example_step(protocol: str, thought: str | None, act: Call | str, tools: Toolbox) -> str:
+    """A call or a result as a model would write it. `thought` is None where the protocol has no place for one."""
+    if protocol == "text":
+        return write_step(thought or "", f"finish[{act}]" if isinstance(act, str) else write_action(act, tools))
+    if protocol == "native":
+        words = f"Result: {act}" if isinstance(act, str) else f"Tool call: {_in_words(act, tools)}"
         return f"{thought}\n{words}" if thought else words
-    action: dict[str, Any] = {"result": deed}
-    if isinstance(deed, Call):
-        action = {"tool": tools.aliases.get(deed.name, deed.name), "args": deed.args}
+    action: dict[str, Any] = {"result": act}
+    if isinstance(act, Call):
+        action = {"tool": tools.aliases.get(act.name, act.name), "args": act.args}
     return as_text(({} if thought is None else {"thought": thought}) | {"action": action})
 
 
-def _played(example: Example, form: str, tools: Toolbox, thinks: bool) -> list[BaseMessage]:
+def _played(example: Example, protocol: str, tools: Toolbox, thinks: bool) -> list[BaseMessage]:
     messages: list[BaseMessage] = [HumanMessage(example.question)]
     thought = "" if example.steps else example.reasoning
     for step in example.steps:
         thought = f"{thought} {step.thought}".strip()
         if step.call:
-            messages.append(AIMessage(write_move(form, thought if thinks else None, step.call, tools)))
+            messages.append(AIMessage(write_example_step(protocol, thought if thinks else None, step.call, tools)))
             messages.append(HumanMessage(f"Observation: {cut(observation_text(step), OBSERVATION_CHARS)}"))
             thought = ""
-    return [*messages, AIMessage(write_move(form, thought if thinks else None, example.answer, tools))]
+    return [*messages, AIMessage(write_example_step(protocol, thought if thinks else None, example.answer, tools))]
 
 
-def few_shot(examples: Examples, form: str, tools: Toolbox, thinks: bool) -> tuple[str, list[BaseMessage]]:
-    """A section for the system prompt, and the turns that go before the job's own."""
+def few_shot(examples: Examples, protocol: str, tools: Toolbox, thinks: bool) -> tuple[str, list[BaseMessage]]:
+    """A section for the system prompt, and the turns that go before the subtask's own."""
     texts, typed = sort_examples(examples)
-    played = [_played(example, form, tools, thinks) for example in typed]
-    if form == "native":  # in words, like any call that the model did not write
+    played = [_played(example, protocol, tools, thinks) for example in typed]
+    if protocol == "native":  # in words, like any call that the model did not write
         texts += ["Question: " + "\n".join(message.text for message in turns) for turns in played]
         played = []
     return examples_section(texts), [message for turns in played for message in turns]

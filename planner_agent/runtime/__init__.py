@@ -1,1 +1,1 @@
-"""The sync and async edge, the journal, and all that leans on LangGraph's finer behaviour."""
+"""A live run: its context, its effects, its budget, and the one way in which foreign code is called."""

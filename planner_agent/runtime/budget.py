@@ -6,17 +6,22 @@ A call takes a hold for its estimated size before it begins, against its own run
 import threading
 from collections.abc import Iterable
 from math import inf
+from typing import Protocol
 
+from planner_agent.concurrency.scope import Scope, Signal
 from planner_agent.errors import SetupError
 from planner_agent.events import Event
 from planner_agent.limits import Limits, Price
-from planner_agent.runtime.io import IO, Signal
 
-_NAMES = ("max_model_calls", "max_tokens", "max_cost")
+Amount = tuple[float, float, float]
+"""Calls, tokens and cost."""
+
+_LIMIT_NAMES = ("max_model_calls", "max_tokens", "max_cost")
+_CALLS = 0  # the place of the calls in an amount
+_NOTHING: Amount = (0, 0, 0)
 _KEPT_FOR_ANSWER = 0.15
 _FIRST_GUESS = 128  # output tokens, until a longer reply has been seen
 _lock = threading.RLock()
-_Amount = tuple[float, float, float]
 
 
 class Unfinishable(Exception):
@@ -25,6 +30,15 @@ class Unfinishable(Exception):
 
 class OverBudget(Unfinishable):
     pass
+
+
+class BudgetCoordinator(Protocol):
+    """The budget of the run that a subtask belongs to, as seen from another process."""
+
+    def reserve(self, hold: "Hold", output_tokens: int, may_wait: bool) -> bool:
+        """As `Hold.claim`."""
+
+    def release(self, hold: "Hold", spent: Amount) -> None: ...
 
 
 def estimate_tokens(text: str) -> int:
@@ -36,11 +50,19 @@ def cost_of(price: Price | None, input_tokens: int, output_tokens: int) -> float
 
 
 class Budget:
-    def __init__(self, limits: Limits, parent: "Budget | None", past: Iterable[Event] = ()) -> None:
+    def __init__(
+        self,
+        limits: Limits,
+        parent: "Budget | None" = None,
+        past: Iterable[Event] = (),
+        coordinator: BudgetCoordinator | None = None,
+    ) -> None:
         self.limits = limits
         self.chain: list[Budget] = [self, *(parent.chain if parent else ())]
+        """This budget and those around it, from the inside out."""
         self.changed: Signal = parent.changed if parent else Signal()
-        self.caps = [getattr(limits, name) or inf for name in _NAMES]
+        self.coordinator: BudgetCoordinator | None = parent.coordinator if parent else coordinator
+        self.caps = [getattr(limits, name) or inf for name in _LIMIT_NAMES]
         self.spent, self.held = [0.0] * 3, [0.0] * 3
         self.longest_reply = _FIRST_GUESS
         for event in past:
@@ -62,16 +84,8 @@ class Budget:
             )
         return price
 
-    # Where a subtask runs in another process, these two reach the run that it belongs to.
 
-    def reserve(self, hold: "Hold", output_tokens: int, may_wait: bool) -> bool:
-        return True
-
-    def release(self, hold: "Hold", spent: _Amount) -> None:
-        pass
-
-
-def _add(total: list[float], amount: _Amount, sign: int = 1) -> None:
+def _add(total: list[float], amount: Amount, sign: int = 1) -> None:
     for n, part in enumerate(amount):
         total[n] += sign * part
 
@@ -82,54 +96,64 @@ class Hold:
     def __init__(self, budget: Budget, model: str, input_tokens: int, last: bool = False) -> None:
         self._budget, self.model, self.input_tokens, self._last = budget, model, input_tokens, last
         self._price = budget.price(model)
-        self._amount: _Amount = (0, 0, 0)
+        self._amount = _NOTHING
         self._output = 0
 
-    def _size(self, input_tokens: int, output_tokens: int) -> _Amount:
+    def _size(self, input_tokens: int, output_tokens: int) -> Amount:
         return 1, input_tokens + output_tokens, cost_of(self._price, input_tokens, output_tokens) or 0
 
-    def _replace(self, amount: _Amount) -> None:
+    def _replace(self, amount: Amount) -> None:
         for budget in self._budget.chain:
             _add(budget.held, self._amount, -1)
             _add(budget.held, amount)
         self._amount = amount
 
+    def _room(self, budget: Budget, part: int) -> float:
+        cap: float = budget.caps[part]
+        if self._last and budget is self._budget:
+            return cap
+        if part == _CALLS:
+            return max(cap - 1, 1)
+        return cap * (1 - _KEPT_FOR_ANSWER)
+
     def claim(self, output_tokens: int, may_wait: bool = False) -> bool:
         """Hold room for this much output. False if it would fit once other calls have settled."""
-        if not self._budget.chain[-1].reserve(self, output_tokens, may_wait):
+        coordinator = self._budget.coordinator
+        if coordinator and not coordinator.reserve(self, output_tokens, may_wait):
+            self._budget.changed.notify()  # so that a waiting call asks again
             return False
         amount = self._size(self.input_tokens, output_tokens)
         with _lock:
             for budget in self._budget.chain:
-                for n, cap in enumerate(budget.caps):
-                    room = cap
-                    if not (self._last and budget is self._budget):
-                        room = max(cap - 1, 1) if n == 0 else cap * (1 - _KEPT_FOR_ANSWER)
-                    if budget.spent[n] + budget.held[n] - self._amount[n] + amount[n] <= room:
+                for part, cap in enumerate(budget.caps):
+                    room = self._room(budget, part)
+                    held_by_others = budget.held[part] - self._amount[part]
+                    if budget.spent[part] + held_by_others + amount[part] <= room:
                         continue
-                    if may_wait and budget.spent[n] + amount[n] <= room and budget.held[0]:
+                    if may_wait and budget.held[_CALLS] and budget.spent[part] + amount[part] <= room:
                         return False
-                    raise OverBudget(f"The limit {_NAMES[n]}={cap:g} was reached.")
+                    raise OverBudget(f"The limit {_LIMIT_NAMES[part]}={cap:g} was reached.")
             self._replace(amount)
             self._output = output_tokens
         return True
 
-    async def take(self, io: IO) -> None:
+    async def take(self, scope: Scope) -> None:
         guess = _FIRST_GUESS if self._last else self._budget.longest_reply
-        await io.until(lambda: self.claim(guess, may_wait=True), self._budget.changed)
+        await scope.until(lambda: self.claim(guess, may_wait=True), self._budget.changed)
 
     def grow(self, output_tokens: int) -> None:
         """Follow a reply as it streams. Raises once it has outgrown the budget."""
         if output_tokens > self._output:
             self.claim(output_tokens + 16)
 
-    def release(self, spent: _Amount = (0, 0, 0)) -> None:
+    def release(self, spent: Amount = _NOTHING) -> None:
         with _lock:
-            self._replace((0, 0, 0))
+            self._replace(_NOTHING)
             for budget in self._budget.chain:
                 _add(budget.spent, spent)
         self._budget.changed.notify()
-        self._budget.chain[-1].release(self, spent)
+        if coordinator := self._budget.coordinator:
+            coordinator.release(self, spent)
 
     def abandon(self) -> None:
         """The call was cut short. The provider may bill it, so the estimate counts."""

@@ -1,6 +1,6 @@
 """The one way in which foreign code is run: a tool, a function worker, or a graph.
 
-Each call is keyed and recorded. One with effects waits at the gate and saves its intent first.
+Each call is keyed and recorded. One with effects also goes through the steps in `effects.py`.
 """
 
 from collections.abc import Callable, Coroutine
@@ -9,31 +9,34 @@ from inspect import iscoroutine, iscoroutinefunction
 from itertools import count
 from typing import Any
 
+from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt
 
+from planner_agent.compat.config import isolated_config
+from planner_agent.concurrency.scope import GRACE, Scope, Stopped, Task
+from planner_agent.concurrency.slots import Slots
 from planner_agent.errors import Contradiction, SetupError, Vetoed
 from planner_agent.results import Call, Outcome, Step
-from planner_agent.runtime import pregel
 from planner_agent.runtime.budget import Unfinishable
-from planner_agent.runtime.codec import digest, lost_in
-from planner_agent.runtime.effects import Gate, Intent, Parked
-from planner_agent.runtime.io import GRACE, IO, Stopped, Task
-from planner_agent.runtime.journal import Key
-from planner_agent.runtime.meter import Meter, Refusal
-from planner_agent.runtime.run import Paused, Site
-from planner_agent.runtime.slots import Slots
+from planner_agent.runtime.config import PARENT, SESSION, saver_of
+from planner_agent.runtime.effects import in_doubt
+from planner_agent.runtime.meter import METER, Meter, Refusal
+from planner_agent.runtime.run import CallContext, Paused
+from planner_agent.storage.codec import digest, lost_in
+from planner_agent.storage.records import CallRecord, Key
 from planner_agent.text import describe_error
 
-_DOUBT = "In doubt: {}, so it may or may not have taken effect. It will not be repeated. Check, or report this."
-_BEGUN_EARLIER = _DOUBT.format("the same call was begun earlier, with no known outcome")
 _LOST = "An argument could not be saved, and was lost when the run stopped: {}"
 _LOOP_HINT = " If this async tool is bound to your own event loop, use `await agent.ainvoke(...)`."
 
+Answers = list[dict[str, Any]]
+"""For each time that a call has paused, the answers with which it went on."""
+
 
 @dataclass(frozen=True)
-class Code:
+class Invocation:
     """Foreign code in its sync form, its async form or both. Each takes a config and gives a `Step`."""
 
     sync: Callable[[RunnableConfig], Step] | None
@@ -51,7 +54,7 @@ class Code:
     @classmethod
     def of(
         cls, function: Callable[[Any], Any], argument: Callable[[RunnableConfig], Any], trusted: bool = False
-    ) -> "Code":
+    ) -> "Invocation":
         """A sync or async function of one argument."""
 
         def sync(config: RunnableConfig) -> Step:
@@ -64,179 +67,161 @@ class Code:
         async def async_(config: RunnableConfig) -> Step:
             return Step(observation=await function(argument(config)))
 
-        is_async = iscoroutinefunction(function) or iscoroutinefunction(type(function).__call__)
-        return cls(None if is_async else sync, async_ if is_async else None, trusted=trusted)
+        if iscoroutinefunction(function) or iscoroutinefunction(type(function).__call__):
+            return cls(None, async_, trusted=trusted)
+        return cls(sync, None, trusted=trusted)
 
 
-async def perform(site: Site, place: Key, call: Call, code: Code) -> Step:
-    """The outcome of the call at this place in the subtask, from the journal if it has been made."""
-    run = site.run
-    answers: list[dict[str, Any]] = []
+async def perform(ctx: CallContext, place: Key, call: Call, invocation: Invocation) -> Step:
+    """The outcome of the call at this place in the subtask, from the journal if it has been made.
+
+    Code that paused for a person runs again from its top, under the next key, once there is an answer.
+    """
+    run, journal = ctx.run, ctx.run.journal
+    answers: Answers = []
     for resumes in count():
-        key = (site.key, *place, resumes)
-        record = run.journal.records.get(("call", *key))
+        key = (ctx.attempt, *place, resumes)
+        record = journal.call(key)
         if record is None:
-            record = await _make(site, key, call, code, answers)
+            record = await _make(ctx, key, call, invocation, answers)
         if isinstance(record, Step):
-            if record.outcome in ("ok", "in_doubt") and ("intent", *key) in run.journal.records:
-                await _tell_outer_runs(site, key, call, record)
+            await run.effects.tell_outer_runs(ctx.scope, key, record)
             return record
         if record and not any(map(run.answered, record)):
             raise Paused(*record)
         # Later answers belong to later pauses; this one keeps the answers that it was resumed with.
-        used = ("resumed", *key)
-        if used not in run.journal.records:
-            await run.journal.put(site.io, used, {q.id: run.answer(q) for q in record if run.answered(q)})
-        answers += filter(None, [run.journal.records[used]])
+        given = journal.resumed_with(key)
+        if given is None:
+            given = {question.id: run.answer(question) for question in record if run.answered(question)}
+            await journal.save_resumed_with(ctx.scope, key, given)
+        if given:
+            answers.append(given)
     raise AssertionError
 
 
-async def _tell_outer_runs(site: Site, key: Key, call: Call, outcome: Step) -> None:
-    """They report a doubt too, and keep a replacement of this run from repeating the call."""
-    for outer in site.lineage[1:]:
-        name = ("within", site.run.id, *key)
-        if ("intent", *name) not in outer.run.journal.records:
-            await outer.run.journal.put(site.io, ("call", *name), outcome)
-            await outer.run.ledger.begin(site.io, name, Intent(outer.subtask or "", outer.key, call))
-            outer.run.ledger.end(name)
-
-
-async def _make(site: Site, key: Key, call: Call, code: Code, answers: list[dict[str, Any]]) -> Any:
-    run = site.run
-    if ("intent", *key) in run.journal.records:
-        record: Any = _step(call, "in_doubt", _DOUBT.format("the run was interrupted during this call"))
-    elif run.journal.resumed and (lost := lost_in(call.args)):
-        record = _step(call, "error", _LOST.format(lost[0].description))
-    elif call.effects and (known := await already_made(site, call, code.repeatable)):
-        record = known
-    elif code.slots and not await code.slots.acquire(site.io):
-        record = _step(call, "error", "The tool is still busy with a call that timed out.")
-    else:
-        try:
-            record = await _run(site, key, call, code, answers)
-            if isinstance(record, Step) and record.outcome == "contradiction":
-                run.gate.alarms.add(site.key)
-                if not call.effects:  # saved only with the result, so no resume finds it with the gate open
-                    return record
-            await run.journal.put(site.io, ("call", *key), record)
-            return record
-        finally:
-            run.ledger.end(key)
-            if ("intent", *key) in run.journal.records:
-                await site.lineage[-1].run.gate.tell(site, key)
-    await run.journal.put(site.io, ("call", *key), record)
-    return record
-
-
-async def already_made(site: Site, call: Call, repeatable: bool) -> Step | None:
-    """A replaced subtask does not repeat what it did before, and nothing repeats a call in doubt."""
-    for each in () if repeatable else site.lineage:
-        ledger, records = each.run.ledger, each.run.journal.records
-        while earlier := ledger.earlier(Intent(each.subtask or "", each.key, call)):
-            if ("call", *earlier[-1]) in records:
-                return records["call", *earlier[-1]]  # type: ignore[no-any-return]
-            await site.io.sleep(0.05)
-    if any(each.run.ledger.doubts(call) for each in site.lineage):
-        return _step(call, "in_doubt", _BEGUN_EARLIER)
-    return None
-
-
-def _shut_gate(site: Site) -> Gate | None:
-    begun = False
-    for each in site.lineage:
-        # A call with effects cannot be parked half-way, so an agent inside one is left to finish.
-        begun |= each.acting
-        if not (each.run.gate.clear or (begun and each.run.gate.parking)):
-            return each.run.gate
-    return None
-
-
-async def admit(site: Site, key: Key, call: Call, repeatable: bool) -> Any:
-    """Wait until a call with effects may begin, and save its intent. If it may not, gives its record."""
-    while gate := _shut_gate(site):
-        await gate.wait(site.io)
-        if gate.parking and gate is _shut_gate(site):
-            raise Parked
-    site.io.check()
-    if (known := await site.lineage[-1].run.gate.ask(site, key, call, repeatable)) is not None:
-        return known
-    await site.run.ledger.begin(site.io, key, Intent(site.subtask or "", site.key, call))
-    # Saving took a moment, so look again: first at the gate, since a re-plan cancels before it opens that.
-    # The call is certain not to have begun, and a pause with no question is tried again.
-    return [] if _shut_gate(site) or site.io.stopped else None
-
-
-async def _run(site: Site, key: Key, call: Call, code: Code, answers: list[dict[str, Any]]) -> Any:
-    """A `Step`, or the questions that the code paused on."""
-    run, task, late = site.run, None, False
-    outer = site.outer or site.io
-    scope = (outer if call.effects and code.atomic else site.io).child()
+async def _make(ctx: CallContext, key: Key, call: Call, invocation: Invocation, answers: Answers) -> CallRecord:
+    """Make the call unless there is a reason not to, and save how it ended."""
+    journal, effects = ctx.run.journal, ctx.run.effects
+    if refusal := await _reason_not_to_run(ctx, key, call, invocation):
+        await journal.save_call(ctx.scope, key, refusal)
+        return refusal
     try:
-        if not call.effects:
+        record = await _run(ctx, key, call, invocation, answers)
+        if isinstance(record, Step) and record.outcome == "contradiction":
+            effects.raise_alarm(ctx.attempt)
+            if not call.effects:  # saved only with the result, so no resume finds it with the gate open
+                return record
+        await journal.save_call(ctx.scope, key, record)
+        return record
+    finally:
+        await effects.finish(ctx.scope, key)
+
+
+async def _reason_not_to_run(ctx: CallContext, key: Key, call: Call, invocation: Invocation) -> Step | None:
+    """With None, the call has one of the invocation's slots."""
+    effects = ctx.run.effects
+    if effects.has_begun(key):
+        return in_doubt(call, "the run was interrupted during this call")
+    if ctx.run.journal.resumed and (lost := lost_in(call.args)):
+        return _step(call, "error", _LOST.format(lost[0].description))
+    if call.effects and (known := await effects.stand_in(ctx.scope, ctx.caller, call, invocation.repeatable)):
+        return known
+    if invocation.slots and not await invocation.slots.acquire(ctx.scope):
+        return _step(call, "error", "The tool is still busy with a call that timed out.")
+    return None
+
+
+async def _run(ctx: CallContext, key: Key, call: Call, invocation: Invocation, answers: Answers) -> CallRecord:
+    task, timed_out = None, False
+    outlives_subtask = call.effects and invocation.atomic
+    scope = (ctx.outer if outlives_subtask and ctx.outer else ctx.scope).child()
+    try:
+        if call.effects:
+            record = await ctx.run.effects.admit(ctx.scope, ctx.caller, key, call, invocation.repeatable)
+            if record is not None:
+                return record
+        else:
             scope.check()
-        elif (known := await admit(site, key, call, code.repeatable)) is not None:
-            return known
-        code.on_start()
-        task = _launch(replace(site, io=scope, acting=call.effects), digest(run.id, *key[:-1]), code, answers)
+        invocation.on_start()
+        inside = replace(ctx, scope=scope, acting=call.effects)
+        task = _launch(inside, digest(ctx.run.id, *key[:-1]), invocation, answers)
         try:
-            late = not await scope.wait(task, code.timeout)
+            timed_out = not await scope.wait(task, invocation.timeout)
         except Stopped:
-            if not (call.effects and await IO(scope.loop).wait(task, GRACE)):
+            # A call with effects gets a moment more, since without its outcome it would be in doubt.
+            if not (call.effects and await Scope(scope.loop).wait(task, GRACE)):
                 raise
-        if late:
-            what = f"it timed out after {code.timeout:g} s (tool_timeout)"
-            hint = _LOOP_HINT if not (code.sync or scope.loop) else ""
-            if call.effects:
-                return _step(call, "in_doubt", _DOUBT.format(what) + hint)
-            return _step(call, "error", f"The call failed: {what}.{hint}")
-        if isinstance(task.error, Refusal) and task.error.__cause__:
-            raise task.error.__cause__
-        if code.trusted and task.error and not isinstance(task.error, GraphInterrupt):
-            raise task.error
-        return _outcome(call, task, borrowed_loop=not (code.sync or scope.loop))
+        on_borrowed_loop = not (invocation.sync or scope.loop)
+        if timed_out:
+            return _timed_out(call, invocation, on_borrowed_loop)
+        return _outcome(call, task, invocation, on_borrowed_loop)
     finally:
         scope.stop()
         if task and task.cancel:
             task.cancel()
-        if code.slots:
-            code.slots.release(task, hung=late)
+        if invocation.slots:
+            invocation.slots.release(task, hung=timed_out)
 
 
-def _launch(site: Site, name: str, code: Code, answers: list[dict[str, Any]]) -> Task[Step]:
-    meter = Meter(site)
-    config = pregel.foreign_config(site.config, name, answers, site, meter)
-    config["metadata"] = {**config.get("metadata", {}), "planner_meter": id(meter)}
+def _launch(ctx: CallContext, name: str, invocation: Invocation, answers: Answers) -> Task[Step]:
+    config = _foreign_config(ctx, name, answers)
 
     def sync() -> Step:
-        assert code.sync
+        assert invocation.sync
         var_child_runnable_config.set(config)
-        return code.sync(config)
+        return invocation.sync(config)
 
     async def async_() -> Step:
-        assert code.async_
+        assert invocation.async_
         var_child_runnable_config.set(config)
         try:
-            return await code.async_(config)
+            return await invocation.async_(config)
         except SystemExit as error:  # it would take the event loop down with it
             raise RuntimeError(f"exit({error.code!r}) was called") from error
 
-    return site.io.launch(code.sync and sync, code.async_ and async_)
+    return ctx.scope.launch(sync if invocation.sync else None, async_ if invocation.async_ else None)
 
 
-def _outcome(call: Call, task: Task[Step], borrowed_loop: bool) -> Any:
+def _foreign_config(ctx: CallContext, name: str, answers: Answers) -> RunnableConfig:
+    """The code gets a namespace of its own, a meter on its model calls, and this call as the parent of any agent."""
+    config = isolated_config(ctx.config, name, answers, saver_of(ctx.config))
+    config["configurable"] |= {SESSION: None, PARENT: ctx}
+    meter, callbacks = Meter(ctx), config.get("callbacks")
+    if isinstance(callbacks, BaseCallbackManager):
+        config["callbacks"] = callbacks = callbacks.copy()
+        callbacks.add_handler(meter)
+    else:
+        config["callbacks"] = [*(callbacks or ()), meter]
+    config["metadata"] = {**config.get("metadata", {}), METER: id(meter)}
+    return config
+
+
+def _timed_out(call: Call, invocation: Invocation, on_borrowed_loop: bool) -> Step:
+    what = f"it timed out after {invocation.timeout:g} s (tool_timeout)"
+    hint = _LOOP_HINT if on_borrowed_loop else ""
+    if call.effects:
+        return in_doubt(call, what, hint)
+    return _step(call, "error", f"The call failed: {what}.{hint}")
+
+
+def _outcome(call: Call, task: Task[Step], invocation: Invocation, on_borrowed_loop: bool) -> CallRecord:
     match task.error:
         case None:
             return task.result().model_copy(update={"call": call})
         case GraphInterrupt(args=[questions, *_]) if questions:
             return list(questions)
+        case Refusal(__cause__=BaseException() as cause):
+            raise cause
+        case error if invocation.trusted and not isinstance(error, GraphInterrupt):
+            raise error
         case Contradiction() as seen:
             return _step(call, "contradiction", str(seen))
         case Vetoed() as veto:
             return _step(call, "rejected", str(veto))
-        case Unfinishable() | SetupError() | Parked() | KeyboardInterrupt() | Stopped() as error:
+        case Unfinishable() | SetupError() | KeyboardInterrupt() | Stopped() as error:
             raise error
         case error:
-            hint = _LOOP_HINT if borrowed_loop and "loop" in str(error) else ""
+            hint = _LOOP_HINT if on_borrowed_loop and "loop" in str(error) else ""
             return _step(call, "error", describe_error(error) + hint)
 
 

@@ -1,123 +1,221 @@
-"""What stands between a call with effects and the world: the gate, and the ledger of what has begun."""
+"""The rules for calls with effects. `Effects` is the one owner of a run's gate and ledger.
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+A call with effects goes through three steps, all driven by `calls.py`:
+
+1. `stand_in` says whether it must not be made, because it was made before or is in doubt.
+2. `admit` waits at the gate and saves the call's intent.
+3. `finish` notes that it is over.
+
+An agent may be nested in a call of another, so each step looks at every run around this one too.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
-from planner_agent.results import Call, InDoubt, Step, owner_of
-from planner_agent.runtime.codec import digest
-from planner_agent.runtime.io import IO, Signal, Stopped
-from planner_agent.runtime.journal import Journal, Key
+from planner_agent.concurrency.scope import Scope
+from planner_agent.results import Call, InDoubt, Step
+from planner_agent.runtime.gate import Gate, Parked
+from planner_agent.runtime.ledger import EARLIER_RUN, Ledger, Standing
+from planner_agent.storage.journal import Journal
+from planner_agent.storage.records import CallRecord, Intent, Key
 
-if TYPE_CHECKING:
-    from planner_agent.runtime.run import Site
+__all__ = ["Caller", "Effects", "EffectsCoordinator", "Parked", "in_doubt"]
+
+_POLL = 0.05
 
 
-class Parked(Stopped):
-    """The gate will stay shut until the graph has moved on. The subtask goes on from its records later."""
+def in_doubt(call: Call, why: str, advice: str = "") -> Step:
+    text = f"In doubt: {why}, so it may or may not have taken effect. It will not be repeated. Check, or report this."
+    return Step(call=call, outcome="in_doubt", observation=text + advice)
 
 
-class Gate(Signal):
-    """Open only while the plan is whole and saved, and no contradiction is open."""
+class EffectsCoordinator(Protocol):
+    """The run that a subtask belongs to, as seen from another process. Its gate and ledger have the last word."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.open = True
-        self.parking = False
-        self.alarms: set[str] = set()
-        """Subtasks that have seen a contradiction which the scheduler has not yet heard of."""
-
-    @property
-    def clear(self) -> bool:
-        return self.open and not self.alarms
-
-    async def wait(self, io: IO) -> None:
-        await io.until(lambda: self.clear or self.parking, self)
-
-    # Where a subtask runs in another process, these two reach the run that it belongs to.
-
-    async def ask(self, site: "Site", key: Key, call: Call, repeatable: bool) -> Any:
+    async def admit(self, scope: Scope, key: Key, call: Call, repeatable: bool) -> CallRecord | None:
         """None if the call may begin, or else the record that stands in for it."""
 
-    async def tell(self, site: "Site", key: Key) -> None:
-        """The call is over. Its outcome, if there is one, is in the site's journal."""
+    async def finish(self, scope: Scope, key: Key, record: CallRecord | None) -> None:
+        """The call is over. The record is None where its outcome is unknown."""
+
+    def raise_alarm(self) -> None:
+        """The subtask has seen a contradiction."""
 
 
 @dataclass(frozen=True)
-class Intent:
-    """Saved before a call with effects begins, so that a resumed run knows that it may have happened."""
+class Caller:
+    """Who makes a call."""
 
+    effects: "Effects"
     subtask: str
     attempt: str
-    call: Call
+    acting: bool = False
+    """Whether it is itself the inside of a call with effects."""
+
+    def intent(self, call: Call) -> Intent:
+        return Intent(self.subtask, self.attempt, call)
 
 
-class Ledger:
-    """The calls with effects of one run. The outcome of `("intent", *key)` is the record `("call", *key)`."""
+class Effects:
+    def __init__(
+        self, run: str, journal: Journal, outer: Caller | None = None, coordinator: EffectsCoordinator | None = None
+    ) -> None:
+        """`outer` is the call of another agent inside which this run takes place."""
+        self._run, self._journal = run, journal
+        self._gate, self._ledger = Gate(), Ledger(journal)
+        self._outer: list[Caller] = [outer, *outer.effects._outer] if outer else []
+        self._coordinator: EffectsCoordinator | None = outer.effects._coordinator if outer else coordinator
+        self._retired: Collection[str] = ()
 
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
-        self._begun: dict[str, list[Key]] = defaultdict(list)
-        self._live: set[Key] = set()
-        self.retired: Collection[str] = ()
-        """Attempts that are no longer part of the plan."""
-        for key, intent in journal.records.items():
-            if key[0] == "intent":
-                self._begun[digest(intent.call)].append(key[1:])
+    # What the scheduler says.
 
-    def __bool__(self) -> bool:
-        return bool(self._begun)
+    def hold(self) -> None:
+        """Let no call begin until the next `follow`."""
+        self._gate.shut()
 
-    async def begin(self, io: IO, key: Key, intent: Intent) -> None:
-        self._live.add(key)
-        await self._journal.put(io, ("intent", *key), intent)
-        self._begun[digest(intent.call)].append(key)
+    def follow(self, *, allowed: bool, parking: bool, heard: Iterable[str], retired: Collection[str]) -> None:
+        """Take the scheduler's view of the plan.
 
-    async def inherit(self, io: IO, made: Sequence[tuple[str, Step]]) -> None:
+        `heard` are the attempts whose results it has just taken in, and `retired` all those that a revision has
+        taken out of the plan. With `parking`, a call that finds the gate shut gives up its wait.
+        """
+        self._retired = retired
+        self._gate.set(allowed, parking, heard)
+
+    async def inherit(self, scope: Scope, made: Sequence[tuple[str, Step]]) -> None:
         """Take on the calls that these subtasks made in an earlier run."""
         for n, (subtask, step) in enumerate(made):
             assert step.call
-            await self._journal.put(io, ("call", "earlier", n), step)
-            await self.begin(io, ("earlier", n), Intent(subtask, "earlier", step.call))
+            await self._ledger.add(scope, (EARLIER_RUN, n), Intent(subtask, EARLIER_RUN, step.call), step)
 
-    def end(self, key: Key) -> None:
-        self._live.discard(key)
+    # What a worker says.
 
-    def _intent(self, key: Key) -> Intent:
-        return self._journal.records["intent", *key]  # type: ignore[no-any-return]
+    def raise_alarm(self, attempt: str) -> None:
+        """Shut the gate from the moment that an attempt sees a contradiction, until the scheduler has heard."""
+        self._gate.raise_alarm(attempt)
+        if self._coordinator and not self._outer:
+            self._coordinator.raise_alarm()
 
-    def _outcome(self, key: Key) -> str:
-        record = self._journal.records.get(("call", *key))
-        if record is None:
-            return "running" if key in self._live else "in_doubt"
-        return record.outcome if isinstance(record, Step) else "paused"
+    def withdraw_alarm(self, attempt: str) -> None:
+        """The attempt begins again and may see otherwise, unless it saw the contradiction in a call with effects."""
+        if self._gate.has_alarm(attempt) and attempt not in self.contradicted_attempts():
+            self._gate.withdraw_alarm(attempt)
 
-    def doubts(self, call: Call) -> bool:
-        return any(self._outcome(key) == "in_doubt" for key in self._begun.get(digest(call), ()))
+    # The steps of one call.
 
-    def contradicted(self) -> set[str]:
-        """The attempts in which a call with effects reported a contradiction."""
-        return {intent.attempt for intent, outcome in self.all() if outcome == "contradiction"}
+    async def stand_in(self, scope: Scope, caller: Caller, call: Call, repeatable: bool) -> Step | None:
+        """A replaced subtask does not repeat what it did before, and nothing repeats a call in doubt."""
+        lineage = [caller, *self._outer]
+        if not repeatable:
+            for each in lineage:
+                if made := await each.effects._made_earlier(scope, each.intent(call)):
+                    return made
+        if any(each.effects._ledger.is_in_doubt(call) for each in lineage):
+            return in_doubt(call, "the same call was begun earlier, with no known outcome")
+        return None
+
+    async def admit(self, scope: Scope, caller: Caller, key: Key, call: Call, repeatable: bool) -> CallRecord | None:
+        """Wait until the call may begin, and save its intent. If it may not, gives its record."""
+        while gate := self._shut_gate(caller):
+            await gate.wait(scope)
+            if gate.is_parking and gate is self._shut_gate(caller):
+                raise Parked
+        scope.check()
+        if self._coordinator:
+            record = await self._coordinator.admit(scope, self._key_outside(key), call, repeatable)
+            if record is not None:
+                return record
+        await self._ledger.begin(scope, key, caller.intent(call))
+        # Saving took a moment, so look again: first at the gate, since a re-plan cancels before it opens that.
+        if self._shut_gate(caller) or scope.stopped:
+            return []
+        return None
+
+    async def finish(self, scope: Scope, key: Key) -> None:
+        """The call is over. Unless its record has been saved by now, it is in doubt."""
+        self._ledger.end(key)
+        if self._coordinator and self._ledger.intent(key):
+            await self._coordinator.finish(scope, self._key_outside(key), self._journal.call(key))
+
+    async def tell_outer_runs(self, scope: Scope, key: Key, outcome: Step) -> None:
+        """They report a doubt too, and keep a replacement of this run from repeating the call."""
+        intent = self._ledger.intent(key)
+        if intent is None or outcome.outcome not in ("ok", "in_doubt"):
+            return
+        for outer in self._outer:
+            if not outer.effects._ledger.intent(self._key_outside(key)):
+                await outer.effects._ledger.add(scope, self._key_outside(key), outer.intent(intent.call), outcome)
+
+    # The same steps, for a call that is made in another process.
+
+    async def grant(self, scope: Scope, caller: Caller, key: Key, call: Call, repeatable: bool) -> CallRecord | None:
+        """None lets the call begin. A key is granted once: after that it has an outcome, or is in doubt."""
+        if (record := self._journal.call(key)) is not None:
+            return record
+        intent = self._ledger.intent(key)
+        if known := await self.stand_in(scope, caller, intent.call if intent else call, repeatable):
+            return known
+        if (record := await self.admit(scope, caller, key, call, repeatable)) is not None:
+            await self.take_outcome(scope, key, record)
+        return record
+
+    async def take_outcome(self, scope: Scope, key: Key, record: CallRecord | None) -> None:
+        """A granted call is over. The record is None where its outcome is unknown."""
+        if self._ledger.intent(key) and self._journal.call(key) is None:
+            if record is not None:
+                await self._journal.save_call(scope, key, record)
+            await self.finish(scope, key)
+
+    def lose_sight_of(self, key: Key) -> None:
+        """The process that was granted this call is gone."""
+        self._ledger.end(key)
+
+    async def repeat_outcomes(self, scope: Scope, attempt: str) -> None:
+        """Tell the coordinator again, since a worker may have died between saving an outcome and sending it."""
+        for key, _, _ in self._ledger.entries():
+            if key[0] == attempt:
+                await self.finish(scope, key)
+
+    # What the ledger holds.
+
+    def has_begun(self, key: Key) -> bool:
+        return self._ledger.intent(key) is not None
+
+    @property
+    def any_begun(self) -> bool:
+        """Whether this run, or one around it, has begun any call with effects."""
+        return bool(self._ledger) or any(outer.effects._ledger for outer in self._outer)
+
+    def entries(self) -> list[tuple[Intent, Standing]]:
+        return [(intent, standing) for _, intent, standing in self._ledger.entries()]
 
     def in_doubt(self) -> list[InDoubt]:
-        return [InDoubt(subtask=i.subtask, call=i.call) for i, outcome in self.all() if outcome == "in_doubt"]
+        doubtful = (intent for intent, standing in self.entries() if standing == "in_doubt")
+        return [InDoubt(subtask=intent.subtask, call=intent.call) for intent in doubtful]
 
-    def all(self) -> list[tuple[Intent, str]]:
-        return [(self._intent(key), self._outcome(key)) for keys in list(self._begun.values()) for key in keys]
+    def contradicted_attempts(self) -> set[str]:
+        """The attempts in which a call with effects reported a contradiction."""
+        return {intent.attempt for intent, standing in self.entries() if standing == "contradiction"}
 
-    def earlier(self, intent: Intent) -> list[Key]:
-        """The same call, made or still being made by an earlier attempt at the same subtask."""
+    async def _made_earlier(self, scope: Scope, intent: Intent) -> Step | None:
+        while key := self._ledger.made_earlier(intent, self._retired):
+            if isinstance(record := self._journal.call(key), Step):
+                return record
+            await scope.sleep(_POLL)  # the replaced attempt is still in the call
+        return None
 
-        def preceded(other: Intent) -> bool:
-            if other.subtask == intent.subtask:
-                return other.attempt != intent.attempt
-            # An item of a fan-out may have moved in its list. A sibling's call, though, is its own.
-            gone = other.attempt == "earlier" or other.attempt in self.retired
-            return gone and owner_of(other.subtask) == owner_of(intent.subtask)
+    def _shut_gate(self, caller: Caller) -> Gate | None:
+        """The innermost gate that holds the caller back."""
+        acting = False
+        for each in (caller, *self._outer):
+            gate = each.effects._gate
+            # A call with effects cannot be parked half-way, so an agent inside one is left to finish.
+            acting = acting or each.acting
+            if not gate.is_open and not (acting and gate.is_parking):
+                return gate
+        return None
 
-        return [
-            key
-            for key in self._begun.get(digest(intent.call), ())
-            if preceded(self._intent(key)) and self._outcome(key) in ("ok", "running")
-        ]
+    def _key_outside(self, key: Key) -> Key:
+        """The key under which the runs around this one, and their coordinator, know the call."""
+        return ("within", self._run, *key) if self._outer else key

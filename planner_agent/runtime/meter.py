@@ -11,17 +11,19 @@ from langchain_core.outputs import LLMResult
 
 from planner_agent.errors import SetupError
 from planner_agent.runtime.budget import Hold, OverBudget, estimate_tokens
-from planner_agent.runtime.run import Site
+from planner_agent.runtime.run import CallContext
 
 ROLE = "planner_role"
 """The metadata key on our own model calls, which count themselves."""
+METER = "planner_meter"
+"""The metadata key that names the innermost meter over a call."""
 
 
-def charge(site: Site, hold: Hold, role: str, began: float, message: BaseMessage | None) -> None:
+def charge(ctx: CallContext, hold: Hold, role: str, began: float, message: BaseMessage | None) -> None:
     usage = getattr(message, "usage_metadata", None) or {}
     tokens = {name: usage.get(name) for name in ("input_tokens", "output_tokens")}
     cost = hold.settle(**tokens)
-    site.emit("model_called", role=role, seconds=site.run.clock - began, **tokens, cost=cost, cached=False)
+    ctx.emit("model_called", role=role, seconds=ctx.run.clock - began, **tokens, cost=cost, cached=False)
 
 
 class Refusal(BaseException):
@@ -40,32 +42,32 @@ class Meter(BaseCallbackHandler):
     run_inline = raise_error = True
     ignore_chain = ignore_retriever = ignore_custom_event = True
 
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, ctx: CallContext) -> None:
+        self._ctx = ctx
         self._open: dict[UUID, tuple[Hold, float]] = {}
 
     def on_tool_start(self, *args: Any, **kwargs: Any) -> None:
-        self._site.io.check()
+        self._ctx.scope.check()
 
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any
     ) -> None:
-        site, metadata = self._site, kwargs.get("metadata") or {}
-        site.io.check()
+        ctx, metadata = self._ctx, kwargs.get("metadata") or {}
+        ctx.scope.check()
         # Under nested agents several meters see one call; the innermost counts it.
-        if ROLE in metadata or metadata.get("planner_meter") != id(self):
+        if ROLE in metadata or metadata.get(METER) != id(self):
             return
         size = sum(estimate_tokens(message.text) for message in messages[0])
         with _refusing():
-            hold = Hold(site.run.budget, metadata.get("ls_model_name", "model"), size)
-            hold.claim(site.run.budget.longest_reply)
-        self._open[run_id] = hold, site.run.clock
+            hold = Hold(ctx.run.budget, metadata.get("ls_model_name", "model"), size)
+            hold.claim(ctx.run.budget.longest_reply)
+        self._open[run_id] = hold, ctx.run.clock
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
         if run_id in self._open:
             hold, began = self._open.pop(run_id)
             with _refusing():
-                charge(self._site, hold, "worker", began, getattr(response.generations[0][0], "message", None))
+                charge(self._ctx, hold, "worker", began, getattr(response.generations[0][0], "message", None))
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         if run_id in self._open:

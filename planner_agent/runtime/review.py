@@ -3,38 +3,38 @@
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
 from langgraph.types import Interrupt
 
+from planner_agent.compat.config import given_answers
 from planner_agent.errors import PlannerError, SetupError
-from planner_agent.runtime import pregel
-from planner_agent.runtime.codec import digest
-from planner_agent.runtime.journal import Key
-from planner_agent.runtime.run import Site
+from planner_agent.runtime.config import saver_of
+from planner_agent.runtime.run import CallContext
+from planner_agent.storage.codec import digest
+from planner_agent.storage.records import Key
 
 
-def decide(site: Site, place: Key, requests: Sequence[dict[str, Any]], configs: Sequence[dict[str, Any]]) -> Any:
+def decide(ctx: CallContext, place: Key, requests: Sequence[dict[str, Any]], configs: Sequence[dict[str, Any]]) -> Any:
     """One decision for each request. Raises `Paused` until a person has made them."""
-    value = {"action_requests": list(requests), "review_configs": list(configs), "subtask": site.subtask}
-    return site.run.answer(Interrupt(value, id=digest(site.run.id, site.key, *place)))["decisions"]
+    value = {"action_requests": list(requests), "review_configs": list(configs), "subtask": ctx.subtask}
+    return ctx.run.answer(Interrupt(value, id=digest(ctx.run.id, ctx.attempt, *place)))["decisions"]
 
 
-def need_checkpointer(site: Site) -> None:
-    if not pregel.saver(site.config):
+def need_checkpointer(ctx: CallContext) -> None:
+    if not saver_of(ctx.config):
         raise SetupError(
             "Pausing for a person needs a checkpointer. Pass checkpointer=InMemorySaver() "
             'and invoke with config={"configurable": {"thread_id": "..."}}.'
         )
 
 
-async def take_answers(site: Site, config: RunnableConfig, questions: Sequence[Interrupt]) -> None:
+async def take_answers(ctx: CallContext, questions: Sequence[Interrupt]) -> None:
     """Save the answers that the graph was resumed with."""
-    answers = pregel.given_answers(config, questions)
-    fresh = [q for q in questions if q.id in answers and not site.run.answered(q)]
+    answers = given_answers(ctx.config, questions)
+    fresh = [q for q in questions if q.id in answers and not ctx.run.answered(q)]
     for question in fresh:  # all are checked before any is saved, so a mistake can be put right
         _check(question.value, answers[question.id])
     for question in fresh:
-        await site.run.journal.put(site.io, ("answer", question.id), answers[question.id])
+        await ctx.run.journal.save_answer(ctx.scope, question.id, answers[question.id])
 
 
 def is_review(value: Any) -> bool:

@@ -1,23 +1,25 @@
 """A run while it is alive, and the place in it from which a call is made."""
 
+from copy import copy
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any, cast
+from typing import Any, Self, cast
+from uuid import uuid4
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.cache.base import BaseCache
 from langgraph.runtime import Runtime
 from langgraph.types import Interrupt
 
+from planner_agent.compat.config import configurable, graph_namespace, namespace_of, runtime_of
+from planner_agent.concurrency.scope import Scope
 from planner_agent.errors import SetupError
 from planner_agent.events import Event
 from planner_agent.limits import MAX_AGENT_NESTING, Limits
-from planner_agent.runtime import pregel
 from planner_agent.runtime.budget import Budget
-from planner_agent.runtime.codec import Packer, digest, unpack
-from planner_agent.runtime.effects import Gate, Ledger
-from planner_agent.runtime.io import IO
-from planner_agent.runtime.journal import Journal
+from planner_agent.runtime.config import PARENT, saver_of, session_of, thread_of
+from planner_agent.runtime.effects import Caller, Effects, EffectsCoordinator
+from planner_agent.storage.codec import digest
+from planner_agent.storage.journal import Journal
 
 
 class Paused(Exception):
@@ -31,118 +33,143 @@ class Paused(Exception):
 class Run:
     """Everything here is rebuilt from the journal on resume; nothing here is put in a checkpoint."""
 
-    def __init__(self, id: str, limits: Limits, journal: Journal, parent: "Site | None") -> None:
+    def __init__(
+        self,
+        id: str,
+        limits: Limits,
+        journal: Journal,
+        parent: "CallContext | None" = None,
+        coordinator: EffectsCoordinator | None = None,
+    ) -> None:
+        """`parent` is the call of another agent inside which this run takes place."""
         self.id, self.limits, self.journal, self.parent = id, limits, journal, parent
-        self.budget: Budget = Budget(limits, parent.run.budget if parent else None, journal.events)
-        if len(self.budget.chain) > MAX_AGENT_NESTING:
+        self.depth: int = parent.run.depth + 1 if parent else 1
+        if self.depth > MAX_AGENT_NESTING:
             raise SetupError(f"Agents are nested more than {MAX_AGENT_NESTING} deep. Does one call itself?")
-        self.gate = Gate()
-        self.ledger = Ledger(journal)
+        self.budget: Budget = Budget(limits, parent.run.budget if parent else None, journal.events)
+        self.effects: Effects = Effects(id, journal, parent.caller if parent else None, coordinator)
         self.unreachable: set[int] = set()
         """Models that have used up their retries, so that later calls fail at once."""
-        self.told: set[object] = {event.get("step") for event in journal.events}
-        self.progress: Any = None
-        """The scheduler's state, which belongs to the layer above."""
-        self.nested: dict[str, Journal] = {}
-        self._zero = monotonic() - max((event["at"] for event in journal.events), default=0)
+        self._told: set[object] = {event.get("step") for event in journal.events}
+        self._nested_journals: dict[str, Journal] = {}
+        self._began = monotonic() - max((event["at"] for event in journal.events), default=0)
+        self._deadline = limits.run_timeout  # on the run's clock
 
     @classmethod
-    async def open(cls, io: IO, config: RunnableConfig, id: str, limits: Limits) -> "Run":
-        parent: Site | None = pregel.configurable(config).get(pregel.PARENT)
-        saver = pregel.saver(config)
-        journal = await Journal.open(io, saver, pregel.configurable(config).get("thread_id"), id)
+    async def open(cls, scope: Scope, config: RunnableConfig, id: str, limits: Limits) -> Self:
+        parent, saver = parent_of(config), saver_of(config)
+        journal = await Journal.open(scope, saver, thread_of(config), id)
         if parent and not saver:  # a nested run that was parked must find its records again
-            journal = parent.run.nested.setdefault(id, journal)
+            journal = parent.run._nested_journals.setdefault(id, journal)
         return cls(id, limits, journal, parent)
+
+    def within(self, limits: Limits, past: list[Event]) -> Self:
+        """The same run, as seen by a worker that has limits of its own and has already spent `past`.
+
+        The limits that it has set replace the run's. Its budget and its time are drawn from the run's too.
+        """
+        view = copy(self)
+        own = {name: getattr(limits, name) for name in limits.model_fields_set}
+        if self.clock + limits.run_timeout < self._deadline and "run_timeout" in own:
+            view._deadline = self.clock + limits.run_timeout
+        else:
+            own.pop("run_timeout", None)
+        view.limits = self.limits.model_copy(update=own)
+        view.budget = Budget(view.limits, self.budget, past)
+        return view
 
     @property
     def clock(self) -> float:
-        return monotonic() - self._zero
+        """Seconds of running time."""
+        return monotonic() - self._began
 
     def time_left(self, last: bool = False) -> float:
         """Only the call that writes the answer (`last`) may use the final tenth, of at most 30 seconds."""
-        limit = self.limits.run_timeout
-        return limit - (0 if last else min(limit / 10, 30)) - self.clock
+        kept_for_answer = 0 if last else min(self.limits.run_timeout / 10, 30)
+        return self._deadline - kept_for_answer - self.clock
 
     @property
     def out_of_time(self) -> str:
         return f"The limit run_timeout={self.limits.run_timeout:g} was reached."
 
     def answered(self, question: Interrupt) -> bool:
-        return ("answer", question.id) in self.journal.records
+        return self.journal.has_answer(question.id)
 
     def answer(self, question: Interrupt) -> Any:
         """The person's answer. Raises `Paused` until there is one."""
         if not self.answered(question):
             raise Paused(question)
-        return self.journal.records["answer", question.id]
+        return self.journal.answer(question.id)
+
+    def first_time(self, step: str) -> bool:
+        """True once for each step, however often a resumed run goes over it."""
+        is_new = step not in self._told
+        self._told.add(step)
+        return is_new
 
 
 @dataclass(frozen=True)
-class Site:
+class CallContext:
     """Where in a run some work takes place. Model and tool calls are made from one."""
 
-    io: IO
+    scope: Scope
     config: RunnableConfig
     run: Run
     subtask: str | None = None
-    key: str = ""
-    """Names one attempt at the subtask."""
-    outer: IO | None = None
+    attempt: str = ""
+    """The key of one attempt at the subtask."""
+    outer: Scope | None = None
     """The scope around the subtask's. A call with effects outlives a cancelled subtask, but not this."""
     acting: bool = False
     """Whether this is the inside of a call with effects."""
 
     @property
     def runtime(self) -> Runtime[Any]:
-        return pregel.runtime(self.config)
+        return runtime_of(self.config)
 
     @property
-    def lineage(self) -> list["Site"]:
-        """This site, and the calls in other runs that it is nested in, from the inside out."""
-        return [self, *(self.run.parent.lineage if self.run.parent else ())]
+    def caller(self) -> Caller:
+        return Caller(self.run.effects, self.subtask or "", self.attempt, self.acting)
+
+    def for_subtask(self, subtask: str, attempt: str, scope: Scope) -> "CallContext":
+        """The context of one attempt, whose model and tool calls name their subtask in their metadata."""
+        config: RunnableConfig = {**self.config, "metadata": {**self.config.get("metadata", {}), "subtask": subtask}}
+        return CallContext(scope, config, self.run, subtask, attempt, outer=self.outer or self.scope)
 
     def emit(self, type: str, **fields: Any) -> None:
         self._send({"type": type, "at": self.run.clock, "subtask": self.subtask, **fields})
 
     def emit_once(self, step: str, type: str, **fields: Any) -> None:
         """For a step of a subtask, which is gone over again each time the subtask resumes."""
-        if (step := f"{digest(self.key)[:12]}.{step}") not in self.run.told:
-            self.run.told.add(step)
-            self.emit(type, step=step, **fields)
+        name = f"{digest(self.attempt)[:12]}.{step}"
+        if self.run.first_time(name):
+            self.emit(type, step=name, **fields)
 
     def _send(self, event: dict[str, Any]) -> None:
-        kept = event["type"] != "answer_token"
-        if kept:
+        is_kept = event["type"] != "answer_token"
+        if is_kept:
             self.run.journal.events.append(cast(Event, event))
-        if not (parent := self.run.parent):
+        parent = self.run.parent
+        if parent is None:
             self.runtime.stream_writer(event)
-        elif kept:
+        elif is_kept:
             within = [parent.subtask or "", *event.get("within", ())]
             parent._send({**event, "at": parent.run.clock, "within": within})
 
-    def cache_entry(self, *what: Any) -> "CacheEntry | None":
-        """The place for one call in the agent's cache. Each user and context has its own."""
-        if (cache := pregel.cache(self.config)) is None:
-            return None
-        packer = Packer(share=False)
-        key = digest(self.runtime.context, pregel.identity(self.config), *what, packer=packer)
-        # An object that cannot be read cannot be told from another user's.
-        return None if packer.lossy else CacheEntry(self.io, cache, key)
+
+def parent_of(config: RunnableConfig) -> CallContext | None:
+    return configurable(config).get(PARENT)
 
 
-@dataclass(frozen=True)
-class CacheEntry:
-    io: IO
-    cache: BaseCache[Any]
-    key: str
+def enclosing_scopes(config: RunnableConfig) -> list[Scope]:
+    """The scopes whose stop must reach a node's work: the caller's stream, and the call of an outer agent."""
+    return [owner.scope for owner in (session_of(config), parent_of(config)) if owner]
 
-    async def get(self) -> Any:
-        found = await self.io.call(self.cache.get, self.cache.aget, [(("planner_agent",), self.key)])
-        return next((unpack(value) for value in found.values()), None)
 
-    async def set(self, value: Any) -> None:
-        packer = Packer()
-        packed = packer.pack(value)
-        if not packer.lossy:
-            await self.io.call(self.cache.set, self.cache.aset, {(("planner_agent",), self.key): (packed, None)})
+def new_run_id(config: RunnableConfig) -> str:
+    """A node that runs again after a crash has the same namespace, and so finds the same journal."""
+    if saver_of(config):
+        return digest(str(thread_of(config)), namespace_of(config))
+    if parent_of(config):
+        return digest(graph_namespace(config))
+    return uuid4().hex

@@ -10,22 +10,22 @@ from langchain_core.runnables.config import (
     patch_config,
 )
 
-from planner_agent.runtime import pregel
-from planner_agent.runtime.run import Site
+from planner_agent.compat.streams import handlers
+from planner_agent.runtime.run import CallContext
 
 T = TypeVar("T")
 
 
-async def traced(site: Site, name: str, task: str, work: Callable[[Site], Coroutine[Any, Any, T]]) -> T:
+async def traced(ctx: CallContext, name: str, task: str, work: Callable[[CallContext], Coroutine[Any, Any, T]]) -> T:
     async def tell(method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        return await method(*args, **kwargs) if site.io.loop else method(*args, **kwargs)
+        return await method(*args, **kwargs) if ctx.scope.loop else method(*args, **kwargs)
 
-    if not pregel.handlers(site.config):
-        return await work(site)
-    get_manager = get_async_callback_manager_for_config if site.io.loop else get_callback_manager_for_config
-    span = await tell(get_manager(site.config).on_chain_start, None, {"task": task}, name=name)
+    if not handlers(ctx.config):
+        return await work(ctx)
+    get_manager = get_async_callback_manager_for_config if ctx.scope.loop else get_callback_manager_for_config
+    span = await tell(get_manager(ctx.config).on_chain_start, None, {"task": task}, name=name)
     try:
-        outcome = await work(replace(site, config=patch_config(site.config, callbacks=span.get_child())))
+        outcome = await work(replace(ctx, config=patch_config(ctx.config, callbacks=span.get_child())))
     except BaseException as error:
         await tell(span.on_chain_error, error)
         raise

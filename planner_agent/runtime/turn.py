@@ -2,28 +2,34 @@
 
 from collections.abc import Sequence
 from datetime import date
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 from pydantic import BaseModel, Field, PrivateAttr
 
+from planner_agent.concurrency.scope import Scope
 from planner_agent.limits import Limits
-from planner_agent.runtime.io import IO
 from planner_agent.runtime.review import need_checkpointer, take_answers
-from planner_agent.runtime.run import Run, Site
+from planner_agent.runtime.run import CallContext, Run
+
+R = TypeVar("R", bound=Run)
 
 
 class Turn(BaseModel):
+    # In a graph that is wired by hand, LangGraph's own serialiser may store this class, so it cannot move.
+
     id: str
     """Names the run's journal."""
     today: str = Field(default_factory=lambda: date.today().strftime("%A %Y-%m-%d"))
     history: int = 0
     """How many messages came before the turn's own."""
     next: str = ""
+    """The node that the graph goes to."""
     questions: list[Interrupt[Any]] = []
     replans: int = 0
+    """How many re-plans the state reflects. After a crash the journal may be one ahead."""
     goal: str = ""
     given: bool = False
     """Whether the plan came with the input."""
@@ -34,29 +40,24 @@ class Turn(BaseModel):
 
     model_config = {"arbitrary_types_allowed": True}
 
-    async def enter(self, io: IO, config: RunnableConfig, limits: Limits) -> Site:
-        """Begin a node. If it left questions open, the graph pauses here until one has been answered."""
-        site = await self.open(io, config, limits)
-        self.await_answer(site)
-        return site
-
-    async def open(self, io: IO, config: RunnableConfig, limits: Limits) -> Site:
-        if self._run is None:
-            self._run = await Run.open(io, config, self.id, limits)
-        site = Site(io, config, self._run)
+    async def open(self, scope: Scope, config: RunnableConfig, limits: Limits, kind: type[R]) -> R:
+        """The live run, loaded from its journal after a resume, with any new answers saved in it."""
+        if not isinstance(self._run, kind):
+            self._run = await kind.open(scope, config, self.id, limits)
         if self.questions:
-            await take_answers(site, config, self.questions)
-        return site
+            await take_answers(CallContext(scope, config, self._run), self.questions)
+        return self._run
 
-    def await_answer(self, site: Site) -> None:
-        if self.questions and not any(map(site.run.answered, self.questions)):
+    def await_answer(self, run: Run) -> None:
+        """If the node left questions open, the graph pauses here until one has been answered."""
+        if self.questions and not any(map(run.answered, self.questions)):
             raise GraphInterrupt(tuple(self.questions))
 
     def then(self, next: str, **changes: Any) -> Self:
         return self.model_copy(update={"next": next, "questions": [], **changes})
 
-    async def pause(self, site: Site, node: str, questions: Sequence[Interrupt[Any]]) -> Self:
+    async def pause(self, ctx: CallContext, node: str, questions: Sequence[Interrupt[Any]]) -> Self:
         """The node returns what it has and is entered again to pause, so that `get_state` shows its work."""
-        need_checkpointer(site)
-        await site.run.journal.flush(site.io)
+        need_checkpointer(ctx)
+        await ctx.run.journal.flush(ctx.scope)
         return self.then(node, questions=list(questions))

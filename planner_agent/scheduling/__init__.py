@@ -1,1 +1,1 @@
-"""Which subtask runs when: a pure state machine, the driver that carries out its commands, and workers."""
+"""Which subtask runs when: a pure state machine, and the driver that carries out its commands."""

@@ -1,122 +1,189 @@
-"""Carries out the state machine's commands, and tells it what happened."""
+"""Carries out the state machine's commands, and tells it what happened.
+
+Attempts run on threads or tasks of their own and post their results to an inbox. Whichever node holds the driver
+reads that inbox: `schedule`, and `replan` while it waits for the re-planner.
+"""
 
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
-from planner_agent.react.job import Job
-from planner_agent.results import Problem
-from planner_agent.runtime import pregel
+from planner_agent.concurrency.scope import GRACE, Scope, Signal
+from planner_agent.facts import Answered, Fact, Finished, Halted, Ready, Revised
+from planner_agent.react.input import SubtaskInput
+from planner_agent.runtime.config import session_of
 from planner_agent.runtime.effects import Parked
-from planner_agent.runtime.io import GRACE, IO, Signal
-from planner_agent.runtime.run import Site
+from planner_agent.runtime.run import CallContext, Paused, enclosing_scopes
 from planner_agent.runtime.tracing import traced
-from planner_agent.scheduling.messages import Answered, Fact, Finished, Halted, Revised, Start
-from planner_agent.scheduling.progress import Progress
+from planner_agent.scheduling.commands import Cancel, Start
+from planner_agent.scheduling.scheduler import Scheduler
 from planner_agent.text import preview
+from planner_agent.workers.executor import Executor
 
-Replan = Callable[[Site, Progress, list[Problem]], Callable[[], Coroutine[Any, Any, Revised]]]
-
-
-class Executor(Protocol):
-    """Where subtasks run. The default, a `Team`, runs them in this process."""
-
-    async def run(self, site: Site, job: Job) -> Finished: ...
+Revise = Callable[[CallContext], Coroutine[Any, Any, Revised]]
 
 
 class Inbox(Signal):
-    """Facts from other threads and tasks, in the order in which they happened."""
+    """Facts from other threads and tasks, in the order in which they happened. An error stands in for its fact."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.items: deque[Fact | BaseException] = deque()
+        self.items: deque[Fact | BaseException | None] = deque()
 
-    def post(self, item: Fact | BaseException) -> None:
+    def post(self, item: Fact | BaseException | None) -> None:
         self.items.append(item)
         self.notify()
 
-    def expect(self, io: IO, work: Callable[[], Coroutine[Any, Any, Fact]]) -> None:
+    def expect(self, scope: Scope, work: Callable[[], Coroutine[Any, Any, Fact | None]]) -> None:
+        """Run the work beside the caller, and post what it gives. None only wakes the reader."""
+
         async def deliver() -> None:
             try:
                 self.post(await work())
             except BaseException as error:
                 self.post(error)
 
-        io.spawn(deliver)
+        scope.spawn(deliver)
 
 
 class Driver:
-    """Runs until nothing more can happen without a person, or without the graph moving on."""
-
     def __init__(
-        self, site: Site, progress: Progress, executor: Executor, job: Callable[..., Job], replan: Replan | None
+        self,
+        ctx: CallContext,
+        scheduler: Scheduler,
+        executor: Executor,
+        input_for: Callable[[Start], SubtaskInput],
+        inbox: Inbox | None = None,
     ) -> None:
-        self._site, self._progress, self._machine = site, progress, progress.machine
-        self._executor, self._job, self._replan = executor, job, replan
-        self._inbox: Inbox = progress.draft or Inbox()
-        self._scope = site.io.child()
-        self._attempts: dict[str, IO] = {}
+        """`inbox` is the one into which the planner is still writing, if it is."""
+        self._scheduler, self._state = scheduler, scheduler.state
+        self._executor, self._input_for, self._inbox = executor, input_for, inbox or Inbox()
+        # Not the node's own scope, since attempts go on from one node to the next.
+        self._scope = Scope(ctx.scope.loop, *enclosing_scopes(ctx.config), reuses=True)
+        self._ctx = replace(ctx, scope=self._scope)
+        self._session = session_of(ctx.config)
+        if self._session:
+            self._session.lasting_scopes.add(self._scope)
+        self._attempts: dict[str, Scope] = {}
         """Cancelled attempts stay here until they report, since one may be in a call with effects."""
-        self._replanning = False
+        self._parking = False
+
+    @asynccontextmanager
+    async def held_by(self, ctx: CallContext) -> AsyncIterator[None]:
+        """Attempts that start meanwhile are traced under this node. If it fails or is stopped, all of them stop."""
+        self._ctx = replace(self._ctx, config={**self._ctx.config, "callbacks": ctx.config.get("callbacks")})
+        try:
+            yield
+        except BaseException as error:
+            await self._shut_down(patient=not isinstance(error, Exception))
+            raise
 
     async def run(self) -> None:
-        site, machine, inbox = self._site, self._machine, self._inbox
-        run = site.run
-        try:
-            answered = [key for key, asked in machine.waiting.items() if any(map(run.answered, asked))]
-            await self._tell(*map(Answered, answered))
-            while not machine.halted and (self._attempts or self._replanning or not machine.plans):
-                if run.time_left() <= 0 or not await site.io.until(lambda: inbox.items, inbox, run.time_left()):
-                    await self._tell(Halted(run.out_of_time))
-                    break
-                # All that has arrived is taken at once, so contradictions that come together share a re-plan.
-                arrived = [inbox.items.popleft() for _ in range(len(inbox.items))]
-                errors = [item for item in arrived if isinstance(item, BaseException)]
-                if errors:
-                    self._scope.stop()
-                await self._tell(*(item for item in arrived if not isinstance(item, BaseException)))
-                if errors:
-                    raise errors[0]
-        finally:
-            self._scope.stop()
-            run.gate.open = False
-            self._progress.draft = None
-        await site.io.until(lambda: len(inbox.items) >= len(self._attempts), inbox, 2 * GRACE)
+        """Go on until a re-plan is needed, or nothing more can happen without a person."""
+        self._parking = False
+        await self._take_answers()
+        await self._read_inbox(until=lambda: self._state.needs_replan or self._is_idle)
+
+    async def run_and_park(self) -> None:
+        """As `run`, for when the graph must stop before a re-plan.
+
+        Once one is needed nothing new starts, and running attempts go on only as far as their next call with effects.
+        """
+        self._parking = True
+        await self._take_answers()
+        await self._read_inbox(until=lambda: self._is_idle)
+
+    async def replan(self, ctx: CallContext, revise: Revise) -> None:
+        """Have the plan revised, while the work that does not depend on that goes on.
+
+        If the re-planner needs a person, the work is parked and `Paused` is raised.
+        """
+        before, pauses = self._state.replans, []
+
+        async def revise_or_pause() -> Fact | None:
+            try:
+                return await revise(ctx)
+            except Paused as pause:
+                pauses.append(pause)
+                return None
+
+        self._inbox.expect(ctx.scope, revise_or_pause)
+        await self._read_inbox(until=lambda: self._state.replans > before or bool(pauses))
+        if pauses and not self._state.halted:
+            await self.run_and_park()
+            raise pauses[0]
+
+    async def close(self) -> None:
+        """Stop whatever is left after a halt, and give it a moment to save the outcomes of its calls."""
+        self._scope.stop()
+        inbox, waiter = self._inbox, Scope(self._scope.loop, *enclosing_scopes(self._ctx.config))
+        await waiter.until(lambda: len(inbox.items) >= len(self._attempts), inbox, 2 * GRACE)
+        await self._shut_down(patient=False)
+
+    @property
+    def _is_idle(self) -> bool:
+        return bool(self._state.plans) and not self._attempts
+
+    async def _take_answers(self) -> None:
+        answered = self._ctx.run.answered
+        await self._tell(*(Answered(key) for key, asked in self._state.waiting.items() if any(map(answered, asked))))
+
+    async def _read_inbox(self, until: Callable[[], bool]) -> None:
+        run, inbox = self._ctx.run, self._inbox
+        while not (self._state.halted or until()):
+            if run.time_left() <= 0 or not await self._scope.until(lambda: inbox.items, inbox, run.time_left()):
+                await self._tell(Halted(run.out_of_time))
+                return
+            # All that has arrived is taken at once, so contradictions that come together share a re-plan.
+            arrived = [inbox.items.popleft() for _ in range(len(inbox.items))]
+            errors = [item for item in arrived if isinstance(item, BaseException)]
+            if errors:
+                self._scope.stop()
+            await self._tell(*(item for item in arrived if isinstance(item, Fact)))
+            if errors:
+                raise errors[0]
 
     async def _tell(self, *facts: Fact) -> None:
-        machine, gate = self._machine, self._site.run.gate
-        ended = [fact for fact in facts if isinstance(fact, Finished)]
-        if any(fact.result.status in ("failed", "contradicted") for fact in ended):
-            gate.open = False  # saving takes a moment
-        for cancel in await self._progress.record(self._site, *facts):
-            self._attempts[cancel.key].stop()
-        for fact in ended:
+        """Record the facts, carry out the commands that follow, and fill the free slots."""
+        run = self._ctx.run
+        finished = [fact for fact in facts if isinstance(fact, Finished)]
+        if any(fact.result.status in ("failed", "contradicted") for fact in finished):
+            run.effects.hold()  # saving takes a moment, in which no effect may begin
+        for command in await self._scheduler.record(self._ctx, *facts):
+            if isinstance(command, Cancel):
+                self._attempts[command.key].stop()
+        for fact in finished:
             del self._attempts[fact.key]
-        self._replanning &= not any(isinstance(fact, Revised) for fact in facts)
-        troubled = bool(machine.problems and machine.plans)
-        gate.open = machine.effects_allowed
-        gate.parking = troubled and not self._replan
-        gate.alarms -= {fact.key for fact in ended}
-        gate.notify()
-        if self._scope.stopped or gate.parking:
+        # Only now, since an attempt that a revision has cancelled must not slip through the gate.
+        parked = self._parking and self._state.needs_replan
+        self._scheduler.inform_effects(parked, heard=[fact.key for fact in finished])
+
+        if self._scope.stopped or parked:
             return
-        if (parent := self._site.run.parent) and any(fact.result.status == "pending" for fact in ended):
-            parent.io.check()
-            raise Parked  # at the gate of a run around this one
-        if troubled and self._replan and not self._replanning:
-            self._replanning = True
-            site = replace(self._site, io=self._scope)
-            self._inbox.expect(self._scope, self._replan(site, self._progress, list(machine.problems.values())))
-        for start in machine.dispatch():
-            self._start(start)
+        if run.parent and any(
+            fact.result.status == "pending" and self._state.is_pending(fact.key) for fact in finished
+        ):
+            run.parent.scope.check()
+            raise Parked  # an attempt has given up at the gate of a run around this one
+        if any(isinstance(fact, Revised) for fact in facts):
+            return  # `schedule` starts the revised plan
+        for command in self._state.handle(Ready()):
+            assert isinstance(command, Start)
+            self._start(command)
 
     def _start(self, start: Start) -> None:
-        io = self._attempts[start.key] = self._scope.child()
-        config = pregel.subtask_config(self._site.config, start.id, start.key)
-        site = Site(io, config, self._site.run, start.id, start.key, outer=self._scope)
-        job = self._job(subtask=start.subtask, id=start.id, item=start.item, needs=start.needs, steps=start.steps)
-        site.emit("subtask_started", **({} if start.subtask.for_each is None else {"item": preview(start.item, 200)}))
-        attempt = partial(traced, site, start.id, start.subtask.task, lambda site: self._executor.run(site, job))
-        self._inbox.expect(io, attempt)
+        scope = self._attempts[start.key] = self._scope.child()
+        ctx, input = self._ctx.for_subtask(start.id, start.key, scope), self._input_for(start)
+        about = {} if start.subtask.for_each is None else {"item": preview(start.item, 200)}
+        ctx.emit("subtask_started", **about)
+        attempt = partial(traced, ctx, start.id, start.subtask.task, lambda ctx: self._executor.run(ctx, input))
+        self._inbox.expect(scope, attempt)
+
+    async def _shut_down(self, patient: bool) -> None:
+        self._ctx.run.effects.hold()
+        await self._scope.close(patient)
+        if self._session:
+            self._session.lasting_scopes.discard(self._scope)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel
@@ -33,6 +34,14 @@ def items_of(value: Any) -> list[Any]:
     if not isinstance(value, list | tuple | range):
         raise ValueError(f"it is not a list: {preview(value, 200)}")
     return list(value)
+
+
+def items_in(result: SubtaskResult) -> list[Any]:
+    """A list that a worker wrote comes before the table that it read."""
+    if isinstance(result.output, str):
+        with suppress(ValueError):
+            return items_of(result.output)
+    return items_of(result.value)
 
 
 def _is_only_a_report(child: SubtaskResult) -> bool:

@@ -1,185 +1,430 @@
-"""The scheduler as a state machine: facts in, commands out, with no clock and no I/O."""
+"""The scheduler as a state machine: facts in, commands out, with no clock and no I/O.
 
-from typing import Any
+Each subtask of the plan is a `Node`. Once all that a node needs has *settled*, it is *opened*: it gets an
+`Attempt`, or fans out into children that each get one. The attempt moves through the table in `attempts.py`.
+When it has finished the node settles, which may open its dependants. An attempt that failed or was contradicted is
+first a `Problem`, and settles only after a revision has judged it.
 
-from planner_agent.plan import Plan
-from planner_agent.results import Problem, Revision, Step, SubtaskResult, owner_of
-from planner_agent.runtime.codec import digest
-from planner_agent.scheduling.board import Board
-from planner_agent.scheduling.messages import (
-    Answered,
-    Cancel,
-    Command,
-    Drafted,
-    Fact,
-    Finished,
-    Halted,
-    Planned,
-    Report,
-    Revised,
-    Start,
-)
-from planner_agent.scheduling.work import UNFINISHED, Work, cancelled
+A revision builds all nodes afresh. Attempts are kept by name (`naming.py`), so unchanged work is found again.
+
+The same facts always give the same state, which is how a run resumes: it replays those that were saved.
+"""
+
+from collections import Counter, defaultdict, deque
+from heapq import heappop, heappush
+from itertools import count
+from typing import Any, Literal
+
+import networkx as nx
+
+from planner_agent.facts import Answered, Drafted, Fact, Finished, Halted, Planned, Prioritized, Ready, Revised
+from planner_agent.plan import Plan, Subtask
+from planner_agent.results import Problem, Revision, Status, Step, SubtaskResult, owner_of
+from planner_agent.scheduling.attempts import UNFINISHED, Attempt, InvalidState, Node, Trigger, cancelled, skipped
+from planner_agent.scheduling.commands import Cancel, Command, Report, Start
+from planner_agent.scheduling.fanout import gather, items_in, items_of
+from planner_agent.scheduling.naming import children_names, gathering_name, work_name
+from planner_agent.storage.codec import digest
+from planner_agent.storage.moved import unknown_data
 
 
-class Machine:
+class SchedulerState:
     def __init__(self, slots: int, widest: int, inputs: dict[str, Any]) -> None:
+        """At most `slots` attempts run at once, and a fan-out has at most `widest` items."""
+        self._slots, self._widest, self._inputs = slots, widest, inputs
         self.plans: list[Plan] = []
-        """The whole plan, and each revision of it."""
+        """The whole plan, and each revision of it. Empty while the plan is a draft."""
         self.revisions: list[Revision] = []
         self.replans = 0
+        self.problems: dict[str, Problem] = {}
+        """What awaits a re-plan, by subtask."""
         self.notes: list[str] = []
         """Why problems went unmended, or the run was halted."""
         self.gaps: list[str] = []
         """What the answer was found to lack, and no patch supplied."""
         self.halted = False
         self.running: set[str] = set()
-        self._slots, self._board = slots, Board(widest, inputs)
+        self.retired: set[str] = set()
+        """The keys of the attempts that a revision has taken out of the plan."""
+
+        # The DAG, which each revision builds afresh.
+        self._nodes: dict[str, Node] = {}
+        self._by_key: dict[str, Node] = {}
+        self._dependants: dict[str, list[Node]] = defaultdict(list)
+        self._unblocked: deque[Node] = deque()
+        self._queue: list[tuple[int, int, Node]] = []  # a heap of those that wait for a slot
+        self._order = count()
+
+        # What lasts through revisions.
+        self._attempts: dict[str, Attempt] = {}  # by name
+        self._retries: Counter[str] = Counter()
         self._dropped: dict[str, SubtaskResult] = {}
-        self._steps: dict[str, list[Step]] = {}
-        self._stopping: list[str] = []
+        self._kept: dict[str, SubtaskResult] = {}  # from the run before a `rerun`
+        self._given_steps: dict[str, list[Step]] = {}
+        self._commands: list[Command] = []
 
-    @property
-    def problems(self) -> dict[str, Problem]:
-        """What awaits a re-plan, by subtask."""
-        return self._board.problems
+    def handle(self, fact: Fact) -> list[Command]:
+        """The one entry point: nothing else changes the state."""
+        match fact:
+            case Finished():
+                self._finish(fact)
+            case _ if self.halted and isinstance(fact, Fact):
+                pass
+            case Ready():
+                self._fill_slots()
+            case Drafted(subtask):
+                self._add(subtask)
+            case Planned(plan, kept, steps):
+                self._kept, self._given_steps = dict(kept), dict(steps)
+                self.plans.append(plan)
+                self._rebuild(was_draft=True)
+            case Answered(key):
+                self._transition(self._by_key[key], "answer", "pending")
+                self._enqueue(self._by_key[key])
+            case Prioritized(key):
+                self._enqueue(self._by_key[key], first=True)
+            case Revised():
+                self._revise(fact)
+            case Halted(reason):
+                self._halt(reason)
+            case _:
+                raise unknown_data(f"the fact {fact!r:.200}")
+        self._open_unblocked()
+        commands, self._commands = self._commands, []
+        return commands
 
-    @property
-    def retired(self) -> set[str]:
-        return self._board.retired
+    # Reading the state.
 
     @property
     def effects_allowed(self) -> bool:
         return bool(self.plans) and not self.problems and not self.halted
 
     @property
+    def needs_replan(self) -> bool:
+        """Problems in a draft wait until the plan is whole."""
+        return bool(self.problems and self.plans)
+
+    @property
     def waiting(self) -> dict[str, list[Any]]:
-        """The open questions, by key."""
-        works = (node.work for node in self._board.by_key.values())
-        return {work.key: work.questions for work in works if work and work.status == "waiting"}
+        """The open questions, by the key of their attempt."""
+        attempts = (node.attempt for node in self._by_key.values() if node.attempt)
+        return {attempt.key: attempt.questions for attempt in attempts if attempt.status == "waiting"}
+
+    def is_pending(self, key: str) -> bool:
+        node = self._by_key.get(key)
+        return bool(node and node.attempt and node.attempt.status == "pending")
 
     def results(self) -> dict[str, SubtaskResult]:
-        current = {id: node.result for id, node in self._board.nodes.items()}
+        current = {id: node.result for id, node in self._nodes.items()}
         return current | {id: result for id, result in self._dropped.items() if id not in current}
 
     def unmet(self) -> list[SubtaskResult]:
         """The subtasks of the current plan that gave nothing usable."""
-        return [node.result for node in self._board.nodes.values() if not (node.work and node.work.usable)]
+        return [node.result for node in self._nodes.values() if not (node.attempt and node.attempt.usable)]
 
-    def dispatch(self) -> list[Start]:
-        """Fill the free slots. A replay never calls this, so no other state may depend on it."""
-        board, starts = self._board, []
-        while len(self.running) < self._slots and (node := board.pop_ready()) and (work := node.work):
-            work.status = "running"
-            self.running.add(work.key)
-            needs = {id: board.nodes[id].result for id in node.needs}
-            steps = self._steps.get(node.id, [])
-            starts.append(Start(work.key, id=node.id, subtask=node.subtask, item=node.item, needs=needs, steps=steps))
-        return starts
+    def validate(self) -> None:
+        """Raise `InvalidState` unless all that should hold between two facts does. It takes time: tests call it."""
 
-    def hurry(self, key: str) -> bool:
-        """Start this work before any other. False if it is not waiting for a slot."""
-        node = self._board.by_key.get(key)
-        if not (node and node.work and node.work.status == "pending"):
-            return False
-        self._board.enqueue(node, first=True)
-        return True
+        def require(holds: object, rule: str, node: Node | None = None) -> None:
+            if not holds:
+                raise InvalidState(f"{node.id}: {rule}" if node else rule)
 
-    def apply(self, fact: Fact) -> list[Command]:
-        board = self._board
-        match fact:
-            case Finished():
-                self._finish(fact)
-            case _ if self.halted:
-                pass
-            case Drafted(subtask):
-                board.add(subtask)
-            case Planned(plan, kept, steps):
-                board.kept, self._steps = dict(kept), dict(steps)
-                self.plans.append(plan)
-                self._lay()
-            case Answered(key):
-                board.enqueue(board.by_key[key])
-            case Revised():
-                self._revise(fact)
-            case Halted(reason):
-                self._halt(reason)
-        board.advance()
-        commands: list[Command] = [*map(Cancel, self._stopping), *map(Report, board.news)]
-        self._stopping, board.news = [], []
-        return commands
+        running = {key for key, node in self._by_key.items() if node.attempt and node.attempt.status == "running"}
+        require(self.running == running, "`running` holds the running attempts")
+        require(len(running) <= self._slots, "no more attempts run than there are slots")
+        require(self.retired.isdisjoint(self._by_key), "a retired attempt has no place in the plan")
+        queued = {node for _, _, node in self._queue}
+        for node in (each for top in self._nodes.values() for each in (top, *top.children)):
+            attempt = node.attempt
+            if self.halted:
+                require(attempt and attempt.finished, "a halt ends every attempt", node)
+                continue
+            awaited = [*node.children] if node.children else [self._nodes.get(id) for id in node.needs]
+            unsettled = sum(not (other and other.settled) for other in awaited)
+            require(node.waits_for == unsettled, "it counts what it waits for", node)
+            require((attempt is None) == (unsettled > 0), "it has an attempt once it waits for nothing", node)
+            require(not node.settled or (attempt and attempt.finished), "only finished work settles", node)
+            if attempt and attempt.status == "pending":
+                require(node in queued, "a pending attempt waits for a slot", node)
+            if attempt and attempt.finished and self.plans:
+                require(node.settled != (node.id in self.problems), "finished work is settled or a problem", node)
+
+    # Running.
+
+    def _transition(self, node: Node, trigger: Trigger, status: Status) -> None:
+        assert node.attempt
+        node.attempt.transition(trigger, status)
+        if status == "running":
+            self.running.add(node.attempt.key)
+        else:
+            self.running.discard(node.attempt.key)
+
+    def _conclude(self, node: Node, trigger: Trigger, result: SubtaskResult) -> None:
+        assert node.attempt
+        self._transition(node, trigger, result.status)
+        node.attempt.result = result
+        self._commands.append(Report(node.result))
+
+    def _enqueue(self, node: Node, first: bool = False) -> None:
+        """The node with the longest chain after it gets the next slot."""
+        priority = len(self._nodes) + 1 if first else node.rank
+        heappush(self._queue, (-priority, next(self._order), node))
+
+    def _fill_slots(self) -> None:
+        while self._queue and len(self.running) < self._slots:
+            node = heappop(self._queue)[2]
+            assert node.attempt
+            if node.attempt.status != "pending":  # it was queued twice, or finished in a replay
+                continue
+            self._transition(node, "start", "running")
+            needs = {id: self._nodes[id].result for id in node.needs}
+            steps = self._given_steps.get(node.id, [])
+            self._commands.append(Start(node.attempt.key, node.id, node.subtask, node.item, needs, steps))
 
     def _finish(self, fact: Finished) -> None:
-        node, result = self._board.by_key.get(fact.key), fact.result
-        if node is None or node.work is None or node.work.status not in UNFINISHED:
+        node, result = self._by_key.get(fact.key), fact.result
+        if node is None or node.attempt is None or node.attempt.finished:
             # Too late to count, but the calls that a dropped subtask made are worth knowing.
             if (dropped := self._dropped.get(result.id)) and dropped.status == "cancelled":
                 self._dropped[result.id] = dropped.model_copy(update={"steps": result.steps})
             return
-        self.running.discard(fact.key)
-        node.work.questions, node.work.mendable = fact.questions, fact.mendable
-        node.work.vetoed = result.status == "failed" and any(step.outcome == "rejected" for step in result.steps)
-        self._board.record(node, result)
-        self._board.go_on(node)
+        attempt = node.attempt
+        # Answers and starts are not saved, so a replay goes through them here.
+        if attempt.status == "waiting":
+            self._transition(node, "answer", "pending")
+        if attempt.status == "pending":
+            self._transition(node, "start", "running")
+        attempt.questions, attempt.mendable = fact.questions, fact.mendable
+        attempt.vetoed = result.status == "failed" and any(step.outcome == "rejected" for step in result.steps)
+        self._conclude(node, "finish", result)
+        self._proceed(node)
 
-    def _revise(self, fact: Revised) -> None:
-        board, patch, old = self._board, fact.revision.patch, self.plans[-1]
-        self.replans += 1
-        self.notes += filter(None, [fact.note])
-        self.gaps += [problem.observation for problem in fact.revision.problems if problem.kind == "gap" and not patch]
-        touched = {*patch.drop, *(subtask.id for subtask in patch.add)}
-        self._judge(fact.revision, touched)
-        for id in patch.drop:
-            result = board.nodes[id].result
-            if result.status in (*UNFINISHED, "skipped"):
-                board.news.append(result := cancelled(result, "Dropped by a re-plan."))
-            self._dropped[id] = result
-        if board.kept or self._steps:  # what an earlier run gave no longer holds once something under it changes
-            stale = touched | old.descendants(*(touched & board.nodes.keys()))
-            board.kept = {id: each for id, each in board.kept.items() if owner_of(id) not in stale}
-            self._steps = {id: each for id, each in self._steps.items() if owner_of(id) not in stale}
-        if patch:
-            self.revisions.append(fact.revision)
-            self.plans.append(old.apply(patch))
-        self._lay()
+    def _proceed(self, node: Node) -> None:
+        """Queue the node's attempt, or let its dependants go on, unless the re-planner must first have its say."""
+        attempt = node.attempt
+        assert attempt and not node.settled
+        if attempt.status == "pending":
+            self._enqueue(node)
+        if not attempt.finished:
+            return
+        if attempt.status == "failed" and not attempt.verdict:
+            if node.parent or not attempt.mendable:  # a child's failure is judged as its fan-out's
+                attempt.verdict = "lost"
+            elif not self.plans:
+                return  # who needs it is not yet known
+            elif not attempt.vetoed and self._all_dependants_do_without(node):
+                attempt.verdict = "lost"
+        if attempt.status in ("failed", "contradicted") and not attempt.verdict:
+            kind: Literal["failure", "contradiction"] = "failure" if attempt.status == "failed" else "contradiction"
+            self.problems[node.id] = Problem(kind=kind, subtask=node.id, observation=node.result.error or "")
+            return
+        node.settled = True
+        for waiter in [node.parent] if node.parent else self._dependants[node.id]:
+            waiter.waits_for -= 1
+            if not waiter.waits_for:
+                self._unblocked.append(waiter)
 
-    def _judge(self, revision: Revision, touched: set[str]) -> None:
-        """Close the problems that the re-planner was asked about, and retry what it wrote again."""
-        asked = {problem.subtask for problem in revision.problems}
-        nodes, patch = self._board.nodes, revision.patch
-        changed = {
-            *patch.drop,
-            *(s.id for s in patch.add if s.id in nodes and digest(s) != digest(nodes[s.id].subtask)),
-        }
-        for node in self._board.by_key.values():
-            work, owner = node.work, (node.parent or node).id
-            assert work
-            if node.id in asked:
-                # All dependants go on only if the re-planner has plainly looked at them.
-                resting = {each.id for each in self._board.dependants[owner]}
-                looked = bool(touched) and (resting <= touched or not resting.isdisjoint(changed))
-                work.verdict = "accepted" if looked and work.status == "contradicted" else "lost"
-            if work.status == "contradicted" and work.verdict:
-                work.cleared = {*work.cleared, *touched}
-            if owner in touched and work.status in ("failed", "contradicted", "skipped"):
-                self._board.forget(work)
-
-    def _lay(self) -> None:
-        for id, work in self._board.lay(self.plans[-1]):
-            if work.status != "pending" and id not in self._dropped:
-                self._board.news.insert(0, SubtaskResult(id=id, status="cancelled", error="Replaced."))
-            if work.status == "running":
-                self.running.discard(work.key)
-                self._stopping.append(work.key)
+    def _all_dependants_do_without(self, node: Node) -> bool:
+        dependants = self._dependants[node.id]
+        return bool(dependants) and all(each.subtask.allow_partial for each in dependants)
 
     def _halt(self, reason: str) -> None:
         self.halted = True
         self.notes.append(reason)
         self.problems.clear()
-        self._stopping += sorted(self.running)
-        self.running.clear()
-        for top in self._board.nodes.values():
+        self._commands += map(Cancel, sorted(self.running))
+        for top in self._nodes.values():
             for node in (*top.children, top):
-                node.work = node.work or Work("", "")
-                if node.work.status in UNFINISHED:
-                    self._board.record(node, cancelled(node.result, reason))
+                node.attempt = node.attempt or Attempt(name="", key="")
+                if not node.attempt.finished:
+                    self._conclude(node, "cancel", cancelled(node.result, reason))
+
+    # Opening nodes.
+
+    def _add(self, subtask: Subtask, rank: int = 0) -> None:
+        node = Node(subtask.id, subtask, [name for name in subtask.needs if name not in self._inputs], rank)
+        self._nodes[node.id] = node
+        for name in node.needs:
+            self._dependants[name].append(node)
+            if not (name in self._nodes and self._nodes[name].settled):
+                node.waits_for += 1
+        if not node.waits_for:
+            self._unblocked.append(node)
+
+    def _open_unblocked(self) -> None:
+        # A queue, not recursion, since a failure may run down a very long chain.
+        while self._unblocked:
+            node = self._unblocked.popleft()
+            if node.children:
+                self._gather(node)
+            else:
+                self._open(node)
+
+    def _open(self, node: Node) -> None:
+        """Everything that the node needs has settled."""
+        needs = {id: attempt for id in node.needs if (attempt := self._nodes[id].attempt)}
+        name = work_name(node.subtask, needs.values())
+        missing = [id for id, need in needs.items() if self._blocks(node, id, need)]
+        if name in self._attempts or node.id in self._kept:
+            self._attach(node, name)
+        elif missing:
+            vetoed = not all(needs[id].merely_failed for id in missing)
+            self._attach(node, name, skipped(node.id, self._nodes[missing[0]].result), vetoed=vetoed)
+        elif node.subtask.for_each is not None:
+            self._fan_out(node, name, needs)
+        else:
+            self._attach(node, name)
+
+    def _blocks(self, node: Node, id: str, need: Attempt) -> bool:
+        """Whether the node cannot run, because of how the subtask `id` ended."""
+        if need.usable or node.id in need.cleared:
+            return False
+        if not (node.subtask.allow_partial and need.merely_failed):
+            return True
+        # Of a failed source of items, only a fan-out has any left.
+        return id == node.subtask.for_each and not self._nodes[id].children
+
+    def _fan_out(self, node: Node, name: str, needs: dict[str, Attempt]) -> None:
+        subtask, source = node.subtask, node.subtask.for_each
+        try:
+            items = self._items(subtask)
+        except ValueError as error:
+            failure = SubtaskResult(id=node.id, status="failed", error=f"Cannot run for each of {source!r}: {error}")
+            self._attach(node, digest(name, source), failure)
+            return
+        if not items:
+            self._gather(node)
+            return
+        # A child sees its item and not the whole list.
+        shared = [id for id in needs if id != source or subtask.mentions(id)]
+        node.children = [
+            Node(f"{node.id}[{n}]", subtask, shared, node.rank, parent=node, item=item) for n, item in enumerate(items)
+        ]
+        node.waits_for = len(items)
+        names = children_names(work_name(subtask, [needs[id] for id in shared]), node.children, list(needs.values()))
+        for child, child_name in zip(node.children, names, strict=True):
+            self._attach(child, child_name)
+
+    def _items(self, subtask: Subtask) -> list[Any]:
+        source = subtask.for_each
+        if isinstance(source, list):
+            items = source
+        elif source in self._inputs:
+            items = items_of(self._inputs[str(source)])
+        else:
+            items = items_in(self._nodes[str(source)].result)
+        if len(items) > self._widest:
+            raise ValueError(f"{len(items)} items pass the limit max_subtasks={self._widest}.")
+        return items
+
+    def _gather(self, node: Node) -> None:
+        """Every child of the fan-out has settled."""
+        attempts = [child.attempt for child in node.children if child.attempt]
+        result = gather(node.id, [child.result for child in node.children], [each.usable for each in attempts])
+        # A contradicted child has had its re-plan already.
+        mendable = any(each.status == "failed" and each.mendable for each in attempts)
+        vetoed = any(each.vetoed for each in attempts)
+        self._attach(node, gathering_name(node.id, attempts), result, mendable=mendable, vetoed=vetoed)
+
+    def _attach(
+        self, node: Node, name: str, result: SubtaskResult | None = None, *, mendable: bool = True, vetoed: bool = False
+    ) -> None:
+        """Give the node the attempt of this name, old or new. With `result`, a new one has nothing to run."""
+        node.attempt = self._attempts.get(name)
+        if node.attempt is None:
+            key = f"{name}-{self._retries[name]}"
+            node.attempt = self._attempts[name] = Attempt(name, key, mendable=mendable, vetoed=vetoed)
+            if result is None and node.id in self._kept:
+                result = self._kept.pop(node.id)
+                if result.status == "contradicted":  # a `rerun` keeps one only if it was planned around
+                    node.attempt.verdict = "accepted"
+            if result:
+                self._conclude(node, "resolve", result)
+        self._by_key[node.attempt.key] = node
+        self.retired.discard(node.attempt.key)  # a later revision may bring finished work back
+        self._proceed(node)
+
+    # Revising the plan.
+
+    def _revise(self, fact: Revised) -> None:
+        revision, old = fact.revision, self.plans[-1]
+        patch = revision.patch
+        self.replans += 1
+        if fact.note:
+            self.notes.append(fact.note)
+        written = {*patch.drop, *(subtask.id for subtask in patch.add)}
+        self._judge(revision, written)
+        for id in patch.drop:
+            result = self._nodes[id].result
+            if result.status in (*UNFINISHED, "skipped"):
+                result = cancelled(result, "Dropped by a re-plan.")
+                self._commands.append(Report(result))
+            self._dropped[id] = result
+        if self._kept or self._given_steps:  # what an earlier run gave no longer holds once something under it changes
+            stale = written | old.descendants(*(written & self._nodes.keys()))
+            self._kept = {id: each for id, each in self._kept.items() if owner_of(id) not in stale}
+            self._given_steps = {id: each for id, each in self._given_steps.items() if owner_of(id) not in stale}
+        if patch:
+            self.revisions.append(revision)
+            self.plans.append(old.apply(patch))
+        else:
+            self.gaps += [problem.observation for problem in revision.problems if problem.kind == "gap"]
+        self._rebuild()
+
+    def _judge(self, revision: Revision, written: set[str]) -> None:
+        """Close the problems that the re-planner was asked about, and retry what it wrote again."""
+        asked = {problem.subtask for problem in revision.problems}
+        changed = set(revision.patch.drop)
+        for subtask in revision.patch.add:
+            if subtask.id in self._nodes and digest(subtask) != digest(self._nodes[subtask.id].subtask):
+                changed.add(subtask.id)
+        for node in self._by_key.values():
+            attempt, owner = node.attempt, (node.parent or node).id
+            assert attempt
+            if node.id in asked:
+                # All dependants go on only if the re-planner has plainly looked at them.
+                resting = {each.id for each in self._dependants[owner]}
+                looked = bool(written) and (resting <= written or not resting.isdisjoint(changed))
+                attempt.verdict = "accepted" if looked and attempt.status == "contradicted" else "lost"
+            if attempt.status == "contradicted" and attempt.verdict:
+                attempt.cleared = {*attempt.cleared, *written}
+            if owner in written and attempt.status in ("failed", "contradicted", "skipped"):
+                self._forget(attempt)
+
+    def _forget(self, attempt: Attempt, was_draft: bool = False) -> None:
+        """If the same work is wanted again, it gets a new attempt."""
+        self._attempts.pop(attempt.name, None)
+        if not was_draft:  # a draft is not saved, so what happens to one must leave no trace in later keys
+            self._retries[attempt.name] += 1
+
+    def _rebuild(self, was_draft: bool = False) -> None:
+        """Build the DAG of the latest plan, and cancel the unfinished attempts that have no place in it."""
+        plan, before = self.plans[-1], self._by_key
+        self._nodes, self._by_key, self._queue = {}, {}, []
+        self._dependants.clear()
+        self.problems.clear()
+        ranks = _longest_chains(plan)
+        for subtask in plan.subtasks:
+            self._add(subtask, ranks[subtask.id])
+        self._open_unblocked()
+        self.retired = (self.retired | before.keys()) - self._by_key.keys()
+
+        cancellations: list[Command] = []
+        for key, node in before.items():
+            if key in self._by_key or not node.attempt or node.attempt.finished:
+                continue
+            if node.attempt.status == "running":
+                cancellations.append(Cancel(key))
+            if node.attempt.status != "pending" and node.id not in self._dropped:
+                cancellations.append(Report(SubtaskResult(id=node.id, status="cancelled", error="Replaced.")))
+            self._transition(node, "cancel", "cancelled")
+            self._forget(node.attempt, was_draft)
+        self._commands[:0] = cancellations  # before any result of the attempts that replace them
+
+
+def _longest_chains(plan: Plan) -> dict[str, int]:
+    graph = plan.to_networkx()
+    lengths: dict[str, int] = {}
+    for id in reversed(list(nx.topological_sort(graph))):
+        lengths[id] = 1 + max((lengths[later] for later in graph.succ[id]), default=0)
+    return lengths

@@ -1,6 +1,6 @@
 """SayCan's score tables as one picture: a panel for each step, with bars for say, can and their product."""
 
-from planner_agent.strategies.scores import Score, Scores, Table
+from planner_agent.strategies.table import Score, Table
 from planner_agent.view.markup import Markup, Picture, join, tag
 from planner_agent.view.text import clip, count
 
@@ -45,8 +45,7 @@ def _panel(number: int, table: Table) -> Markup:
     )
 
 
-def picture(scores: Scores) -> Picture:
-    tables = scores.tables
+def picture(tables: list[Table]) -> Picture:
     height = _HEAD + _ROW * max((len(_shown(table)) for table in tables), default=0) + 4
     panels = (
         tag("g", _panel(n + 1, table), transform=f"translate({_MARGIN + n % 2 * _PANEL} {_MARGIN + n // 2 * height})")

@@ -10,25 +10,18 @@ from planner_agent.examples import Examples
 from planner_agent.marks import ToolLike
 from planner_agent.models.faults import Refused
 from planner_agent.models.model import Model, ModelLike
-from planner_agent.react.approval import InterruptOn
-from planner_agent.react.forms import ToolMode
-from planner_agent.react.graph import (
-    GraphOptions,
-    ReactGraph,
-    ReactOutput,
-    ReactState,
-    Stage,
-    StageGraph,
-    ended,
-    loop_graph,
-    stage_graph,
-)
-from planner_agent.react.job import Job, Move
-from planner_agent.react.loop import React
-from planner_agent.react.observing import steps_of
+from planner_agent.react.approval import Approvals, InterruptOn
+from planner_agent.react.input import SubtaskInput
+from planner_agent.react.loop import ReactLoop
+from planner_agent.react.protocols import ToolMode
+from planner_agent.react.stages import GraphOptions, ReactOutput, ReactState, Stage, ended, stage_graph
+from planner_agent.react.standalone import ReactGraph, loop_graph
+from planner_agent.react.steps import steps_of
+from planner_agent.react.subgraph import ReactSubgraph
 from planner_agent.react.tools import Toolbox
 from planner_agent.runtime.budget import Unfinishable
-from planner_agent.runtime.run import Site
+from planner_agent.runtime.graph import Graph
+from planner_agent.runtime.run import CallContext
 from planner_agent.strategies.reasoning import Reasoner, Tally
 
 SAMPLES, TEMPERATURE, MAX_STEPS = 21, 0.7, 7
@@ -65,19 +58,19 @@ class _BackoffState(BackoffOutput, ReactState, total=False):
     pass
 
 
-def standard(model: ModelLike, **options: Unpack[Options]) -> StageGraph:
+def standard(model: ModelLike, **options: Unpack[Options]) -> Graph:
     """Answers directly, in one call."""
     return _voting("standard", _reasoner(model, options, thinks=False), options, ReactOutput)
 
 
-def cot(model: ModelLike, **options: Unpack[Options]) -> StageGraph:
+def cot(model: ModelLike, **options: Unpack[Options]) -> Graph:
     """Chain of thought: reasons, then answers, in one call."""
     return _voting("cot", _reasoner(model, options), options, ReactOutput)
 
 
 def cot_sc(
     model: ModelLike, *, samples: int = SAMPLES, temperature: float | None = TEMPERATURE, **options: Unpack[Options]
-) -> StageGraph:
+) -> Graph:
     """Self-consistency: samples chains of thought side by side, and gives the commonest answer and the `votes`."""
     reasoner = _reasoner(model, options, samples=samples, temperature=temperature)
     return _voting("cot_sc", reasoner, options, VoteOutput)
@@ -101,34 +94,34 @@ def react_then_cot_sc(
     model: ModelLike,
     tools: Sequence[ToolLike],
     **given: Unpack[BackoffOptions],
-) -> StageGraph:
+) -> Graph:
     """ReAct, and CoT-SC if that has no answer within `max_steps`. `path` and `reason` say which, and why."""
-    loop, reasoner, options = _both(model, tools, **given)
+    subgraph, reasoner, options = _both(model, tools, **given)
 
-    async def first(site: Site, job: Job, state: _BackoffState) -> dict[str, Any]:
-        update = await _acted(site, job, loop) | {"path": ["react"], "votes": {}}
+    async def first(ctx: CallContext, input: SubtaskInput, state: _BackoffState) -> dict[str, Any]:
+        update = await _acted(ctx, input, subgraph) | {"path": ["react"], "votes": {}}
         if update["status"] != "failed":
-            return update | {"reason": f"ReAct ended within its {loop.max_steps} steps."}
+            return update | {"reason": f"ReAct ended within its {subgraph.loop.max_steps} steps."}
         return _handed_on(update, "cot_sc", f"ReAct had no answer. {update['answer']}")
 
-    async def second(site: Site, job: Job, state: _BackoffState) -> dict[str, Any]:
-        update = _voted(site, await reasoner.tally(site, job))
+    async def second(ctx: CallContext, input: SubtaskInput, state: _BackoffState) -> dict[str, Any]:
+        update = _voted(ctx, await reasoner.tally(ctx, input))
         return update | {"steps": state["steps"] + update["steps"]}
 
     stages = {"react": (first, ["react", "cot_sc", END]), "cot_sc": (second, [END])}
-    return stage_graph(StageGraph, stages, graph_options("react_then_cot_sc", options), BackoffOutput, _BackoffState)
+    return stage_graph(Graph, stages, graph_options("react_then_cot_sc", options), BackoffOutput, _BackoffState)
 
 
 def cot_sc_then_react(
     model: ModelLike,
     tools: Sequence[ToolLike],
     **given: Unpack[BackoffOptions],
-) -> StageGraph:
+) -> Graph:
     """CoT-SC, and ReAct if the leading answer has fewer than half of the votes."""
-    loop, reasoner, options = _both(model, tools, **given)
+    subgraph, reasoner, options = _both(model, tools, **given)
 
-    async def first(site: Site, job: Job, state: _BackoffState) -> dict[str, Any]:
-        update = _voted(site, await reasoner.tally(site, job))
+    async def first(ctx: CallContext, input: SubtaskInput, state: _BackoffState) -> dict[str, Any]:
+        update = _voted(ctx, await reasoner.tally(ctx, input))
         update["path"] = ["cot_sc"]
         lead = max(update["votes"].values(), default=0)
         reason = f"The leading answer had {lead} of {reasoner.samples} votes"
@@ -136,15 +129,15 @@ def cot_sc_then_react(
             return update | {"reason": f"{reason}."}
         return _handed_on(update, "react", f"{reason}, fewer than half.")
 
-    async def second(site: Site, job: Job, state: _BackoffState) -> dict[str, Any]:
-        update = await _acted(site, job, loop)
+    async def second(ctx: CallContext, input: SubtaskInput, state: _BackoffState) -> dict[str, Any]:
+        update = await _acted(ctx, input, subgraph)
         if update["status"] == "failed" and state["votes"]:
             reason = f"{state['reason']} It stands, because ReAct had no answer. {update['answer']}"
-            return update | ended(site, "done", next(iter(state["votes"]))) | {"reason": reason}
+            return update | ended(ctx, "done", next(iter(state["votes"]))) | {"reason": reason}
         return update
 
     stages = {"cot_sc": (first, ["react", END]), "react": (second, ["react", END])}
-    return stage_graph(StageGraph, stages, graph_options("cot_sc_then_react", options), BackoffOutput, _BackoffState)
+    return stage_graph(Graph, stages, graph_options("cot_sc_then_react", options), BackoffOutput, _BackoffState)
 
 
 def _both(
@@ -154,10 +147,10 @@ def _both(
     samples: int = SAMPLES,
     temperature: float | None = TEMPERATURE,
     **options: Unpack[ToolOptions],
-) -> tuple[React, Reasoner, ToolOptions]:
+) -> tuple[ReactSubgraph, Reasoner, ToolOptions]:
     chat = Model.of(model).chat
     reasoner = _reasoner(chat, options, samples=samples, temperature=temperature)
-    return _loop(chat, tools, max_steps, options), reasoner, options
+    return ReactSubgraph(_loop(chat, tools, max_steps, options)), reasoner, options
 
 
 def _reasoner(model: ModelLike, options: Options, **manner: Any) -> Reasoner:
@@ -166,12 +159,12 @@ def _reasoner(model: ModelLike, options: Options, **manner: Any) -> Reasoner:
 
 def _loop(
     model: ModelLike, tools: Sequence[ToolLike], max_steps: int, options: ToolOptions, thinks: bool = True
-) -> React:
-    return React(
+) -> ReactLoop:
+    return ReactLoop(
         Model.of(model),
         Toolbox(tools),
         options.get("system_prompt", ""),
-        options.get("interrupt_on"),
+        Approvals(options.get("interrupt_on")),
         options.get("tool_mode"),
         examples=options.get("examples", ()),
         thinks=thinks,
@@ -191,29 +184,29 @@ def graph_options(name: str, options: Options) -> Any:
     return {"name": name} | {key: value for key, value in options.items() if key not in used}
 
 
-def _voting(name: str, reasoner: Reasoner, options: Options, output: type[Any]) -> StageGraph:
-    async def answer(site: Site, job: Job, state: ReactState) -> dict[str, Any]:
-        return _voted(site, await reasoner.tally(site, job))
+def _voting(name: str, reasoner: Reasoner, options: Options, output: type[Any]) -> Graph:
+    async def answer(ctx: CallContext, input: SubtaskInput, state: ReactState) -> dict[str, Any]:
+        return _voted(ctx, await reasoner.tally(ctx, input))
 
     stages: dict[str, tuple[Stage, list[str]]] = {name: (answer, [END])}
-    return stage_graph(StageGraph, stages, graph_options(name, options), output)
+    return stage_graph(Graph, stages, graph_options(name, options), output)
 
 
-def _voted(site: Site, tally: Tally) -> dict[str, Any]:
+def _voted(ctx: CallContext, tally: Tally) -> dict[str, Any]:
     votes = tally.votes
-    end = ended(site, "done", next(iter(votes))) if votes else ended(site, "failed", tally.samples[0].fault)
+    end = ended(ctx, "done", next(iter(votes))) if votes else ended(ctx, "failed", tally.samples[0].fault)
     return end | {"votes": votes, "steps": tally.steps}
 
 
-async def _acted(site: Site, job: Job, loop: React) -> dict[str, Any]:
-    moves: list[Move] = []
-    try:
-        result = await loop.run(site, job, moves)
-    except (Unfinishable, Refused) as error:
-        return ended(site, "failed", str(error)) | {"steps": steps_of(moves)}
-    return ended(site, result.status, result.output if result.error is None else result.error, moves[-1].message) | {
-        "steps": result.steps
-    }
+async def _acted(ctx: CallContext, input: SubtaskInput, subgraph: ReactSubgraph) -> dict[str, Any]:
+    ran = await subgraph.run(ctx, input)
+    if result := ran.result:
+        answer = result.output if result.error is None else result.error
+        return ended(ctx, result.status, answer, ran.history[-1].message) | {"steps": result.steps}
+    assert ran.stopped_by
+    if not isinstance(ran.stopped_by, Unfinishable | Refused):
+        raise ran.stopped_by
+    return ended(ctx, "failed", str(ran.stopped_by)) | {"steps": steps_of(ran.history)}
 
 
 def _handed_on(update: dict[str, Any], method: str, reason: str) -> dict[str, Any]:

@@ -12,12 +12,12 @@ from planner_agent import prompts
 from planner_agent.errors import SetupError
 from planner_agent.examples import Examples, examples_section, sort_examples
 from planner_agent.models.faults import Refused
-from planner_agent.models.model import Ask, Model
+from planner_agent.models.model import Model, ModelCall
 from planner_agent.models.reply import Reply
-from planner_agent.react.job import Job
+from planner_agent.react.input import SubtaskInput
 from planner_agent.results import Step
 from planner_agent.runtime.budget import Unfinishable
-from planner_agent.runtime.run import Site
+from planner_agent.runtime.run import CallContext
 
 ROLE = "reasoner"
 MAX_SAMPLES = 500
@@ -83,20 +83,20 @@ class Reasoner:
             reply = f"{example.chain_of_thought}\nAnswer: {example.answer}" if thinks else example.answer
             self._opening += [HumanMessage(example.question), AIMessage(reply.strip())]
 
-    async def tally(self, site: Site, job: Job) -> Tally:
+    async def tally(self, ctx: CallContext, input: SubtaskInput) -> Tally:
         # A request each, since many servers refuse `n`.
-        return Tally(await site.io.gather(*(partial(self._sample, site, job, n) for n in range(self.samples))))
+        return Tally(await ctx.scope.gather(*(partial(self._sample, ctx, input, n) for n in range(self.samples))))
 
-    async def _sample(self, site: Site, job: Job, number: int) -> Sample:
-        ask = Ask(
+    async def _sample(self, ctx: CallContext, input: SubtaskInput, number: int) -> Sample:
+        ask = ModelCall(
             ROLE,
-            lambda scale: [*self._opening, *(job.conversation or ())],
+            lambda scale: [*self._opening, *(input.conversation or ())],
             options=self._options,
-            sound=lambda reply: not self._read(reply).fault,
+            cacheable=lambda reply: not self._read(reply).fault,
             sample=number,
         )
         try:
-            return self._read(await self.model.ask(site, (number,), ask))
+            return self._read(await self.model.ask(ctx, (number,), ask))
         except (Unfinishable, Refused) as error:
             return Sample(fault=str(error))
 

@@ -1,7 +1,7 @@
-"""SayCan: the ReAct loop, with each move chosen by what the model says and what the world allows."""
+"""SayCan: the ReAct loop, with each step chosen by what the model says and what the world allows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
@@ -11,21 +11,23 @@ from planner_agent.errors import SetupError
 from planner_agent.examples import Example, Examples, examples_section, sort_examples
 from planner_agent.marks import ToolLike, exclusive
 from planner_agent.models.model import Model, ModelLike
-from planner_agent.react.acting import tool_state
-from planner_agent.react.approval import InterruptOn
-from planner_agent.react.graph import GraphOptions, ReactGraph, ReactOutput, loop_graph
-from planner_agent.react.job import Job, Move, Request
-from planner_agent.react.loop import React
-from planner_agent.react.observing import steps_of
+from planner_agent.react.act import tool_state
+from planner_agent.react.approval import Approvals, InterruptOn
+from planner_agent.react.input import SubtaskInput
+from planner_agent.react.loop import ReactLoop
+from planner_agent.react.stages import GraphOptions, ReactOutput
+from planner_agent.react.standalone import ReactGraph, loop_graph
+from planner_agent.react.steps import History, ReactStep, ToolRequest, steps_of
 from planner_agent.react.tools import Tool, Toolbox
 from planner_agent.react.transcript import observation_text
 from planner_agent.results import Call, Step
-from planner_agent.runtime.calls import Code, perform
-from planner_agent.runtime.run import Site
+from planner_agent.runtime.calls import Invocation, perform
+from planner_agent.runtime.run import CallContext
 from planner_agent.strategies.affordances import Can, affordance, check_hook
 from planner_agent.strategies.graphs import step_limit
 from planner_agent.strategies.say import Poll
-from planner_agent.strategies.scores import DONE, Score, Scores, Table
+from planner_agent.strategies.scores import Scores
+from planner_agent.strategies.table import DONE, Score, Table
 from planner_agent.text import as_text, preview
 
 _INSTRUCTIONS = f"""\
@@ -63,51 +65,61 @@ def saycan(
         raise SetupError(f"`do` must take one argument, the skill, but it is {tool.line}")
     texts, typed = sort_examples(examples)
     instructions = prompts.join(system_prompt, examples_section([*texts, *map(_shown, typed)]))
-    loop = _SayCan(Model.of(model), Toolbox([tool]), instructions, interrupt_on, max_steps=step_limit(max_steps))
-    loop.skills, loop.can = list(dict.fromkeys([*skills, DONE])), can
+    policy = _SayCan(list(dict.fromkeys([*skills, DONE])), can)
+    loop = ReactLoop(
+        Model.of(model),
+        Toolbox([tool]),
+        instructions,
+        Approvals(interrupt_on),
+        max_steps=step_limit(max_steps),
+        policy=policy,
+    )
     return loop_graph(loop, {"name": "saycan", **options}, SayCanOutput, _scores)
 
 
-class _SayCan(React):
+@dataclass(frozen=True)
+class _SayCan:
+    """The policy that chooses each step."""
+
     skills: list[str]
     can: Can
 
-    async def reason(self, site: Site, job: Job, moves: Sequence[Move]) -> Move:
-        table = await self._table(site, job, moves)
+    async def __call__(self, ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history: History) -> ReactStep:
+        table = await self._table(ctx, loop, input, history)
         taken, wanted = table.taken, table.wanted
         message = AIMessage(taken.skill, response_metadata={"saycan": table.model_dump()})
-        move = Move(table.verdict, message=message)
-        site.emit_once(str(len(moves)), "thought", text=move.thought)
+        chosen = ReactStep(table.verdict, message=message)
+        ctx.emit_once(str(len(history)), "thought", text=chosen.thought)
         if not wanted.say:
-            return replace(move, ending="failed", text="The model's reply named none of the options.")
+            return replace(chosen, ending="failed", text="The model's reply named none of the options.")
         if taken.skill != DONE:
-            (tool,) = self.tools
+            (tool,) = loop.tools
             args = dict.fromkeys(tool.parameters["properties"], taken.skill)
-            return replace(move, requests=[Request(f"call_{len(moves)}", tool.name, args)])
-        made = ", ".join(_skill(step) for step in steps_of(moves) if step.call and step.outcome == "ok")
+            return replace(chosen, requests=[ToolRequest(f"call_{len(history)}", tool.name, args)])
+        made = ", ".join(_skill(step) for step in steps_of(history) if step.call and step.outcome == "ok")
         if wanted.skill == DONE:
-            return replace(move, ending="result", text=f"Done: {made or 'nothing was needed'}.")
+            return replace(chosen, ending="result", text=f"Done: {made or 'nothing was needed'}.")
         text = f"It is not possible now to {wanted.skill}. Steps taken: {made or 'none'}."
-        return replace(move, ending="contradiction", text=text)
+        return replace(chosen, ending="contradiction", text=text)
 
-    async def _table(self, site: Site, job: Job, moves: Sequence[Move]) -> Table:
-        assert self.model
-        task = job.goal if job.conversation else job.brief()
-        steps = [step for step in steps_of(moves) if step.call]
+    async def _table(self, ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history: History) -> Table:
+        assert loop.model
+        task = input.goal if input.conversation else input.brief()
+        steps = [step for step in steps_of(history) if step.call]
         past = [f"{n}. {_skill(step)}: {preview(observation_text(step), 500)}" for n, step in enumerate(steps, 1)]
 
         def prompt(options: str) -> list[BaseMessage]:
             so_far = prompts.section("Steps so far", "\n".join(past) or "none")
             asked = prompts.join(f"Instruction: {task}", so_far, prompts.section("Options", options))
-            return [SystemMessage(prompts.join(_INSTRUCTIONS, self.instructions)), HumanMessage(asked)]
+            return [SystemMessage(prompts.join(_INSTRUCTIONS, loop.instructions)), HumanMessage(asked)]
 
         def weigh(state: dict[str, Any]) -> dict[str, float]:
             return {skill: affordance(self.can, skill, state) for skill in self.skills if skill != DONE}
 
-        say = await Poll(site, self.model, len(moves), prompt).say(self.skills)
+        say = await Poll(ctx, loop.model, len(history), prompt).say(self.skills)
         # Recorded like any call, so that a resumed run makes the same choice though the world has moved on.
-        code = Code.of(weigh, lambda config: tool_state(job, moves), trusted=True)
-        can = (await perform(site, ("can", len(moves)), Call(name="can"), code)).observation
+        invocation = Invocation.of(weigh, lambda config: tool_state(input, history), trusted=True)
+        can = (await perform(ctx, ("can", len(history)), Call(name="can"), invocation)).observation
         stopping = 1 if say.odds[DONE] == max(say.odds.values()) else _RELUCTANCE
         rows = [Score(skill=skill, say=odds, can=can.get(skill, stopping)) for skill, odds in say.odds.items()]
         return Table(rows=rows, source="ranking" if say.ranked else "logprobs")
@@ -123,5 +135,5 @@ def _shown(example: Example) -> str:
     return f"Instruction: {example.question}\nSteps: {', '.join([*skills, DONE])}"
 
 
-def _scores(moves: list[Move]) -> dict[str, Any]:
-    return {"scores": Scores(tables=[m.message.response_metadata["saycan"] for m in moves if m.message])}
+def _scores(history: History) -> dict[str, Any]:
+    return {"scores": Scores(tables=[m.message.response_metadata["saycan"] for m in history if m.message])}

@@ -13,10 +13,10 @@ from string import ascii_uppercase
 
 from langchain_core.messages import BaseMessage
 
-from planner_agent.models.model import Ask, Model
+from planner_agent.models.model import Model, ModelCall
 from planner_agent.models.reply import Reply
-from planner_agent.runtime.journal import Key
-from planner_agent.runtime.run import Site
+from planner_agent.runtime.run import CallContext
+from planner_agent.storage.records import Key
 from planner_agent.strategies.reasoning import ROLE
 
 _GROUP = 20  # the most alternatives that OpenAI's API gives for a token
@@ -33,7 +33,7 @@ class Say:
 
 @dataclass(frozen=True)
 class Poll:
-    site: Site
+    ctx: CallContext
     model: Model
     turn: int
     prompt: Callable[[str], list[BaseMessage]]
@@ -44,7 +44,7 @@ class Poll:
         if len(skills) <= _GROUP:
             return await self._ask(skills, place)
         count = -(-len(skills) // _GROUP)
-        groups = await self.site.io.gather(*(partial(self._ask, skills[n::count], (*place, n)) for n in range(count)))
+        groups = await self.ctx.scope.gather(*(partial(self._ask, skills[n::count], (*place, n)) for n in range(count)))
         winners = [max(group.odds, key=group.odds.__getitem__) for group in groups]
         final = await self.say(winners, (*place, "winners"))
         odds = {
@@ -57,13 +57,13 @@ class Poll:
     async def _ask(self, skills: Sequence[str], place: Key) -> Say:
         lettered = dict(zip(ascii_uppercase, skills, strict=False))
         options = "\n".join(f"{letter}. {skill}" for letter, skill in lettered.items())
-        ask = Ask(
+        ask = ModelCall(
             ROLE,
             lambda scale: self.prompt(options),
             options={"logprobs": True, "top_logprobs": _GROUP} if self.model.is_openai else {},
             sample=self.turn,
         )
-        reply = await self.model.ask(self.site, (self.turn, *place), ask)
+        reply = await self.model.ask(self.ctx, (self.turn, *place), ask)
         ranked = _ranked_letters(reply)
         likely = ranked and _first_letters(reply, lettered)  # "A drink" and "I think" name no option
         weights = likely or ranked

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from time import monotonic
@@ -15,28 +15,21 @@ from temporalio.converter import DataConverter
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
+from planner_agent.concurrency.scope import GRACE
 from planner_agent.errors import SetupError
-from planner_agent.react.job import Job
+from planner_agent.facts import Finished
+from planner_agent.react.input import SubtaskInput
 from planner_agent.results import SubtaskResult
-from planner_agent.runtime import pregel
-from planner_agent.runtime.io import GRACE
-from planner_agent.runtime.run import Site
-from planner_agent.scheduling.messages import Finished
-from planner_agent.scheduling.team import DEFAULT
+from planner_agent.runtime.config import cache_of, thread_of
+from planner_agent.runtime.run import CallContext
+from planner_agent.storage.records import Round
 from planner_agent.temporal.log import TooLarge
-from planner_agent.temporal.messages import Order, Saved
+from planner_agent.temporal.messages import Order
 from planner_agent.temporal.remote import unsendable
 from planner_agent.temporal.saving import leave_mark
 from planner_agent.temporal.supervisor import Supervisor
 from planner_agent.temporal.workflow import SubtaskWorkflow
-
-
-@dataclass(frozen=True)
-class Round:
-    """A workflow that stopped short of a result: for a person, say. The next one goes on from it."""
-
-    saved: list[Saved]
-    questions: list[Any]
+from planner_agent.workers.registry import DEFAULT
 
 
 class TemporalExecutor:
@@ -77,34 +70,34 @@ class TemporalExecutor:
         except (RuntimeError, TypeError, ValueError) as error:
             raise SetupError(f"Cannot connect to Temporal at {self.target_host}: {error}") from None
 
-    async def run(self, site: Site, job: Job) -> Finished:
-        journal, queue = site.run.journal, self.routes.get(job.subtask.worker or DEFAULT, self.queue)
-        await leave_mark(site)
+    async def run(self, ctx: CallContext, input: SubtaskInput) -> Finished:
+        journal, queue = ctx.run.journal, self.routes.get(input.subtask.worker or DEFAULT, self.queue)
+        await leave_mark(ctx)
         while True:
-            number = journal.counts["round", site.key]
-            order = self._order(site, job, [journal.records["round", site.key, n] for n in range(number)])
-            supervisor = Supervisor(site, self._converter, partial(self._heard_from, queue))
+            rounds = journal.rounds(ctx.attempt)
+            order = self._order(ctx, input, rounds)
+            supervisor = Supervisor(ctx, self._converter, partial(self._heard_from, queue))
             try:
-                input = supervisor.log.encode(order)
+                payload = supervisor.log.encode(order)
             except TooLarge as error:
-                result = SubtaskResult(id=job.id, status="failed", error=str(error))
-                return Finished(site.key, result, mendable=False)
+                result = SubtaskResult(id=input.id, status="failed", error=str(error))
+                return Finished(ctx.attempt, result, mendable=False)
             # The same after a restart, so that the coordinator finds the workflow and starts no other.
-            id = f"{job.id[:100]}-{site.run.id}-{site.key}-{number}"
-            follow = partial(self._follow, supervisor, id, queue, input, site.run.limits.run_timeout)
-            if site.io.stopped or not (ended := await supervisor.run(follow)):
-                return Finished(site.key, SubtaskResult(id=job.id, status="pending"))
+            id = f"{input.id[:100]}-{ctx.run.id}-{ctx.attempt}-{len(rounds)}"
+            follow = partial(self._follow, supervisor, id, queue, payload, ctx.run.limits.run_timeout)
+            if ctx.scope.stopped or not (ended := await supervisor.run(follow)):
+                return Finished(ctx.attempt, SubtaskResult(id=input.id, status="pending"))
             finished = ended.finished
             if finished.result.status not in ("waiting", "pending"):
                 return finished
-            await journal.put(site.io, ("round", site.key, number), Round(supervisor.saved, finished.questions))
+            await journal.save_round(ctx.scope, ctx.attempt, Round(supervisor.saved, finished.questions))
             if ended.fault:
-                raise SetupError(f"A worker on the queue {queue!r} could not run {job.id!r}. {ended.fault}")
-            if finished.questions or supervisor.parked or site.io.stopped:
+                raise SetupError(f"A worker on the queue {queue!r} could not run {input.id!r}. {ended.fault}")
+            if finished.questions or supervisor.parked or ctx.scope.stopped:
                 return finished
 
-    def _order(self, site: Site, job: Job, rounds: list[Round]) -> Order:
-        run, context = site.run, site.runtime.context
+    def _order(self, ctx: CallContext, input: SubtaskInput, rounds: list[Round]) -> Order:
+        run, context = ctx.run, ctx.runtime.context
         if self._context:
             context = self._context(context)
         elif context is not None:
@@ -112,23 +105,24 @@ class TemporalExecutor:
                 "The run has a context, and Temporal stores all that it sends to workers. Say what they may "
                 "have: TemporalExecutor(context=lambda context: ...), leaving out keys."
             )
-        for name, value in {**job.values, "context": context}.items():
+        for name, value in {**input.values, "context": context}.items():
             if why := unsendable(value):
                 raise SetupError(f"{name!r} {why}")
         asked = [question for round in rounds for question in round.questions]
+        thread = thread_of(ctx.config)
         return Order(
             run=run.id,
-            thread=str(pregel.configurable(site.config).get("thread_id", run.id)),
-            key=site.key,
-            job=replace(job, needs={id: _without_steps(result) for id, result in job.needs.items()}),
+            thread=str(run.id if thread is None else thread),
+            key=ctx.attempt,
+            input=replace(input, needs={id: _without_steps(result) for id, result in input.needs.items()}),
             limits=[budget.limits for budget in run.budget.chain],
             context=context,
-            may_cache=pregel.cache(site.config) is not None and not run.ledger,
+            may_cache=cache_of(ctx.config) is not None and not run.effects.any_begun,
             saved=[saved for round in rounds for saved in round.saved],
             answers={question.id: run.answer(question) for question in asked if run.answered(question)},
         )
 
-    async def _follow(self, supervisor: Supervisor, id: str, queue: str, input: bytes, timeout: float) -> None:
+    async def _follow(self, supervisor: Supervisor, id: str, queue: str, payload: bytes, timeout: float) -> None:
         """Runs on the background loop, for sync and async runs alike."""
         async with self._connecting:
             client = self._client = self._client or await self.connect()
@@ -136,7 +130,7 @@ class TemporalExecutor:
             try:
                 handle = await client.start_workflow(
                     SubtaskWorkflow.run,
-                    args=[input, self._retries, self._heartbeat_timeout, timeout],
+                    args=[payload, self._retries, self._heartbeat_timeout, timeout],
                     id=id,
                     task_queue=queue,
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,

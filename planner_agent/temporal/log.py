@@ -16,9 +16,9 @@ from temporalio.client import WorkflowHandle
 from temporalio.converter import DataConverter, WorkflowSerializationContext
 from temporalio.service import RPCError, RPCStatusCode
 
+from planner_agent.concurrency.scope import Scope, Signal
 from planner_agent.runtime.budget import Unfinishable
-from planner_agent.runtime.codec import pack, unpack
-from planner_agent.runtime.io import IO, Signal
+from planner_agent.storage.codec import pack, unpack
 from planner_agent.temporal.messages import Ask, Began, Cancelled, Closed, Message, Outcome, Routine
 
 COORDINATOR = 0
@@ -74,10 +74,10 @@ class Log(Signal):
     async def deliver(self, loop: asyncio.AbstractEventLoop | None, message: Message) -> None:
         """Say it, and wait until the server has it or never will."""
         entry = self.say(message, urgent=True)
-        await IO(loop).until(lambda: self._over or all(e is not entry for e in list(self._unsent)), self)
+        await Scope(loop).until(lambda: self._over or all(e is not entry for e in list(self._unsent)), self)
 
     async def flush(self, loop: asyncio.AbstractEventLoop | None, timeout: float) -> None:
-        await IO(loop).until(lambda: self._over or not self._unsent, self, timeout)
+        await Scope(loop).until(lambda: self._over or not self._unsent, self, timeout)
 
     async def follow(self, handle: WorkflowHandle[Any, Any], namespace: str) -> None:
         """Send and listen until the workflow has closed."""
@@ -95,9 +95,9 @@ class Log(Signal):
             self.notify()
 
     async def _write(self, handle: WorkflowHandle[Any, Any]) -> None:
-        io, unsent = IO(asyncio.get_running_loop()), self._unsent
-        while await io.until(lambda: unsent, self):
-            await io.until(lambda: self._urgent, self, _LINGER)
+        scope, unsent = Scope(asyncio.get_running_loop()), self._unsent
+        while await scope.until(lambda: unsent, self):
+            await scope.until(lambda: self._urgent, self, _LINGER)
             self._urgent = False
             batch: list[bytes] = []
             size = 0
@@ -121,7 +121,7 @@ class Log(Signal):
             WorkflowSerializationContext(namespace=namespace, workflow_id=handle.id)
         )
         latest = 0
-        await IO(asyncio.get_running_loop()).until(lambda: self._expecting, self, _FIRST_POLL)
+        await Scope(asyncio.get_running_loop()).until(lambda: self._expecting, self, _FIRST_POLL)
         async for event in _history(handle):
             if event.HasField("workflow_execution_cancel_requested_event_attributes"):
                 self._hear(COORDINATOR, Cancelled())

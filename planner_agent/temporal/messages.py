@@ -4,24 +4,15 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
+from planner_agent.facts import Finished
 from planner_agent.limits import Limits
-from planner_agent.react.job import Job
+from planner_agent.react.input import SubtaskInput
 from planner_agent.results import Call
-from planner_agent.runtime.journal import Key
-from planner_agent.scheduling.messages import Finished
+from planner_agent.storage.records import CallRecord, Key, Saved
 
 
 def new_id() -> str:
     return uuid4().hex
-
-
-@dataclass(frozen=True)
-class Saved:
-    """New entries in the tables of a `LogSaver`."""
-
-    checkpoints: dict[Any, Any] = field(default_factory=dict)
-    blobs: dict[Any, Any] = field(default_factory=dict)
-    writes: dict[Any, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -31,7 +22,7 @@ class Order:
     run: str
     thread: str
     key: str
-    job: Job
+    input: SubtaskInput
     limits: list[Limits]
     """Of the run, and of each run around it."""
     context: Any
@@ -90,7 +81,7 @@ class Outcome:
     """Of a call with effects. The record is None where that is unknown."""
 
     key: Key
-    record: Any
+    record: CallRecord | None
 
 
 @dataclass(frozen=True)

@@ -8,33 +8,33 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, ChannelVersions, Checkpoint, CheckpointMetadata
 from langgraph.checkpoint.memory import InMemorySaver
 
-from planner_agent.runtime import pregel
-from planner_agent.runtime.io import IO, drive
-from planner_agent.runtime.journal import Journal
-from planner_agent.runtime.run import Site
+from planner_agent.concurrency.scope import Scope, drive
+from planner_agent.runtime.config import saver_of, thread_of
+from planner_agent.runtime.run import CallContext
+from planner_agent.storage.journal import Journal
+from planner_agent.storage.records import Saved
 from planner_agent.temporal.log import Log
-from planner_agent.temporal.messages import Order, Saved
-
-_MARK = ("coordinator",)
+from planner_agent.temporal.messages import Order
 
 
 def _may_be_shared(saver: Any) -> bool:
     return isinstance(saver, BaseCheckpointSaver) and not isinstance(saver, InMemorySaver)
 
 
-async def leave_mark(site: Site) -> None:
+async def leave_mark(ctx: CallContext) -> None:
     """Equal settings do not make one database, as with SQLite on two machines. Finding this mark does."""
-    saver, run = pregel.saver(site.config), site.run
-    if _may_be_shared(saver) and _MARK not in run.journal.records:
-        marks = await Journal.open(site.io, saver, site.config["configurable"]["thread_id"], f"{run.id}.mark")
-        await marks.put(site.io, _MARK, True)
-        run.journal.keep(_MARK, True)
+    saver, run = saver_of(ctx.config), ctx.run
+    if _may_be_shared(saver) and not run.journal.has_mark():
+        marks = await Journal.open(ctx.scope, saver, thread_of(ctx.config), f"{run.id}.mark")
+        await marks.save_mark(ctx.scope)
+        run.journal.remember_mark()
 
 
-async def shared_saver(io: IO, saver: Any, order: Order) -> BaseCheckpointSaver[Any] | None:
+async def shared_saver(scope: Scope, saver: Any, order: Order) -> BaseCheckpointSaver[Any] | None:
     if order.saved or not _may_be_shared(saver):
         return None
-    return saver if (await Journal.open(io, saver, order.thread, f"{order.run}.mark")).records else None
+    marks = await Journal.open(scope, saver, order.thread, f"{order.run}.mark")
+    return saver if marks.has_mark() else None
 
 
 class LogSaver(InMemorySaver):

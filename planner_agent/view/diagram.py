@@ -86,8 +86,9 @@ def _card(card: Card, lines: list[tuple[str, str]], box: Box) -> Markup:
             tag("text.title", clip(card.title, _ROOM - 20, _TITLE), x=_PAD + 20, y=22.5),
             tag("text.note.end", card.note, x=_WIDTH - _PAD, y=22) if _note_fits(card) else None,
         ]
+    marks = {"critical": card.critical, "terminal": card.terminal}
     return tag(
-        "g.card" + ".critical" * card.critical + ".terminal" * card.terminal,
+        ".".join(["g.card", *(name for name, applies in marks.items() if applies)]),
         tag("title", one_line(f"{card.title}: {card.text}" if card.text else card.title, 1000)),
         [rect("frame.behind", 6), rect("frame.behind", 3)] if card.stacked else None,
         rect("frame"),

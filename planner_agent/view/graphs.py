@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from planner_agent.plan import Subtask
 from planner_agent.view.diagram import Card, diagram
 from planner_agent.view.markup import Picture
-from planner_agent.view.story import Story
+from planner_agent.view.run_view import RunView
 from planner_agent.view.text import count, one_line
 
 if TYPE_CHECKING:
@@ -22,12 +22,12 @@ def detail(spec: Subtask) -> str:
     return " · ".join(filter(None, facts))
 
 
-def dag(story: Story) -> Picture:
+def dag(run_view: RunView) -> Picture:
     """The plan as it stands, with what re-plans dropped from it."""
-    path = story.critical_path()
+    path = run_view.critical_path()
     on_path, path_edges = set(path), set(pairwise(path))
     cards, edges = [], {}
-    for id, task in story.tasks.items():
+    for id, task in run_view.tasks.items():
         cards.append(
             Card(
                 id,
@@ -44,9 +44,9 @@ def dag(story: Story) -> Picture:
         )
         style = "dashed" if task.status == "dropped" else "plain"
         for name in task.spec.needs:
-            if name in story.tasks:
+            if name in run_view.tasks:
                 edges[name, id] = "critical" if (name, id) in path_edges else style
-    return diagram(cards, edges, one_line(f"Plan of {count(len(cards), 'subtask')}: {story.goal}"))
+    return diagram(cards, edges, one_line(f"Plan of {count(len(cards), 'subtask')}: {run_view.goal}"))
 
 
 def graph_bundle(drawable: "Graph") -> dict[str, str]:

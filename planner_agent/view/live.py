@@ -14,8 +14,8 @@ from rich.console import Console
 
 from planner_agent.events import Event
 from planner_agent.view.notebook import bundle
+from planner_agent.view.run_view import RunView, proposal
 from planner_agent.view.saved import Reasoning, check_reasoning, events_of
-from planner_agent.view.story import Story, proposal
 from planner_agent.view.terminal import Take, progress
 
 _STREAM = {"stream_mode": ["custom", "updates", "values"], "subgraphs": False, "version": "v1"}
@@ -89,13 +89,13 @@ def _screen(reasoning: Reasoning) -> AbstractContextManager[Take]:
 @contextmanager
 def _cell(display: Callable[..., Any], reasoning: Reasoning) -> Iterator[Take]:
     """One output, replaced in place by a thread of its own, so that the run never waits for a picture."""
-    story, finished = Story(), Flag()
+    run_view, finished = RunView(), Flag()
     inbox: deque[Event] = deque()
-    output = display(bundle(story), raw=True, display_id=True)
+    output = display(bundle(run_view), raw=True, display_id=True)
 
     def catch_up() -> None:
         for event in events_of({"events": [inbox.popleft() for _ in range(len(inbox))]}, reasoning):
-            story.add(event)
+            run_view.add(event)
 
     def paint() -> None:
         pause = _PAUSE
@@ -103,7 +103,7 @@ def _cell(display: Callable[..., Any], reasoning: Reasoning) -> Iterator[Take]:
             if inbox:
                 began = thread_time()
                 catch_up()
-                output.update(bundle(story), raw=True)
+                output.update(bundle(run_view), raw=True)
                 pause = max(_PAUSE, (thread_time() - began) / _SHARE)
 
     painter = Thread(target=copy_context().run, args=[paint], name="planner-agent-watch", daemon=True)
@@ -116,5 +116,5 @@ def _cell(display: Callable[..., Any], reasoning: Reasoning) -> Iterator[Take]:
         finished.set()
         painter.join()
         catch_up()
-        story.halt(unended)
-        output.update(bundle(story), raw=True)
+        run_view.halt(unended)
+        output.update(bundle(run_view), raw=True)

@@ -16,7 +16,7 @@ from planner_agent.plan import Plan, Subtask
 from planner_agent.results import InDoubt, Revision, RunStatus, Step, SubtaskResult
 from planner_agent.text import jsonable
 from planner_agent.usage import usage_of
-from planner_agent.view.story import Story
+from planner_agent.view.run_view import RunView
 from planner_agent.view.text import one_line
 
 Reasoning = Literal["full", "summary", "hidden"]
@@ -110,7 +110,7 @@ def load_run(path: File) -> dict[str, Any]:
         raise PlannerError(f"{path} has format version {version!r}, and this release reads {VERSION}. {advice}")
     try:
         run = _Run.model_validate(data)
-        Story(run.events)  # checks the plans and patches inside the events
+        RunView(run.events)  # checks the plans and patches inside the events
     except ValidationError as error:
         first = error.errors()[0]
         raise PlannerError(f"{path} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None

@@ -7,7 +7,7 @@ from planner_agent.plan import Subtask
 from planner_agent.usage import usage_of
 from planner_agent.view.graphs import detail
 from planner_agent.view.markup import Content, Markup, join, tag
-from planner_agent.view.story import Attempt, Replan, Story, Task
+from planner_agent.view.run_view import Attempt, Replan, RunView, Task
 from planner_agent.view.text import count, duration, one_line
 
 _MOST_NAMES = 40
@@ -24,16 +24,16 @@ def _spend(calls: list[ModelCalled]) -> list[str]:
     return facts + ([f"${usage.cost:.4f}"] if usage.cost else [])
 
 
-def facts(story: Story) -> str:
-    return " · ".join(story.summary() + _spend(story.calls))
+def facts(run_view: RunView) -> str:
+    return " · ".join(run_view.summary() + _spend(run_view.calls))
 
 
-def heading(story: Story) -> Markup:
+def heading(run_view: RunView) -> Markup:
     return tag(
         "div.heading",
-        tag("div.goal", tag("b", one_line(story.goal, 600)), dir="auto") if story.goal else None,
-        tag("div.facts", None if story.status == "planned" else (pill(story.status), " "), facts(story)),
-        tag("div.facts", story.reason) if story.status != "done" and story.reason else None,
+        tag("div.goal", tag("b", one_line(run_view.goal, 600)), dir="auto") if run_view.goal else None,
+        tag("div.facts", None if run_view.status == "planned" else (pill(run_view.status), " "), facts(run_view)),
+        tag("div.facts", run_view.reason) if run_view.status != "done" and run_view.reason else None,
     )
 
 

@@ -10,8 +10,8 @@ from planner_agent.plan import Plan
 from planner_agent.view.graphs import dag
 from planner_agent.view.notebook import as_text, bundle
 from planner_agent.view.page import page
+from planner_agent.view.run_view import RunView, proposal
 from planner_agent.view.saved import File, Reasoning, check_reasoning, events_of, load_run
-from planner_agent.view.story import Story, proposal
 
 Showable = Plan | Mapping[str, Any] | File
 
@@ -19,34 +19,34 @@ Showable = Plan | Mapping[str, Any] | File
 class View:
     """Draws itself as a notebook cell's last value, and prints as plain text."""
 
-    def __init__(self, story: Story, events: list[Event]) -> None:
-        self._story, self._events = story, events
+    def __init__(self, run_view: RunView, events: list[Event]) -> None:
+        self._run_view, self._events = run_view, events
 
     def to_svg(self) -> str:
         """The DAG."""
-        return str(dag(self._story).svg())
+        return str(dag(self._run_view).svg())
 
     def to_html(self) -> str:
         """The page that `save_html` writes."""
-        return page(self._story, self._events)
+        return page(self._run_view, self._events)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        return bundle(self._story)
+        return bundle(self._run_view)
 
     def __repr__(self) -> str:
-        return as_text(self._story)
+        return as_text(self._run_view)
 
 
 def show(run: Showable, reasoning: Reasoning = "full") -> View:
     """A view of a result, a plan, or the saved run at a path. Hidden reasoning is absent from the output."""
     if isinstance(run, Plan):
         check_reasoning(reasoning)
-        return View(Story.of_plan(run), [])
+        return View(RunView.of_plan(run), [])
     result = load_run(run) if isinstance(run, str | PathLike) else run
     events = events_of(result, reasoning) + proposal(result)
-    story = Story(events)
-    story.halt("paused")
-    return View(story, events)
+    run_view = RunView(events)
+    run_view.halt("paused")
+    return View(run_view, events)
 
 
 def save_html(run: Showable, path: File, *, reasoning: Reasoning = "full") -> Path:

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from planner_agent.events import Event
 from planner_agent.plan import Subtask
-from planner_agent.view.story import Story, Task
+from planner_agent.view.run_view import RunView, Task
 from planner_agent.view.text import count, one_line
 
 # In the order in which they get a row when there is no room for all.
@@ -39,19 +39,19 @@ class Take(Protocol):
 @contextmanager
 def progress(console: Console) -> Iterator[Take]:
     """Yields a function that takes each event of a run."""
-    story, lock = Story(), Lock()
+    run_view, lock = RunView(), Lock()
     animated = console.is_terminal and not console.is_dumb_terminal
     spinner = Spinner("dots", style="blue")
 
     def board() -> RenderableType:
         with lock:
-            return _board(story, spinner, max(1, min(_MOST_ROWS, console.height - 4)))
+            return _board(run_view, spinner, max(1, min(_MOST_ROWS, console.height - 4)))
 
     def take(event: Event, *, past: bool = False) -> None:
         with lock:
-            asked = story.replanning
-            story.add(event)
-            lines = [] if past or event.get("within") else _news(story, event, animated, asked)
+            asked = run_view.replanning
+            run_view.add(event)
+            lines = [] if past or event.get("within") else _news(run_view, event, animated, asked)
         for line in lines:
             console.print(Text(line, "yellow" if animated else ""), soft_wrap=not animated)
 
@@ -62,31 +62,31 @@ def progress(console: Console) -> Iterator[Take]:
     with Live(console=console, get_renderable=board, refresh_per_second=8, redirect_stdout=False):
         try:
             yield take
-            story.halt("paused")
+            run_view.halt("paused")
         finally:
-            story.halt("stopped")
+            run_view.halt("stopped")
 
 
-def _news(story: Story, event: Event, animated: bool, asked: bool) -> list[str]:
+def _news(run_view: RunView, event: Event, animated: bool, asked: bool) -> list[str]:
     """The lines that stay. A terminal has the rest on its board."""
     if event["type"] == "replan_started":
-        replan = story.replans[-1]
+        replan = run_view.replans[-1]
         causes = [f"{p.kind}{f' in {p.subtask}' if p.subtask else ''}: {p.observation}" for p in replan.problems]
         return [one_line(f"re-plan {replan.number}, {cause}") for cause in causes]
     if event["type"] == "plan_revised" and (asked or any(event["patch"].values())):
-        replan = story.replans[-1]
+        replan = run_view.replans[-1]
         changes = "; ".join(f"{verb} {_names(group)}" for verb, group in replan.changes.items())
         return [one_line(f"re-plan {replan.number}: {changes or 'no change'}")]
     if animated:
         return []
     if event["type"] == "plan_ready":
-        return [f"plan: {count(len(story.plan.subtasks), 'subtask')}"]
+        return [f"plan: {count(len(run_view.plan.subtasks), 'subtask')}"]
     if event["type"] == "run_ended":
-        return [one_line(f"run {story.status}: {', '.join(story.summary())}. {story.reason}")]
+        return [one_line(f"run {run_view.status}: {', '.join(run_view.summary())}. {run_view.reason}")]
     if event["type"] == "subtask_started" and event["subtask"]:
-        return [one_line(f"started {event['subtask']}: {story.task(event['subtask']).spec.task}")]
+        return [one_line(f"started {event['subtask']}: {run_view.task(event['subtask']).spec.task}")]
     if event["type"] == "subtask_ended" and event["subtask"]:
-        task = story.task(event["subtask"])
+        task = run_view.task(event["subtask"])
         if task.status == "dropped" and not task.attempts:
             return []
         line = f"{event['status']} {task.id}" + (f" ({task.note})" if task.note else "")
@@ -98,31 +98,31 @@ def _names(group: list[Subtask]) -> str:
     return ", ".join(spec.id for spec in group[:6]) + (f" and {len(group) - 6} more" if group[6:] else "")
 
 
-def _board(story: Story, spinner: Spinner, room: int) -> RenderableType:
+def _board(run_view: RunView, spinner: Spinner, room: int) -> RenderableType:
     order = list(_MARKS)
-    urgent = sorted(story.tasks.values(), key=lambda task: order.index(task.status))
+    urgent = sorted(run_view.tasks.values(), key=lambda task: order.index(task.status))
     shown = {task.id for task in urgent[:room]}
     table = Table.grid(padding=(0, 1), expand=True)
     table.add_column(width=1)
     table.add_column(no_wrap=True, max_width=24)
     table.add_column(no_wrap=True, ratio=1)
     table.add_column(no_wrap=True, justify="right", style="dim")
-    for task in story.tasks.values():
+    for task in run_view.tasks.values():
         if task.id in shown:
-            mark = spinner if task.status == story.status == "running" else Text(*_MARKS[task.status])
+            mark = spinner if task.status == run_view.status == "running" else Text(*_MARKS[task.status])
             name = Text(one_line(task.id), "dim strike" if task.status == "dropped" else "bold")
             table.add_row(mark, name, _doing(task), Text(task.note))
-    facts = story.summary() + ([f"{len(urgent) - room:,} not listed"] if len(urgent) > room else [])
-    footer = Text.assemble((_phase(story), "bold"), (" · " + " · ".join(facts), "dim"))
-    return Group(table, footer) if shown else Text(_phase(story), "bold")
+    facts = run_view.summary() + ([f"{len(urgent) - room:,} not listed"] if len(urgent) > room else [])
+    footer = Text.assemble((_phase(run_view), "bold"), (" · " + " · ".join(facts), "dim"))
+    return Group(table, footer) if shown else Text(_phase(run_view), "bold")
 
 
-def _phase(story: Story) -> str:
-    if story.status != "running":
-        return story.status
-    if story.replanning:
+def _phase(run_view: RunView) -> str:
+    if run_view.status != "running":
+        return run_view.status
+    if run_view.replanning:
         return "re-planning"
-    return "running" if story.plan.subtasks or story.changes else "planning"
+    return "running" if run_view.plan.subtasks or run_view.changes else "planning"
 
 
 def _doing(task: Task) -> Text:

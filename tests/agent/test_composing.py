@@ -11,7 +11,6 @@ from langchain.tools import ToolRuntime
 from langchain_core.messages import SystemMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, StateGraph, add_messages
-from langgraph.types import Command
 from typing_extensions import TypedDict
 
 from planner_agent import (
@@ -37,8 +36,7 @@ from planner_agent import (
     with_planner_types,
 )
 from planner_agent.testing import ScriptedModel
-
-APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
+from tests.support.plans import APPROVE
 
 
 def task(id, *needs, **fields):

@@ -10,15 +10,14 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolRuntime
-from langgraph.types import Command
 
 from planner_agent import Patch, Plan, Ref, SetupError, Subtask, create_planner_agent, read_only
 from planner_agent.testing import ScriptedModel
 from tests.support.marks import NO_WARNINGS
+from tests.support.plans import APPROVE
 
 GOAL = {"goal": "Shout and send"}
 MODES = ["values", "updates", "messages", "custom", "tasks", "checkpoints", "debug", "tools"]
-APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
 PLAN = Plan(
     subtasks=[
         Subtask(id="loud", task="Shout", tool="shout", args={"text": "hi"}),
@@ -54,26 +53,13 @@ def build(calls):
     return build
 
 
-@pytest.fixture(params=["sync", "async"])
-def stream(request):
-    async def read(chunks):
-        return [chunk async for chunk in chunks]
-
-    def stream(graph, *args, **options):
-        if request.param == "sync":
-            return list(graph.stream(*args, **options))
-        return asyncio.run(read(graph.astream(*args, **options)))
-
-    return stream
-
-
 @pytest.mark.parametrize("version", ["v1", "v2"])
 @pytest.mark.parametrize("subgraphs", [False, True])
 def test_every_stream_mode(stream, build, thread, version, subgraphs):
     chunks = stream(build(), GOAL, thread, stream_mode=MODES, version=version, subgraphs=subgraphs)
 
-    pairs = [(chunk["type"], chunk["data"]) if version == "v2" else chunk[-2:] for chunk in chunks]
-    of = {mode: [data for kind, data in pairs if kind == mode] for mode in MODES}
+    parts = [(chunk["ns"], chunk["type"], chunk["data"]) if version == "v2" else ((), *chunk)[-3:] for chunk in chunks]
+    of = {mode: [data for namespace, kind, data in parts if kind == mode and not namespace] for mode in MODES}
     assert of["values"][-1]["results"]["sent"].output == "sent HI"
     assert [node for update in of["updates"] for node in update] == ["plan", "schedule", "respond"]
     assert "".join(message.text for message, _ in of["messages"]) == "It was sent."
@@ -83,7 +69,8 @@ def test_every_stream_mode(stream, build, thread, version, subgraphs):
     assert len(of["debug"]) == len(of["tasks"]) + len(of["checkpoints"])
     assert not any("turn" in state for state in [*of["values"], *(u["respond"] for u in of["updates"][2:])])
     if subgraphs:
-        assert [call["tool_name"] for call in of["tools"] if "tool_name" in call] == ["shout", "send"]
+        calls = [data for _, kind, data in parts if kind == "tools" and "tool_name" in data]
+        assert [call["tool_name"] for call in calls] == ["shout", "send"]
 
 
 def test_invoke_v2(run, build, thread):
@@ -143,7 +130,7 @@ def test_with_config_gives_a_whole_agent(run, build, thread):
     bound = agent.with_config(thread)
 
     assert run(bound, GOAL)["status"] == bound.get_state(thread).values["status"] == "done"
-    assert bound.team is agent.team
+    assert bound.registry is agent.registry
 
 
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
@@ -233,3 +220,13 @@ def test_a_hundred_runs_at_once_never_mix(way, checkpointer):
 
     assert [result["answer"] for result in results] == [f"goal {n} for thread {n}" for n in range(100)]
     assert {result["usage"].calls for result in results} == {2}
+
+
+def test_an_agent_built_in_a_node_keeps_nothing_of_that_run():
+    built = []
+    parent = StateGraph(MessagesState).add_edge(START, "build")
+    parent.add_node("build", lambda state: built.append(create_planner_agent(None)))
+
+    parent.compile().invoke({"messages": []}, {"configurable": {"user": "ann"}}, context={"key": "secret"})
+
+    assert built[0].config == {"metadata": {"lc_agent_name": "planner_agent"}}

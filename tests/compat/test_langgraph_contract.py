@@ -1,4 +1,4 @@
-"""What `runtime/` assumes of LangGraph beyond its documentation. Run these first after an upgrade."""
+"""What `compat/` assumes of LangGraph beyond its documentation. Run these first after an upgrade."""
 
 import dataclasses
 import operator
@@ -7,7 +7,7 @@ from typing import Annotated
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
-from langchain_core.tools import tool
+from langchain_core.tools import BaseTool, tool
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -18,9 +18,14 @@ from langgraph.prebuilt import InjectedState, ToolRuntime
 from langgraph.types import Command, Interrupt, interrupt
 from typing_extensions import TypedDict
 
-from planner_agent.runtime import pregel
-from planner_agent.runtime.codec import digest
+from planner_agent.compat import streams
+from planner_agent.compat.config import as_current, given_answers, isolated_config, runtime_of, subgraph_config
+from planner_agent.compat.subgraph import LeanRunner
+from planner_agent.compat.tools import has_async_form, has_sync_form, injected_args
+from planner_agent.runtime.config import PARENT, saver_of
 from planner_agent.runtime.graph import Graph
+from planner_agent.runtime.run import new_run_id
+from planner_agent.storage.codec import digest
 
 
 class State(TypedDict):
@@ -33,14 +38,14 @@ def graph_of(node, checkpointer=None, state=State, **options):
 
 
 def foreign(config, name, answers=()):
-    return pregel.foreign_config(config, name, answers, None, BaseCallbackHandler())
+    return isolated_config(config, name, answers, saver_of(config))
 
 
 def test_a_node_finds_the_checkpointer_and_the_runtime_in_its_config(thread):
     saver = InMemorySaver()
 
     def node(state, config):
-        return {"seen": [pregel.saver(config) is saver, pregel.runtime(config).context]}
+        return {"seen": [saver_of(config) is saver, runtime_of(config).context]}
 
     assert graph_of(node, saver).invoke({"seen": []}, thread, context="me")["seen"] == [True, "me"]
 
@@ -49,7 +54,7 @@ def test_a_node_that_runs_again_has_the_same_id_and_the_next_turn_another(thread
     ids = []
 
     def node(state, config):
-        ids.append(pregel.new_run_id(config))
+        ids.append(new_run_id(config))
         assert len(ids) > 1
 
     graph = graph_of(node, InMemorySaver())
@@ -66,7 +71,7 @@ def test_a_node_may_name_its_interrupts_and_read_their_answers(thread, by_id):
     question = Interrupt("Why?", id=digest("question"))
 
     def node(state, config):
-        if not (answers := pregel.given_answers(config, [question])):
+        if not (answers := given_answers(config, [question])):
             raise GraphInterrupt((question,))
         return {"seen": [answers]}
 
@@ -83,7 +88,7 @@ def test_foreign_code_gets_the_answers_to_its_own_interrupts(thread, in_a_graph)
         return {"seen": [interrupt("first"), interrupt("second")]}
 
     def call(config, name, answers):
-        with pregel.as_current(foreign(config, name, answers)):
+        with as_current(foreign(config, name, answers)):
             return graph_of(ask).invoke({"seen": []}) if in_a_graph else ask()
 
     def node(state, config):
@@ -120,7 +125,7 @@ def test_a_foreign_graph_without_checkpoints_runs_under_sync_durability(thread):
 
 def test_settings_that_begin_with_two_underscores_are_not_saved():
     saver = InMemorySaver()
-    config = {"configurable": {"thread_id": "one", pregel.PARENT: "hidden", "plain": "shown"}}
+    config = {"configurable": {"thread_id": "one", PARENT: "hidden", "plain": "shown"}}
 
     graph_of(lambda state: None, saver).invoke({"seen": []}, config)
 
@@ -130,12 +135,51 @@ def test_settings_that_begin_with_two_underscores_are_not_saved():
 
 def test_a_message_can_be_kept_out_of_the_stream():
     def node(state, config):
-        pregel.keep_out_of_stream(config, hidden := AIMessage("hidden"))
-        return {"messages": [hidden, AIMessage(f"{pregel.wants_tokens(config)} {pregel.takes_chunks(config)}")]}
+        streams.keep_out_of_stream(config, hidden := AIMessage("hidden"))
+        return {"messages": [hidden, AIMessage(f"{streams.wants_tokens(config)} {streams.takes_chunks(config)}")]}
 
     chunks = graph_of(node, state=MessagesState).stream({"messages": []}, stream_mode="messages")
 
     assert [message.text for message, _ in chunks] == ["True True"]
+
+
+@pytest.mark.parametrize("callbacks", [[], [BaseCallbackHandler()]])
+def test_a_subgraph_streams_under_its_given_name_and_saves_nothing(thread, callbacks):
+    saver, inner = InMemorySaver(), graph_of(lambda state: {"seen": ["inner"]})
+
+    def node(state, config):
+        LeanRunner(inner, "node").run(state, subgraph_config(config, "a|b", "key", {}))
+
+    options = {"stream_mode": "updates", "subgraphs": True, "durability": "sync"}
+    (namespace, update), _ = graph_of(node, saver).stream({"seen": []}, {**thread, "callbacks": callbacks}, **options)
+
+    assert (namespace[1:], update) == (("a_b:key",), {"node": {"seen": ["inner"]}})
+    assert {saved.config["configurable"]["checkpoint_ns"] for saved in saver.list(None)} == {""}
+
+
+def test_a_subgraph_can_be_shown_under_any_node():
+    graph, inner = Graph.adapt(graph_of(lambda state: None), State, private=()), graph_of(lambda state: None)
+
+    graph.show_subgraph("node", inner)
+
+    assert list(graph.get_subgraphs()) == [("node", inner)]
+
+
+def test_a_tool_says_which_forms_it_has():
+    class Plain(BaseTool):
+        name: str = "plain"
+        description: str = "Plain."
+
+        def _run(self):
+            pass
+
+    async def wait():
+        """Wait."""
+
+    assert [(has_sync_form(each), has_async_form(each)) for each in (Plain(), tool(wait))] == [
+        (True, False),
+        (False, True),
+    ]
 
 
 def test_injected_arguments_are_listed():
@@ -143,20 +187,20 @@ def test_injected_arguments_are_listed():
     def find(query: str, goal: Annotated[str, InjectedState("goal")], runtime: ToolRuntime) -> str:
         """Find."""
 
-    found = pregel.injected_args(find)
+    found = injected_args(find)
 
     assert (found.state, found.runtime, found.store) == ({"goal": "goal"}, "runtime", None)
     assert found.all_injected_keys == {"goal", "runtime"}
 
 
 def test_the_methods_that_are_overridden_are_still_called(thread):
-    graph = Graph.of(graph_of(lambda state: None, InMemorySaver()), State)
+    graph = Graph.adapt(graph_of(lambda state: None, InMemorySaver()), State, private=())
     config = {**thread, "recursion_limit": 9}
     unset = dict.fromkeys(["output_keys", "interrupt_before", "interrupt_after", "durability"])
 
     *_, saver, _, _, durability = graph._defaults(config, stream_mode="values", print_mode=(), **unset)
 
-    assert (type(saver.serde).__module__, durability) == ("planner_agent.runtime.savers", "sync")
+    assert (type(saver.serde).__module__, durability) == ("planner_agent.storage.savers", "sync")
     assert all(hasattr(CompiledStateGraph, name) for name in ("_repr_mimebundle_", "copy", "batch"))
 
 

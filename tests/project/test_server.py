@@ -56,12 +56,18 @@ def test_the_sdk_streams_a_run_and_resumes_its_interrupt(served):
     assert assistants.keys() == {"outing", "research", "team", "workflow"}
     for id in assistants.values():
         assert "goal" in client.assistants.get_schemas(id)["input_schema"]["properties"]
+    drawn = client.assistants.get_graph(assistants["team"], xray=True)
+    assert {node["id"] for node in drawn["nodes"]} >= {"schedule:reason", "schedule:act", "schedule:observe", "replan"}
+    assert list(client.assistants.get_subgraphs(assistants["team"])) == ["schedule"]
     thread = client.threads.create()["thread_id"]
 
-    parts = list(client.runs.stream(thread, "team", input={"goal": "Tell the board"}, stream_mode=["custom"]))
+    streamed = {"stream_mode": ["custom", "updates"], "stream_subgraphs": True}
+    parts = list(client.runs.stream(thread, "team", input={"goal": "Tell the board"}, **streamed))
+    inner = {node for part in parts if part.event.startswith("updates|schedule:") for node in part.data}
+    assert inner == {"reason", "act", "observe"}
     assert [part.data for part in parts if part.event == "error"] == []
-    assert "plan_ready" in [part.data["type"] for part in parts if part.event == "custom"]
-    state = client.threads.get_state(thread)
+    assert "plan_ready" in [part.data["type"] for part in parts if part.event.startswith("custom")]
+    state = client.threads.get_state(thread, subgraphs=True)
     assert state["values"]["results"]["sent"]["status"] == "waiting"
     assert state["interrupts"][0]["value"]["action_requests"][0]["args"]["text"] == "North is up."
 

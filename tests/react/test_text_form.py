@@ -5,7 +5,7 @@ import pytest
 from langchain_core.messages import AIMessage
 
 from planner_agent import Plan, Subtask, create_planner_agent, react_graph, read_only
-from planner_agent.react.text_form import split_step
+from planner_agent.react.protocols.text import split_step
 from planner_agent.testing import ScriptedModel
 from tests.support.loopback import Error, Loopback
 from tests.support.paths import DATA

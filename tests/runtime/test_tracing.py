@@ -8,9 +8,9 @@ from planner_agent.testing import ScriptedModel
 
 PATHS = {
     "planner_agent/plan/planner",
-    "planner_agent/schedule/a/look",
-    "planner_agent/schedule/b/worker",
-    "planner_agent/schedule/b/look",
+    "planner_agent/schedule/a/react/act/look",
+    "planner_agent/schedule/b/react/reason/worker",
+    "planner_agent/schedule/b/react/act/look",
     "planner_agent/respond/responder",
 }
 

@@ -5,9 +5,10 @@ import random
 import pytest
 
 from planner_agent import Patch, Plan, Subtask, SubtaskResult
+from planner_agent.facts import Answered, Drafted, Finished, Planned, Ready, Revised
 from planner_agent.results import Revision
-from planner_agent.scheduling.machine import Machine
-from planner_agent.scheduling.messages import Answered, Cancel, Drafted, Finished, Planned, Revised
+from planner_agent.scheduling.commands import Cancel
+from planner_agent.scheduling.machine import SchedulerState
 
 
 def random_subtask(rng, id, earlier):
@@ -45,7 +46,7 @@ def test_random_runs_keep_every_invariant(batch):
 
 def simulate(rng):
     slots = rng.choice([1, 2, 50])
-    machine, log = Machine(slots, 100, {}), []
+    machine, log = SchedulerState(slots, 100, {}), []
     ids = [f"t{n:02}" for n in range(rng.randint(1, 12))]
     plan = Plan(subtasks=[random_subtask(rng, id, ids[:n]) for n, id in enumerate(ids)])
     unsent = [*map(Drafted, rng.sample(plan.subtasks, rng.randint(0, len(ids)))), Planned(plan)]
@@ -54,12 +55,13 @@ def simulate(rng):
     def tell(fact):
         if not isinstance(fact, Drafted | Answered):
             log.append(fact)
-        for command in machine.apply(fact):
+        for command in machine.handle(fact):
             if isinstance(command, Cancel):
                 late.append(running.pop(command.key))
+        machine.validate()
 
     for _ in range(5000):
-        for start in machine.dispatch():
+        for start in machine.handle(Ready()):
             work = start.key.rpartition("-")[0]
             assert work not in succeeded, "finished work ran again"
             assert start.key not in running
@@ -104,8 +106,9 @@ def simulate(rng):
         pytest.fail("the run did not end")
 
     assert not {status for status, _ in statuses(machine).values()} & {"pending", "running", "waiting"}
-    replayed = Machine(slots, 100, {})
+    replayed = SchedulerState(slots, 100, {})
     for fact in sorted(log, key=lambda fact: not isinstance(fact, Planned)):
-        replayed.apply(fact)
+        replayed.handle(fact)
+        replayed.validate()
     assert statuses(replayed) == statuses(machine)
-    assert replayed.dispatch() == []
+    assert replayed.handle(Ready()) == []

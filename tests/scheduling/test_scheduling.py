@@ -12,7 +12,6 @@ from planner_agent import (
     Contradiction,
     Limits,
     Patch,
-    Plan,
     Ref,
     Subtask,
     Worker,
@@ -22,28 +21,13 @@ from planner_agent import (
     rerun,
 )
 from planner_agent.testing import ScriptedModel
+from tests.support.plans import call, plan, statuses, task
 
 WAIT = 20
 
 
-def task(id, *needs, **fields):
-    return Subtask(id=id, task=f"Do {id}", depends_on=list(needs), **fields)
-
-
-def call(id, tool, *needs, **args):
-    return task(id, *needs, tool=tool, args=args)
-
-
 def agent_of(function, model=None, tools=(), **options):
     return create_planner_agent(model, tools, workers={"default": Worker(function, read_only=True)}, **options)
-
-
-def plan(*subtasks):
-    return {"plan": Plan(goal="g", subtasks=list(subtasks))}
-
-
-def statuses(result):
-    return {id: each.status for id, each in result["results"].items()}
 
 
 def test_a_chain_does_not_wait_for_a_slow_stranger(run):

@@ -15,7 +15,6 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, StateGraph
 from langgraph.prebuilt import ToolRuntime
-from langgraph.types import Command
 from pydantic import BaseModel, SecretStr
 
 from benchmarks.storage import stored
@@ -36,13 +35,14 @@ from planner_agent import (
     schedule_node,
     with_planner_types,
 )
-from planner_agent.runtime import journal
-from planner_agent.scheduling.team import Team
+from planner_agent.storage import journal
 from planner_agent.testing import ScriptedModel
+from planner_agent.workers.executor import LocalExecutor
+from planner_agent.workers.registry import WorkerRegistry
 from tests.support.marks import NO_WARNINGS
+from tests.support.plans import APPROVE
 
 GOAL = {"goal": "Order something"}
-APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
 
 
 class Item(BaseModel):
@@ -141,7 +141,7 @@ def test_a_run_paused_on_postgres_is_resumed_by_another_connection(postgres, sho
         agent = create_planner_agent(model, tools, interrupt_on={"order": True}, checkpointer=saver)
         agent.invoke(GOAL, thread)
         assert (asyncio.run(resume())["status"], ordered) == ("done", ["커피"])
-        assert len(list(agent.get_state_history(thread))) == 6
+        assert len(list(agent.get_state_history(thread))) == 8
 
         saver.delete_thread(thread["configurable"]["thread_id"])
         assert not list(saver.list(thread))
@@ -243,10 +243,10 @@ def test_a_contradiction_saved_only_with_its_call_keeps_the_gate_shut_after_a_cr
     class Slow:
         """Takes its time over the subtask that is contradicted, and before the crash, over the other."""
 
-        async def run(self, site, job):
-            if job.id == ("b" if faults else "a"):
-                await site.io.sleep(10 if faults else 0.3)
-            return await Team(None, [probe, send]).run(site, job)
+        async def run(self, ctx, input):
+            if input.id == ("b" if faults else "a"):
+                await ctx.scope.sleep(10 if faults else 0.3)
+            return await LocalExecutor(WorkerRegistry(None, [probe, send])).run(ctx, input)
 
     def fail(key, value):
         if key[0] == "facts" and "contradicted" in value and faults:

@@ -21,15 +21,14 @@ from langchain_core.documents import Document
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.types import Command
 from pydantic import BaseModel, Field, RootModel
 
 from planner_agent import Limits, Plan, Ref, Subtask, create_planner_agent, read_only, with_planner_types
-from planner_agent.runtime.codec import digest
+from planner_agent.storage.codec import digest
 from planner_agent.testing import ScriptedModel
 from tests.support.paths import ROOT
+from tests.support.plans import APPROVE
 
-APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
 SEOUL = ZoneInfo("Asia/Seoul")
 
 

@@ -122,7 +122,7 @@ def test_scores_survive_a_checkpoint_and_draw_labels_as_text(thread):
     graph.invoke(ASK, thread)
     scores = graph.get_state(thread).values["scores"]
     assert "<img" in scores._repr_mimebundle_()["text/html"]
-    assert "1. <b>사과</b> 집기" in ElementTree.fromstring(picture(scores).svg()).itertext()
+    assert "1. <b>사과</b> 집기" in ElementTree.fromstring(picture(scores.tables).svg()).itertext()
 
 
 def test_the_same_hook_guards_a_planner_agent(run):

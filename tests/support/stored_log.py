@@ -11,7 +11,8 @@ from temporalio.client import Client
 from temporalio.converter import DataConverter
 
 from planner_agent import Limits, Plan, Subtask, SubtaskResult
-from planner_agent.scheduling.messages import Finished
+from planner_agent.facts import Finished
+from planner_agent.storage.records import Saved
 from planner_agent.temporal import messages as m
 from planner_agent.temporal.log import Log, decode
 from tests.support.stored_runs import APPROVE, THREAD, connect, dump
@@ -63,8 +64,8 @@ def chosen(before, after):
     return {
         "order": before[0],
         "began": first(before, m.Began),
-        "saved_checkpoint": first(before, m.Saved, lambda saved: saved.checkpoints),
-        "saved_writes": first(before, m.Saved, lambda saved: saved.writes),
+        "saved_checkpoint": first(before, Saved, lambda saved: saved.checkpoints),
+        "saved_writes": first(before, Saved, lambda saved: saved.writes),
         "ask_budget": first(before, m.AskBudget),
         "budget_granted": first(before, m.Reply),
         "spent": first(before, m.Spent),

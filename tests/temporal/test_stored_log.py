@@ -27,10 +27,10 @@ SEND = Call(name="send", args={"name": "a"}, effects=True)
 SENT = Step(call=SEND, observation="sent a")
 ORDER = {
     "thread": "stored",
-    "job.goal": "Run errands",
-    "job.id": "job",
-    "job.subtask.depends_on": ["find"],
-    "job.needs": {"find": SubtaskResult(id="find", status="done", output="saw shop")},
+    "input.goal": "Run errands",
+    "input.id": "job",
+    "input.subtask.depends_on": ["find"],
+    "input.needs": {"find": SubtaskResult(id="find", status="done", output="saw shop")},
     "limits": [Limits(max_tokens=100_000)],
     "context": None,
     "may_cache": False,
@@ -89,7 +89,7 @@ def test_each_kind_of_entry_has_one_class_of_its_own(log):
 
 def test_the_entries_of_one_subtask_still_fit_together(log):
     order, waiting = log["order"], log["waiting"].finished
-    assert_whole(order.job)
+    assert_whole(order.input)
     assert_whole(waiting)
     assert order.key == waiting.key == log["done"].finished.key
     assert log["ask_effect"].key == log["outcome"].key == (order.key, 0, 0, 0)

@@ -1,0 +1,20 @@
+"""What LangChain's tools know about themselves, but do not say in public."""
+
+from langchain_core._api import suppress_langchain_beta_warning
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt.tool_node import _get_all_injected_args as injected_args
+
+__all__ = ["has_async_form", "has_sync_form", "injected_args", "suppress_langchain_beta_warning"]
+
+
+def has_sync_form(tool: BaseTool) -> bool:
+    if hasattr(tool, "coroutine"):
+        return bool(getattr(tool, "func", None))
+    return True
+
+
+def has_async_form(tool: BaseTool) -> bool:
+    """False where LangChain would only run the sync form on a pool thread."""
+    if hasattr(tool, "coroutine"):
+        return bool(tool.coroutine)
+    return type(tool)._arun is not BaseTool._arun

@@ -1,0 +1,1 @@
+"""Waiting, spawning and stopping, written once for threads and event loops."""

@@ -1,0 +1,60 @@
+"""Streaming the answer, and ending the turn."""
+
+from typing import Any
+from uuid import uuid4
+
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph import END
+from langgraph.graph.message import push_message
+
+from planner_agent.compat.config import as_current
+from planner_agent.compat.streams import takes_chunks, wants_tokens
+from planner_agent.nodes.turn import account
+from planner_agent.results import RunStatus
+from planner_agent.runtime.config import session_of
+from planner_agent.runtime.run import CallContext, parent_of
+from planner_agent.runtime.turn import Turn
+from planner_agent.text import storable
+
+
+class AnswerStream:
+    """Sends the answer's text, and nothing else that a model writes, to the custom and message streams."""
+
+    def __init__(self, ctx: CallContext) -> None:
+        self._ctx, self._id, self.said = ctx, str(uuid4()), ""
+
+    def say(self, text: str) -> None:
+        if not text:
+            return
+        self.said += text
+        self._ctx.emit("answer_token", text=text)
+        if takes_chunks(self._ctx.config):
+            with as_current(self._ctx.config):
+                push_message(AIMessageChunk(content=text, id=self._id), state_key=None)
+
+    def restart(self) -> None:
+        if self.said:
+            self._ctx.emit("answer_token", text="", restart=True)
+            self._id, self.said = str(uuid4()), ""
+
+    async def finish(self, turn: Turn, answer: str, status: RunStatus, reason: str) -> dict[str, Any]:
+        """The state update that ends the turn."""
+        answer, reason = storable(answer), storable(reason)
+        if not (answer.startswith(self.said) or self.said.rstrip() == answer):
+            self.restart()
+        self.say(answer[len(self.said) :])
+        self._ctx.emit("run_ended", status=status, reason=reason, answer=answer)
+        name = self._ctx.config.get("metadata", {}).get("lc_agent_name")
+        ended = {"answer": answer, "status": status, "reason": reason, "turn": turn.then(END)}
+        return {"messages": [AIMessage(answer, id=self._id, name=name)], **ended, **account(self._ctx.run)}
+
+
+def has_audience(config: RunnableConfig) -> bool:
+    """Whether anyone may be reading the answer as it is written."""
+    if wants_tokens(config):
+        return True
+    if parent_of(config):  # an outer agent passes on no answer but its own
+        return False
+    session = session_of(config)
+    return session is None or session.streams_events

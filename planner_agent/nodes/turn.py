@@ -1,0 +1,170 @@
+"""Beginning a turn, and finding its live run again in each node."""
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.runnables import RunnableConfig
+
+from planner_agent.compat.streams import keep_out_of_stream
+from planner_agent.concurrency.scope import Scope
+from planner_agent.errors import PlannerError
+from planner_agent.limits import MAX_GOAL_CHARS, Limits
+from planner_agent.nodes.state import PlannerState
+from planner_agent.plan import Plan
+from planner_agent.roles.planner import as_plan
+from planner_agent.roles.situation import Situation
+from planner_agent.runtime.config import session_of
+from planner_agent.runtime.run import CallContext, Run, new_run_id
+from planner_agent.runtime.turn import Turn
+from planner_agent.scheduling.driver import Driver, Inbox
+from planner_agent.scheduling.scheduler import Scheduler
+from planner_agent.storage.codec import digest
+from planner_agent.text import storable
+from planner_agent.usage import usage_of
+
+GOAL_OF_A_PLAN = "Carry out the plan and report the results."
+NO_INPUT = 'Give a goal: {"goal": "..."}, {"messages": [...]} with a user message, or {"plan": Plan(...)}.'
+
+
+class PlannerRun(Run):
+    """A run with a plan. It passes from node to node in memory, with whatever one node leaves to the next."""
+
+    scheduler: Scheduler
+    draft: Inbox | None = None
+    """From `plan` to `schedule`: where the rest of the plan will arrive."""
+    driver: Driver | None = None
+    """From `schedule` to `replan` and back: the subtasks that are still running."""
+
+
+async def open_turn(
+    scope: Scope, config: RunnableConfig, state: PlannerState, limits: Limits
+) -> tuple[CallContext, PlannerRun]:
+    """The turn's live run. After a pause or a crash it is rebuilt from the journal."""
+    run = await turn_of(state).open(scope, config, limits, PlannerRun)
+    if not hasattr(run, "scheduler"):
+        run.scheduler = Scheduler(run, state.get("inputs", {}))
+    return CallContext(scope, config, run), run
+
+
+def begin_turn(state: PlannerState, config: RunnableConfig) -> dict[str, Any]:
+    """The update that opens a turn: its goal, its plan if one is given, and nothing from the turn before."""
+    messages = state.get("messages", [])
+    given_goal, plan = _given(state)
+    goal = given_goal or _implied_goal(plan, messages)
+    if not goal.strip():
+        raise PlannerError(NO_INPUT)
+    if len(goal) > MAX_GOAL_CHARS:
+        raise PlannerError(f"The goal has over {MAX_GOAL_CHARS:,} characters. Pass large data in `inputs`.")
+
+    # The goal joins the conversation, unless it came from there.
+    came_from_messages = not (given_goal or plan) or (_user_spoke_last(messages) and messages[-1].text == goal)
+    added = [] if came_from_messages else [HumanMessage(goal)]
+    for message in added:
+        keep_out_of_stream(config, message)
+    history = max(n for n, message in enumerate([*messages, *added]) if message.type == "human")
+    return {
+        "turn": Turn(id=new_run_id(config), history=history, goal=goal, given=plan is not None, next="plan"),
+        "goal": storable(goal),
+        "plan": plan.model_copy(update={"goal": goal}) if plan else None,
+        "messages": added,
+        "answer": "",
+        "status": None,
+        "reason": "",
+        "results": {},
+        "revisions": [],
+        "contradictions": [],
+        "in_doubt": [],
+        "preferences": [],
+        "structured_response": None,
+    }
+
+
+def _given(state: PlannerState) -> tuple[str | None, Plan | None]:
+    """The goal and the plan that came with this turn's input."""
+    goal, last = state.get("goal"), state.get("turn")
+    if not isinstance(goal, str | None):
+        raise PlannerError(f"`goal` must be text, not {type(goal).__name__}.")
+    plan = None if state.get("plan") is None else as_plan(state["plan"])
+    if last is None:
+        return goal, plan
+    # On a thread, the state of a hand-wired graph still holds the last turn's goal and plan.
+    has_new_message, same_goal = _user_spoke_last(state.get("messages", [])), goal == last.goal
+    is_given_again = same_goal and last.given and not has_new_message
+    if plan and digest(plan) == last.left and not is_given_again:
+        plan = None
+    if same_goal and (has_new_message or plan):
+        goal = None
+    return goal, plan
+
+
+def _implied_goal(plan: Plan | None, messages: Sequence[BaseMessage]) -> str:
+    if plan is None:
+        asked = (
+            str(message.text) or "See the attachment." for message in reversed(messages) if message.type == "human"
+        )
+        return next(asked, "")
+    if plan.goal:
+        return plan.goal
+    return str(messages[-1].text) if _user_spoke_last(messages) else GOAL_OF_A_PLAN
+
+
+def _user_spoke_last(messages: Sequence[BaseMessage]) -> bool:
+    return bool(messages) and messages[-1].type == "human"
+
+
+def updated(state: PlannerState, update: dict[str, Any]) -> PlannerState:
+    """The state as it will be once the node has returned `update`."""
+    messages = [*state.get("messages", []), *update.get("messages", [])]
+    return cast(PlannerState, {"inputs": {}, **state, **update, "messages": messages})
+
+
+def note_plan(turn: Turn, plan: Plan, config: RunnableConfig) -> Turn:
+    """Note the plan that stays in the state. The agent's own graph clears it at the next input instead."""
+    if session_of(config):
+        return turn
+    return turn.model_copy(update={"left": digest(plan)})
+
+
+def turn_of(state: PlannerState) -> Turn:
+    assert state["turn"]
+    return state["turn"]
+
+
+def situation_in(state: PlannerState) -> Situation:
+    turn = turn_of(state)
+    return Situation(
+        goal=turn.goal,
+        today=turn.today,
+        messages=state.get("messages", []),
+        history=turn.history,
+        inputs=state.get("inputs", {}),
+        preferences=state.get("preferences", []),
+        plan=as_plan(state.get("plan") or Plan(goal=turn.goal)),
+        results=state.get("results", {}),
+        revisions=state.get("revisions", []),
+        problems=state.get("contradictions", []),
+        status=state.get("status"),
+        reason=state.get("reason", ""),
+        direct_answer=state.get("answer", ""),
+        state=state,
+    )
+
+
+def account(run: Run) -> dict[str, Any]:
+    """The update that brings `events` and `usage` up to date."""
+    events = list(run.journal.events)
+    return {"events": events, "usage": usage_of(events)}
+
+
+def progress(run: PlannerRun, goal: str) -> dict[str, Any]:
+    """The update that shows the work so far."""
+    state = run.scheduler.state
+    return {
+        "plan": state.plans[-1] if state.plans else Plan(goal=goal),
+        "results": state.results(),
+        "revisions": list(state.revisions),
+        "contradictions": list(state.problems.values()),
+        "in_doubt": run.effects.in_doubt(),
+        **account(run),
+    }

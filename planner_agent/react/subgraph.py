@@ -1,0 +1,137 @@
+"""The ReAct graph as a subgraph under `schedule`, where it runs one attempt at a subtask.
+
+It keeps no checkpoints. After a resume it starts from the top, and finds its model replies and the outcomes of its
+calls in the run's journal.
+"""
+
+import asyncio
+from dataclasses import dataclass, replace
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
+from langgraph.graph import END, START, StateGraph
+from langgraph.types import Command
+from typing_extensions import TypedDict
+
+from planner_agent.compat.config import as_current, configurable, subgraph_config, with_entries, with_runtime
+from planner_agent.compat.graph import hide_keys
+from planner_agent.compat.streams import handlers
+from planner_agent.compat.subgraph import LeanRunner
+from planner_agent.concurrency.scope import Stopped
+from planner_agent.models.faults import Refused
+from planner_agent.react.graph import NODES, Progress
+from planner_agent.react.input import SubtaskInput
+from planner_agent.react.loop import ReactLoop
+from planner_agent.react.observe import observe
+from planner_agent.react.stages import (
+    GraphOptions,
+)
+from planner_agent.react.steps import History, ReactStep, ToolRequest, steps_of
+from planner_agent.results import Step, SubtaskResult
+from planner_agent.runtime.budget import Unfinishable
+from planner_agent.runtime.config import CACHE
+from planner_agent.runtime.graph import AsyncOrSync
+from planner_agent.runtime.run import CallContext, Paused
+
+_SUBTASK = "__planner_subtask"
+_NO_RECURSION_LIMIT = 2**31  # `max_steps` ends the loop, and the caller's limit is meant for the outer graph
+
+
+class SubtaskState(TypedDict, total=False):
+    subtask: str
+    """Every update repeats the subtask's id, so that a reader of the stream can tell them apart."""
+    steps: list[Step]
+    history: History
+
+
+@dataclass
+class SubtaskRun:
+    """One attempt at a subtask, as it passes through the graph. It ends with a `result`, or is `stopped_by`."""
+
+    ctx: CallContext
+    input: SubtaskInput
+    history: History = ()
+    result: SubtaskResult | None = None
+    stopped_by: Paused | Unfinishable | Refused | Stopped | None = None
+
+
+class ReactSubgraph:
+    """The ReAct graph, compiled to run subtasks. `options` and `config` are those of a user's `react_graph`."""
+
+    def __init__(
+        self, loop: ReactLoop, options: GraphOptions | None = None, config: RunnableConfig | None = None
+    ) -> None:
+        self.loop, self._config = loop, config
+        self._options: GraphOptions = options or {}
+        builder = StateGraph(SubtaskState).add_edge(START, "reason")
+        for name, (_, following) in NODES.items():
+            # Any node ends the graph if the attempt has to stop short.
+            builder.add_node(name, _SubtaskNode(name, loop), destinations=tuple(dict.fromkeys([*following, END])))
+        self.graph = builder.compile(name=self._options.get("name", "react"))
+        hide_keys(self.graph, ["history"])
+        self._runner = LeanRunner(self.graph, "reason")
+
+    async def run(self, ctx: CallContext, input: SubtaskInput) -> SubtaskRun:
+        subtask = SubtaskRun(self._with_own_settings(ctx), input, _given_history(input))
+        config = subgraph_config(subtask.ctx.config, input.id, ctx.attempt, {_SUBTASK: subtask})
+        config["recursion_limit"] = _NO_RECURSION_LIMIT
+        start: SubtaskState = {"subtask": input.id, "history": subtask.history}
+        await ctx.scope.call(self._runner.run, self._runner.arun, start, config)
+        return subtask
+
+    def _with_own_settings(self, ctx: CallContext) -> CallContext:
+        if not (self._config or self._options):
+            return ctx
+        config, run = ctx.config, ctx.run
+        if self._config:
+            with as_current(None):  # or it would be merged in too
+                config = merge_configs(config, self._config)
+        if (cache := self._options.get("cache")) is not None:
+            config = with_entries(config, {CACHE: cache})
+        if (store := self._options.get("store")) is not None and ctx.runtime.store is None:
+            config = with_runtime(config, ctx.runtime.override(store=store))
+        if limits := self._options.get("limits"):
+            has_spent = run.journal.count_replies(f"worker:{ctx.subtask}")
+            past = [event for event in run.journal.events if event["subtask"] == ctx.subtask] if has_spent else []
+            run = run.within(limits, past)
+        return replace(ctx, config=config, run=run)
+
+
+def _given_history(input: SubtaskInput) -> History:
+    """The steps that a `rerun` goes on from."""
+    return [
+        ReactStep(seen.thought, [ToolRequest("given", seen.call.name, seen.call.args)], observed=[seen])
+        if seen.call
+        else ReactStep(seen.thought)
+        for seen in input.steps
+    ]
+
+
+class _SubtaskNode(AsyncOrSync):
+    def __init__(self, name: str, loop: ReactLoop) -> None:
+        self.name, self._loop = name, loop
+        self._advance, _ = NODES[name]
+
+    async def run(self, loop: asyncio.AbstractEventLoop | None, config: RunnableConfig, state: Any) -> Command[str]:
+        subtask: SubtaskRun = configurable(config)[_SUBTASK]
+        ctx = subtask.ctx
+        if handlers(config):
+            # Calls are traced and streamed as this node's. Their settings stay those of `schedule`, in whose
+            # namespace a graph that a tool invokes finds its checkpoints again.
+            ctx = replace(ctx, config={**config, "configurable": configurable(ctx.config)})
+        update: SubtaskState = {"subtask": subtask.input.id}
+        try:
+            with as_current(ctx.config):
+                progress = await self._advance(ctx, self._loop, subtask.input, state["history"])
+        except (Paused, Unfinishable, Refused, Stopped) as stop:
+            subtask.stopped_by = stop  # the scheduler deals with these, and a trace should show no error
+            return Command(update=update, goto=END)
+        if self.name == "reason" and progress.history[-1].ending:
+            # The model has concluded. A step of the graph only to say so would add a tenth to the subtask's cost.
+            progress = Progress(progress.history, END, observe(ctx, self._loop, subtask.input, progress.history))
+        subtask.history, subtask.result = progress.history, progress.result
+        update["history"] = progress.history
+        if self.name == "observe" or progress.result:
+            update["steps"] = steps_of(progress.history)
+        return Command(update=update, goto=progress.next)

@@ -1,0 +1,147 @@
+"""The responder: from the results to the answer."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import BaseMessage, SystemMessage
+
+from planner_agent import prompts
+from planner_agent.limits import Limits
+from planner_agent.models.faults import Refused
+from planner_agent.models.model import Listener, ModelCall
+from planner_agent.plan import Plan
+from planner_agent.prompts.evidence import blocks, result_texts
+from planner_agent.prompts.extras import with_attachments
+from planner_agent.results import SubtaskResult
+from planner_agent.roles.response_format import ResponseFormat
+from planner_agent.roles.role import BoundRole
+from planner_agent.roles.situation import Situation
+from planner_agent.runtime.budget import Unfinishable
+from planner_agent.runtime.run import CallContext
+from planner_agent.storage.records import Key
+from planner_agent.text import as_text, describe_error, preview
+
+GAP = "GAP:"
+"""Begins a reply that says what is missing, in place of an answer."""
+
+
+@dataclass
+class Answer:
+    text: str | None = None
+    typed: Any = None
+    flaw: str | None = None
+    """Why it is not all that it should be."""
+
+
+@dataclass(frozen=True)
+class Responder:
+    role: BoundRole
+    format: ResponseFormat | None = None
+
+    async def answer(
+        self, ctx: CallContext, situation: Situation, place: Key, may_find_gap: bool, listener: Listener | None
+    ) -> Answer:
+        answer = Answer()  # filled in step by step, so that a limit reached half-way loses nothing
+        try:
+            if self.role.function:
+                given = await self.role.call(ctx, place, situation.state)
+                answer.text = None if given is None else as_text(given)
+                answer.typed = self.format.validate(given) if self.format else None
+            elif situation.status != "failed":
+                if self.format:
+                    await self._fill_type(answer, ctx, situation, place, self.format)
+                if not (answer.text or answer.flaw):
+                    await self._fill_text(answer, ctx, situation, place, may_find_gap, listener)
+        except (Unfinishable, Refused) as error:
+            answer.flaw = f"The answer could not be written. {error}"
+        return answer
+
+    def prompt(self, situation: Situation, limits: Limits, may_find_gap: bool, scale: float) -> list[BaseMessage]:
+        rules = f"{prompts.RESPONDER} {prompts.GAP}" if may_find_gap else prompts.RESPONDER
+        texts = {"draft": situation.direct_answer} if situation.direct_answer else {}
+        for subtask in situation.plan.subtasks:
+            for name, text in result_texts([situation.results[subtask.id]]).items():
+                title = f"{name}: {preview(subtask.task, 200)}" if name == subtask.id else name
+                texts[title] = text
+        problems = [problem for revision in situation.revisions for problem in revision.problems]
+        seen = [preview(problem.observation, 500) for problem in problems if problem.kind == "contradiction"]
+        ask = prompts.join(
+            blocks(texts, scale),
+            prompts.section("Seen on the way, and planned around", "\n".join(seen)),
+            prompts.section("Not finished", situation.reason if situation.status != "done" else ""),
+            situation.goal_text,
+        )
+        return [
+            SystemMessage(prompts.join(rules, self.role.instructions, situation.standing_orders)),
+            *situation.conversation(limits, scale / 2),
+            with_attachments(ask, situation.attachments),
+        ]
+
+    async def _fill_type(
+        self, answer: Answer, ctx: CallContext, situation: Situation, place: Key, format: ResponseFormat
+    ) -> None:
+        """Where a model has to write part of it, its JSON is the answer's text too."""
+        filled = format.assemble(situation.plan, situation.results)
+        if filled:
+            with suppress(ValueError):  # enough where the other fields have defaults
+                answer.typed = format.complete(filled)
+        try:
+            if format.left(filled) and self.role.model:
+                prompt = partial(self.prompt, situation, ctx.run.limits, False)
+                answer.typed = await format.write(ctx, self.role.model, place, prompt, filled, situation.results)
+                answer.text = as_text(answer.typed)
+            else:
+                answer.typed = format.complete(filled)
+        except ValueError as error:
+            answer.flaw = f"The answer does not fit response_format. {describe_error(error)}"
+
+    async def _fill_text(
+        self,
+        answer: Answer,
+        ctx: CallContext,
+        situation: Situation,
+        place: Key,
+        may_find_gap: bool,
+        listener: Listener | None,
+    ) -> None:
+        # A worker has heard neither the responder's own instructions nor the input's system messages.
+        worker_may_answer = situation.status == "done" and not (self.role.customised or situation.standing_orders)
+        if worker_may_answer and (final := _final_text(situation.plan, situation.results)):
+            answer.text = final
+            return
+        if not self.role.model:
+            return
+        prompt = partial(self.prompt, situation, ctx.run.limits, may_find_gap)
+        call = ModelCall("responder", prompt, listener=listener, cacheable=lambda reply: bool(reply.text))
+        reply = await self.role.model.ask(ctx, place, call)
+        if reply.refusal or not reply.text:
+            answer.flaw = f"The model wrote no answer. {reply.refusal or ''}".strip()
+            return
+        answer.text = reply.text
+        if reply.cut:
+            answer.flaw = "The answer was cut off at the model's limit on output."
+
+
+def _ends(plan: Plan) -> list[str]:
+    needed = {name for subtask in plan.subtasks for name in subtask.needs}
+    return [subtask.id for subtask in plan.subtasks if subtask.id not in needed]
+
+
+def _final_text(plan: Plan, results: dict[str, SubtaskResult]) -> str | None:
+    """A final subtask speaks for the run only if no other result would go unsaid, and a worker wrote it."""
+    ends = _ends(plan)
+    if len(ends) != 1 or not (last := plan[ends[0]]).final or not (last.args is None or last.follow_up):
+        return None
+    result = results[last.id]
+    return result.output if result.status == "done" and isinstance(result.output, str) else None
+
+
+def listing(plan: Plan, results: dict[str, SubtaskResult]) -> str:
+    """The answer where no model writes one."""
+    ends = [results[id] for id in _ends(plan)]
+    if len(ends) == 1 and ends[0].status == "done":
+        return as_text(ends[0].output)
+    shown = ends if all(end.status == "done" for end in ends) else [results[s.id] for s in plan.subtasks]
+    return "\n".join(f"{result.id}: {preview(result.output)}" for result in shown if result.output is not None)

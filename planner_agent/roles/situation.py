@@ -1,0 +1,67 @@
+"""What a role may know of the turn."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+
+from planner_agent.limits import Limits
+from planner_agent.plan import Plan
+from planner_agent.prompts import extras
+from planner_agent.results import Problem, Revision, RunStatus, SubtaskResult
+from planner_agent.runtime.budget import estimate_tokens
+from planner_agent.text import preview
+
+
+@dataclass(frozen=True)
+class Situation:
+    goal: str
+    today: str
+    messages: Sequence[BaseMessage]
+    history: int
+    """How many of the messages came before the turn's own."""
+    inputs: dict[str, Any]
+    preferences: list[str]
+    plan: Plan
+    results: dict[str, SubtaskResult]
+    revisions: list[Revision]
+    problems: list[Problem]
+    status: RunStatus | None
+    reason: str
+    direct_answer: str
+    """What the planner answered by itself, where that must still be given a type."""
+    state: Mapping[str, Any]
+    """The graph's whole state, for a role that is a function."""
+
+    @property
+    def goal_text(self) -> str:
+        return extras.goal_text(self.goal, self.today, self.preferences)
+
+    @property
+    def attachments(self) -> list[dict[str, Any]]:
+        """The images and files in the message that holds the goal."""
+        asked = self.messages[self.history : self.history + 1]
+        blocks = [block for message in asked if isinstance(message.content, list) for block in message.content]
+        return [block for block in blocks if isinstance(block, dict) and block.get("type") != "text"]
+
+    @property
+    def standing_orders(self) -> str:
+        """System messages in the input."""
+        orders = (str(message.text) for message in self.messages if message.type == "system")
+        return "\n\n".join(dict.fromkeys(orders))
+
+    def conversation(self, limits: Limits, scale: float) -> list[BaseMessage]:
+        """What user and assistant said before this turn: the most recent that fits, as plain text."""
+        room = int(limits.max_history_tokens * scale)
+        kept: list[BaseMessage] = []
+        for message in reversed(self.messages[: self.history]):
+            if message.type in ("human", "ai") and message.text:
+                text = preview(str(message.text), max(room, 200))  # a long one leaves room for what led to it
+                room -= estimate_tokens(text)
+                if room < 0:
+                    break
+                kept.append(HumanMessage(text) if message.type == "human" else AIMessage(text))
+        while kept and kept[-1].type != "human":  # providers want the user to speak first
+            kept.pop()
+        return kept[::-1]

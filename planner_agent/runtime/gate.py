@@ -1,0 +1,51 @@
+"""The gate at which calls with effects wait. Only `effects.py` uses it."""
+
+from collections.abc import Iterable
+
+from planner_agent.concurrency.scope import Scope, Signal, Stopped
+
+
+class Parked(Stopped):
+    """The gate will stay shut until the graph has moved on. The subtask goes on from its records later."""
+
+
+class Gate:
+    """Open only while the plan is whole and saved, and no contradiction awaits a re-plan."""
+
+    def __init__(self) -> None:
+        self._allowed = True
+        self._parking = False
+        # Attempts that have seen a contradiction of which the scheduler has not yet heard.
+        self._alarms: set[str] = set()
+        self._changed = Signal()
+
+    @property
+    def is_open(self) -> bool:
+        return self._allowed and not self._alarms
+
+    @property
+    def is_parking(self) -> bool:
+        """Whether it is no use waiting, because the gate can open only after the graph has stopped."""
+        return self._parking
+
+    def shut(self) -> None:
+        self._allowed = False
+
+    def set(self, allowed: bool, parking: bool, heard: Iterable[str]) -> None:
+        """Take the scheduler's view, which now includes the results of the attempts in `heard`."""
+        self._allowed, self._parking = allowed, parking
+        self._alarms.difference_update(heard)
+        self._changed.notify()
+
+    def raise_alarm(self, attempt: str) -> None:
+        self._alarms.add(attempt)
+
+    def has_alarm(self, attempt: str) -> bool:
+        return attempt in self._alarms
+
+    def withdraw_alarm(self, attempt: str) -> None:
+        self._alarms.discard(attempt)
+        self._changed.notify()
+
+    async def wait(self, scope: Scope) -> None:
+        await scope.until(lambda: self.is_open or self._parking, self._changed)

@@ -1,0 +1,133 @@
+"""A place in the DAG, the attempt that fills it, and every way in which an attempt's status can change."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from planner_agent.plan import Subtask
+from planner_agent.results import Status, SubtaskResult
+
+Trigger = Literal["start", "finish", "answer", "resolve", "cancel"]
+
+# For each status, what can happen to an attempt and the statuses that this can lead to.
+#
+#   start    A slot is free, and all that the attempt needs has settled.
+#   finish   Its worker has stopped: with a result, with a question for a person, or to be started again.
+#   answer   A person has answered its question.
+#   resolve  It gets a result without running: it is skipped, a fan-out is gathered, or a `rerun` keeps a result.
+#   cancel   A revision has replaced or dropped it, or the run was halted.
+#
+# A status with no way out is final. To try again is to make a new attempt.
+TRANSITIONS: dict[Status, dict[Trigger, set[Status]]] = {
+    "pending": {
+        "start": {"running"},
+        "resolve": {"done", "failed", "contradicted", "skipped"},
+        "cancel": {"cancelled"},
+    },
+    "running": {
+        "finish": {"done", "failed", "contradicted", "waiting", "pending"},
+        "cancel": {"cancelled"},
+    },
+    "waiting": {
+        "answer": {"pending"},
+        "cancel": {"cancelled"},
+    },
+    "done": {},
+    "failed": {},
+    "contradicted": {},
+    "skipped": {},
+    "cancelled": {},
+}
+UNFINISHED = tuple(status for status, ways_out in TRANSITIONS.items() if ways_out)
+
+
+class InvalidState(AssertionError):
+    """The scheduler has broken one of its own rules. This is a bug."""
+
+
+@dataclass(slots=True, eq=False)
+class Attempt:
+    """One try at a piece of work. `name` is the same for a retry; `key` is not, so a late result finds no taker."""
+
+    name: str
+    key: str
+    status: Status = "pending"
+    result: SubtaskResult | None = None
+    questions: list[Any] = field(default_factory=list)
+    mendable: bool = True
+    """False where no other plan would help."""
+    verdict: Literal["accepted", "lost"] | None = None
+    """Whether dependants may use an attempt that failed or was contradicted. None while that is undecided."""
+    cleared: Collection[str] = ()
+    """Subtasks written after its contradiction was seen, which may use it whatever the verdict."""
+    vetoed: bool = False
+    """A person rejected it, or it rests on something that was rejected or contradicted."""
+
+    def transition(self, trigger: Trigger, status: Status) -> None:
+        """The only place where a status changes."""
+        if status not in TRANSITIONS[self.status].get(trigger, ()):
+            raise InvalidState(f"{trigger!r} cannot make a {self.status} attempt {status}.")
+        self.status = status
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in UNFINISHED
+
+    @property
+    def usable(self) -> bool:
+        return self.status == "done" or self.verdict == "accepted"
+
+    @property
+    def merely_failed(self) -> bool:
+        """Whether `allow_partial` gets past it, as it does not past a false premise or a person's no."""
+        return self.status != "contradicted" and not self.vetoed
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A subtask of the current plan, or a child of a fan-out. It has no attempt until all it needs has settled."""
+
+    id: str
+    subtask: Subtask
+    needs: list[str]
+    rank: int = 0
+    """The length of the longest chain that begins here."""
+    waits_for: int = 0
+    """How many of its needs, or of its children once it has fanned out, have not settled."""
+    attempt: Attempt | None = None
+    settled: bool = False
+    """Its attempt has finished, and awaits no re-plan."""
+    parent: "Node | None" = None
+    item: Any = None
+    children: list["Node"] = field(default_factory=list)
+
+    @property
+    def result(self) -> SubtaskResult:
+        attempt = self.attempt
+        if attempt and attempt.result and attempt.result.status == attempt.status:
+            result = attempt.result
+            if result.id == self.id and result.item is self.item:
+                return result
+            # A child's attempt follows its item, which may have moved in the list.
+            return result.model_copy(update={"id": self.id, "item": self.item})
+        children = [child.result for child in self.children]
+        status = attempt.status if attempt else _status_of_fan_out(children)
+        return SubtaskResult(id=self.id, status=status, children=children, item=self.item)
+
+
+def _status_of_fan_out(children: list[SubtaskResult]) -> Status:
+    statuses = {child.status for child in children}
+    if "running" in statuses:
+        return "running"
+    return "waiting" if "waiting" in statuses else "pending"
+
+
+def cancelled(result: SubtaskResult, reason: str) -> SubtaskResult:
+    children = [cancelled(child, reason) if child.status in UNFINISHED else child for child in result.children]
+    return result.model_copy(update={"status": "cancelled", "error": reason, "children": children})
+
+
+def skipped(id: str, need: SubtaskResult) -> SubtaskResult:
+    what = "failed" if need.status == "failed" else f"was {need.status}"
+    root_cause = need.error if need.status == "skipped" else f"Needs {need.id!r}, which {what}: {need.error}"
+    return SubtaskResult(id=id, status="skipped", error=root_cause)

@@ -1,0 +1,34 @@
+"""Commands: what the state machine asks of the driver."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from planner_agent.plan import Subtask
+from planner_agent.results import Step, SubtaskResult
+
+
+@dataclass(frozen=True)
+class Start:
+    """Run one attempt, and answer with a `Finished` of the same key."""
+
+    key: str
+    id: str
+    subtask: Subtask
+    item: Any
+    needs: dict[str, SubtaskResult]
+    steps: list[Step]
+
+
+@dataclass(frozen=True)
+class Cancel:
+    key: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """A subtask has a new result."""
+
+    result: SubtaskResult
+
+
+Command = Start | Cancel | Report

@@ -1,0 +1,80 @@
+"""The state machine of one run, with its facts saved before they are handled, and replayed on resume."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from planner_agent.facts import Drafted, Fact, Finished, Halted, Planned, Prioritized, Revised
+from planner_agent.results import Problem, SubtaskResult
+from planner_agent.runtime.run import CallContext, Run
+from planner_agent.scheduling.commands import Command, Report
+from planner_agent.scheduling.machine import SchedulerState
+from planner_agent.text import jsonable, preview
+
+
+class Scheduler:
+    def __init__(self, run: Run, inputs: dict[str, Any]) -> None:
+        self.state = SchedulerState(run.limits.max_parallel, run.limits.max_subtasks, inputs)
+        self._run = run
+        self._unsaved: list[Fact] = []
+        self._batches = 0
+        while (facts := run.journal.facts(self._batches)) is not None:
+            self._batches += 1
+            for fact in facts:
+                self.state.handle(fact)
+        self.inform_effects()
+        # A contradiction that was saved with its call, but not yet as a result, is open too. Its attempt goes
+        # first, so that it cannot be left without a slot by attempts that wait at the gate.
+        for key in filter(self.state.is_pending, run.effects.contradicted_attempts()):
+            run.effects.raise_alarm(key)
+            self.state.handle(Prioritized(key))
+
+    async def record(self, ctx: CallContext, *facts: Fact) -> list[Command]:
+        """Announce the facts, save them, and only then handle them."""
+        for fact in facts:
+            _announce(ctx, fact)
+        # Results of a draft are saved with the whole plan, after it: a crash before that plans afresh.
+        self._unsaved += filter(_is_needed_to_resume, facts)
+        self._unsaved.sort(key=lambda fact: not isinstance(fact, Planned))
+        if self._unsaved and (self.state.plans or isinstance(self._unsaved[0], Planned)):
+            unsaved, self._unsaved = self._unsaved, []
+            await self._run.journal.save_facts(ctx.scope, self._batches, unsaved)
+            self._batches += 1
+        commands = [command for fact in facts for command in self.state.handle(fact)]
+        for command in commands:
+            if isinstance(command, Report):
+                _announce_result(ctx, command.result)
+        return commands
+
+    def inform_effects(self, parking: bool = False, heard: Iterable[str] = ()) -> None:
+        """Open or shut the gate, as the state now says."""
+        state = self.state
+        self._run.effects.follow(allowed=state.effects_allowed, parking=parking, heard=heard, retired=state.retired)
+
+
+def _is_needed_to_resume(fact: Fact) -> bool:
+    if isinstance(fact, Finished):
+        return fact.result.status != "pending"
+    return isinstance(fact, Planned | Revised | Halted)
+
+
+def problems_json(problems: list[Problem]) -> list[dict[str, Any]]:
+    return [{**problem.model_dump(), "observation": preview(problem.observation)} for problem in problems]
+
+
+def _announce(ctx: CallContext, fact: Fact) -> None:
+    match fact:
+        case Drafted(subtask):
+            replace(ctx, subtask=subtask.id).emit("subtask_planned", spec=jsonable(subtask.model_dump()))
+        case Planned(plan):
+            ctx.emit("plan_ready", plan=jsonable(plan.model_dump(exclude_defaults=True)))
+        case Revised(revision):
+            ctx.emit(
+                "plan_revised", patch=jsonable(revision.patch.model_dump()), problems=problems_json(revision.problems)
+            )
+
+
+def _announce_result(ctx: CallContext, result: SubtaskResult) -> None:
+    output = None if result.output is None else preview(result.output)
+    about = {"status": result.status, "output": output, "error": result.error, "reused": result.reused}
+    replace(ctx, subtask=result.id).emit("subtask_ended", **about)

@@ -1,0 +1,266 @@
+"""Objects as data that any checkpointer stores under its strictest settings, and back.
+
+Unpacking imports no user module and calls no user constructor: a class is used only if already loaded.
+"""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import MISSING, dataclass, fields, is_dataclass
+from datetime import date, datetime, time, timedelta, timezone
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from hashlib import blake2b
+from ipaddress import IPv4Address, IPv6Address
+from operator import attrgetter
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+from langchain_core.messages import BaseMessage
+from langgraph.types import Interrupt
+from pydantic import BaseModel
+
+from planner_agent.plan.classes import class_name, loaded_class
+from planner_agent.plan.schemas import restored, stored
+from planner_agent.storage import tables
+from planner_agent.storage.moved import RENAMED_FIELDS, is_ours, our_class, unknown_data
+from planner_agent.text import preview
+
+TAG = "$planner"
+_PLAIN = (type(None), bool, float)
+_NATIVE = (bytes, date, timedelta, Decimal, UUID, re.Pattern)  # LangGraph stores these safely and exactly
+_COLLECTIONS = (tuple, set, frozenset, deque)
+_CLOCK = ("hour", "minute", "second", "microsecond", "tzinfo", "fold")
+# Standard types, and the arguments from which each is made again.
+_ARGUMENTS: dict[type, Callable[[Any], Iterable[Any]]] = {
+    datetime: attrgetter("year", "month", "day", *_CLOCK),
+    time: attrgetter(*_CLOCK),
+    timezone: lambda zone: [zone.utcoffset(None)],
+    ZoneInfo: lambda zone: [zone.key],
+    complex: attrgetter("real", "imag"),
+    range: attrgetter("start", "stop", "step"),
+    Fraction: Fraction.as_integer_ratio,
+    bytearray: lambda data: [bytes(data)],
+    **dict.fromkeys([type(Path()), PurePosixPath, PureWindowsPath, IPv4Address, IPv6Address], lambda it: [str(it)]),
+}
+_STANDARD: dict[str, Any] = {kind.__name__: kind for kind in (*_COLLECTIONS, *_ARGUMENTS)}
+# Any other subclass of these is stored as its base.
+_BASES: dict[type, Callable[[Any], Any]] = {
+    str: str.__str__,
+    int: int.__int__,
+    float: float.__float__,
+    list: list,
+    tuple: tuple,
+    set: set,
+}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+MAX_DEPTH = 60
+_LARGE = 256
+
+
+@dataclass(frozen=True)
+class Unsaved:
+    """Stands, after a resume, for an object that could not be stored."""
+
+    description: str
+
+
+def _is_langgraphs(value: Any) -> bool:
+    """Whether LangGraph must find this object in a checkpoint as it is."""
+    return isinstance(value, BaseMessage | BaseException) or type(value).__module__.startswith("langgraph.")
+
+
+def _is_utf8(text: str) -> bool:
+    return text.isascii() or not _SURROGATE.search(text)
+
+
+def has_plain_keys(value: dict[Any, Any]) -> bool:
+    return TAG not in value and all(type(key) is str and _is_utf8(key) for key in value)
+
+
+class Packer:
+    """A `canonical` packing is for naming. It leaves out the classes, which a resumed run may not have."""
+
+    def __init__(self, share: bool = True, canonical: bool = False) -> None:
+        self._canonical = canonical
+        # An observation is often the output too; `share` stores such a value once.
+        self._shared: dict[int, tuple[int, Any]] | None = {} if share else None
+        self._within: set[int] = set()
+        self.lossy = False
+        self.stand_ins: list[Unsaved] = []
+
+    def pack(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in _PLAIN or (kind is str and len(value) < _LARGE and value.isascii()):
+            return value
+        if self._shared and id(value) in self._shared:
+            return {TAG: "same", "v": self._shared[id(value)][0]}
+        if id(value) in self._within or len(self._within) >= MAX_DEPTH:
+            return self._lose(f"{kind.__name__}: it contains itself, or is nested too deeply")
+        self._within.add(id(value))
+        packed = self._pack(value)
+        self._within.remove(id(value))
+        if self._shared is None or not _is_worth_sharing(value):
+            return packed
+        number = len(self._shared)
+        self._shared[id(value)] = number, value
+        return {TAG: "shared", "v": packed, "number": number}
+
+    def _pack(self, value: Any) -> Any:
+        kind, pack = type(value), self.pack
+        if kind is str:
+            return value if _is_utf8(value) else {TAG: "surrogates", "v": value.encode(errors="surrogatepass")}
+        if kind is int:
+            return value if abs(value) < 2**63 else {TAG: "int", "v": hex(value)}
+        if kind is list or (kind is tuple and self._canonical):
+            return [pack(item) for item in value]
+        if isinstance(value, dict):
+            if has_plain_keys(value):
+                return {key: pack(value[key]) for key in (sorted(value) if self._canonical else value)}
+            return {TAG: "dict", "v": [[pack(key), pack(item)] for key, item in value.items()]}
+        if kind is Interrupt and not self._canonical:
+            return self._instance(value, {field.name: getattr(value, field.name) for field in fields(value)})
+        if kind in _NATIVE or _is_langgraphs(value):
+            return value
+        if isinstance(value, BaseModel):
+            known = kind.__pydantic_fields__
+            given = {name: v for name, v in value if name not in known or not _is_default(v, known[name].default)}
+            return self._instance(value, given)
+        if kind is Unsaved:
+            self.stand_ins.append(value)
+        if is_dataclass(value) and not isinstance(value, type):
+            return self._instance(value, {f.name: getattr(value, f.name, None) for f in fields(value)})
+        if isinstance(value, Enum):
+            return self._instance(value, value.value)
+        if isinstance(value, tuple) and hasattr(value, "_fields"):
+            return self._instance(value, list(value))
+        if kind in _COLLECTIONS:
+            items = [pack(item) for item in value]
+            return {TAG: kind.__name__, "v": sorted(items, key=repr) if kind in (set, frozenset) else items}
+        if kind in (datetime, time) and type(value.tzinfo) not in (type(None), timezone, ZoneInfo):
+            offset = value.utcoffset()  # another library's zone is kept as its offset
+            value = value.replace(tzinfo=None if offset is None else timezone(offset))
+        if kind in _ARGUMENTS:
+            return {TAG: "made", "kind": kind.__name__, "v": [pack(part) for part in _ARGUMENTS[kind](value)]}
+        if isinstance(value, type) and issubclass(value, BaseModel):
+            return {TAG: "schema", "v": stored(value)}
+        if (parts := tables.take_apart(value)) is not None:
+            return {TAG: "table", "v": pack(parts)}
+        for base, plain in _BASES.items():
+            if isinstance(value, base):
+                return pack(plain(value))
+        return self._lose(f"{kind.__name__}: {preview(value, 500)}")
+
+    def _instance(self, value: Any, state: Any) -> Any:
+        packed = self._pack(state) if type(state) in (dict, list) else self.pack(state)
+        return packed if self._canonical else {TAG: "object", "class": class_name(type(value)), "v": packed}
+
+    def _lose(self, description: str) -> Any:
+        self.lossy = True
+        return Packer(False, self._canonical).pack(Unsaved(description))
+
+
+def _is_worth_sharing(value: Any) -> bool:
+    if type(value) in (str, bytes):
+        return len(value) >= _LARGE
+    if type(value) in (list, dict):
+        return len(value) >= 8
+    return tables.is_array(value)
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return value is default or (type(value) is type(default) and type(value) in (str, int, float) and value == default)
+
+
+class Unpacker:
+    def __init__(self) -> None:
+        self._shared: dict[int, Any] = {}
+
+    def unpack(self, data: Any) -> Any:
+        if type(data) is list:
+            return [self.unpack(item) for item in data]
+        if type(data) is not dict:
+            return data
+        if TAG not in data:
+            return {key: self.unpack(item) for key, item in data.items()}
+        tag, value = data[TAG], self.unpack(data["v"])
+        match tag:
+            case "shared":
+                return self._shared.setdefault(data["number"], value)
+            case "same":
+                return self._shared[value]
+            case "surrogates":
+                return value.decode(errors="surrogatepass")
+            case "int":
+                return int(value, 16)
+            case "dict":
+                return dict(value)
+            case "schema":
+                return restored(value)
+            case "table":
+                return tables.put_together(value)
+            case "object":
+                if is_ours(data["class"]):
+                    return _rebuild_ours(our_class(data["class"]), value)
+                return _rebuild(loaded_class(data["class"]), value)
+            case "made":
+                folded = {"fold": value.pop()} if data["kind"] in ("datetime", "time") else {}
+                return _STANDARD[data["kind"]](*value, **folded)
+        if tag not in _STANDARD:
+            raise unknown_data(f"a value of the kind {tag!r}")
+        return _STANDARD[tag](value)
+
+
+def _rebuild_ours(cls: Any, stored: dict[str, Any]) -> Any:
+    """Fields that were added since take their defaults. One that we do not know would be lost, so it is refused."""
+    name = f"{cls.__module__}:{cls.__qualname__}"
+    renamed = RENAMED_FIELDS.get(name, {})
+    values = {renamed.get(field, field): value for field, value in stored.items()}
+    known = cls.__pydantic_fields__ if issubclass(cls, BaseModel) else {field.name: field for field in fields(cls)}
+    if strange := sorted(values.keys() - known.keys()):
+        raise unknown_data(f"the field {strange[0]!r} of {name!r}")
+    if not issubclass(cls, BaseModel):
+        for field in fields(cls):
+            if field.name not in values and field.default_factory is not MISSING:
+                values[field.name] = field.default_factory()
+    return _rebuild(cls, values)
+
+
+def _rebuild(cls: Any, value: Any) -> Any:
+    if cls is None:
+        return value
+    if issubclass(cls, BaseModel):
+        return cls.model_construct(**value)
+    if issubclass(cls, Enum):
+        return cls(value)
+    if issubclass(cls, tuple):
+        return tuple.__new__(cls, value)
+    if not is_dataclass(cls):
+        return value
+    rebuilt = object.__new__(cls)  # type: ignore[arg-type]
+    for name, field in value.items():
+        object.__setattr__(rebuilt, name, field)
+    return rebuilt
+
+
+def pack(value: Any) -> Any:
+    return Packer().pack(value)
+
+
+def unpack(data: Any) -> Any:
+    return Unpacker().unpack(data)
+
+
+def lost_in(value: Any) -> list[Unsaved]:
+    packer = Packer()
+    packer.pack(value)
+    return packer.stand_ins
+
+
+def digest(*values: Any, packer: Packer | None = None) -> str:
+    """A name for these values that is the same in every process, in the form of an interrupt id."""
+    packed = (packer or Packer(share=False, canonical=True)).pack(list(values))
+    return blake2b(repr(packed).encode(), digest_size=16).hexdigest()

@@ -1,0 +1,188 @@
+"""Write-once records of a run, each saved before it takes effect.
+
+A record is found by its key, never by the order of calls, so a resumed run cannot mix two up. With a
+checkpointer, the journal is one checkpoint in a namespace of its own, and each record a pending write on it:
+saving costs one insert, and loading one read.
+
+Keys are a stored format, and no other file spells one out.
+"""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, cast
+from uuid import UUID
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
+
+from planner_agent.concurrency.scope import Scope
+from planner_agent.errors import SetupError
+from planner_agent.events import Event
+from planner_agent.facts import Fact
+from planner_agent.plan import Plan
+from planner_agent.storage.codec import digest, pack, unpack
+from planner_agent.storage.moved import unknown_data
+from planner_agent.storage.records import CallRecord, Intent, Key, Round, SavedReply
+
+FORMAT = 1
+_KINDS = {"reply", "intent", "call", "answer", "resumed", "facts", "given", "learned", "round", "coordinator", "events"}
+
+
+class Journal:
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        self.resumed = False
+        """Whether it was loaded from a checkpointer."""
+        self._records: dict[Key, Any] = {}
+        self._counts: Counter[Key] = Counter()  # of the records under each first two parts of a key
+        self._saver: BaseCheckpointSaver[Any] | None = None
+        self._address: RunnableConfig = {}
+        self._saved_events = 0
+        self._lock = threading.Lock()
+
+    @classmethod
+    async def open(cls, scope: Scope, saver: BaseCheckpointSaver[Any] | None, thread: object, name: str) -> "Journal":
+        """Load the journal of this name, or begin it. Without a checkpointer it lives in memory."""
+        journal = cls()
+        if saver is None:
+            return journal
+        journal._saver = saver
+        place = {"configurable": {"thread_id": str(thread), "checkpoint_ns": f"journal:{name}"}}
+        if saved := await scope.call(saver.get_tuple, saver.aget_tuple, place):
+            if saved.checkpoint["channel_values"].get("format", FORMAT) > FORMAT:
+                raise SetupError("A newer planner-agent saved this run. Upgrade to resume it.")
+            journal._address, journal.resumed = saved.config, True
+            journal._load([unpack(write[2]) for write in saved.pending_writes or ()])
+            return journal
+        checkpoint = empty_checkpoint()
+        checkpoint["id"] = str(UUID(digest(name)))  # fixed, so that two processes that open it at once share it
+        versions = {"format": saver.get_next_version(None, None)}
+        checkpoint["channel_values"], checkpoint["channel_versions"] = {"format": FORMAT}, versions
+        metadata = {"source": "update", "step": -1, "parents": {}}
+        journal._address = await scope.call(saver.put, saver.aput, place, checkpoint, metadata, versions)
+        return journal
+
+    # Model replies. The speaker is a role and the subtask that it works on.
+
+    def reply(self, speaker: str, key: Key) -> SavedReply | None:
+        return self._records.get(("reply", speaker, *key))
+
+    def count_replies(self, speaker: str) -> int:
+        return self._counts["reply", speaker]
+
+    async def save_reply(self, scope: Scope, speaker: str, key: Key, reply: SavedReply) -> None:
+        await self._save(scope, ("reply", speaker, *key), reply)
+
+    def remember_reply(self, speaker: str, key: Key, reply: SavedReply) -> None:
+        """Keep it in this process only."""
+        self._remember(("reply", speaker, *key), reply)
+
+    # Calls of foreign code. Intents belong to the ledger.
+
+    def intents(self) -> Iterator[tuple[Key, Intent]]:
+        return ((key[1:], intent) for key, intent in list(self._records.items()) if key[0] == "intent")
+
+    async def save_intent(self, scope: Scope, key: Key, intent: Intent) -> None:
+        await self._save(scope, ("intent", *key), intent)
+
+    def call(self, key: Key) -> CallRecord | None:
+        return self._records.get(("call", *key))
+
+    async def save_call(self, scope: Scope, key: Key, record: CallRecord) -> None:
+        await self._save(scope, ("call", *key), record)
+
+    # A person's answers, by the id of the question.
+
+    def has_answer(self, question: str) -> bool:
+        return ("answer", question) in self._records
+
+    def answer(self, question: str) -> Any:
+        return self._records["answer", question]
+
+    async def save_answer(self, scope: Scope, question: str, answer: Any) -> None:
+        await self._save(scope, ("answer", question), answer)
+
+    def remember_answer(self, question: str, answer: Any) -> None:
+        """Keep it in this process only."""
+        self._remember(("answer", question), answer)
+
+    def resumed_with(self, key: Key) -> dict[str, Any] | None:
+        """The answers with which the call that paused at this key went on."""
+        return self._records.get(("resumed", *key))
+
+    async def save_resumed_with(self, scope: Scope, key: Key, answers: dict[str, Any]) -> None:
+        await self._save(scope, ("resumed", *key), answers)
+
+    # The scheduler's facts, in numbered batches.
+
+    def facts(self, batch: int) -> list[Fact] | None:
+        return self._records.get(("facts", batch))
+
+    async def save_facts(self, scope: Scope, batch: int, facts: list[Fact]) -> None:
+        await self._save(scope, ("facts", batch), facts)
+
+    # Planning.
+
+    def given_plan(self) -> Plan | None:
+        """The plan that came with the input, if it was put up for review."""
+        return self._records.get(("given",))
+
+    async def save_given_plan(self, scope: Scope, plan: Plan) -> None:
+        await self._save(scope, ("given",), plan)
+
+    def has_learned(self, round: int) -> bool:
+        """Whether the preferences that the planner quoted in this round of review are in the memory."""
+        return ("learned", round) in self._records
+
+    async def save_learned(self, scope: Scope, round: int) -> None:
+        await self._save(scope, ("learned", round), True)
+
+    # Attempts that run in another process.
+
+    def rounds(self, attempt: str) -> list[Round]:
+        return [cast(Round, self._records["round", attempt, n]) for n in range(self._counts["round", attempt])]
+
+    async def save_round(self, scope: Scope, attempt: str, round: Round) -> None:
+        await self._save(scope, ("round", attempt, self._counts["round", attempt]), round)
+
+    def has_mark(self) -> bool:
+        """Whether the coordinator has marked this checkpointer as its own."""
+        return ("coordinator",) in self._records
+
+    async def save_mark(self, scope: Scope) -> None:
+        await self._save(scope, ("coordinator",), True)
+
+    def remember_mark(self) -> None:
+        """Keep it in this process only."""
+        self._remember(("coordinator",), True)
+
+    # Events travel with the next record that is saved.
+
+    async def flush(self, scope: Scope) -> None:
+        """Save the events that no record has carried."""
+        if self._saver and self._saved_events < len(self.events):
+            await self._save(scope, ("events", self.events[-1]["at"].hex()), None)
+
+    def _load(self, writes: list[dict[str, Any]]) -> None:
+        for write in sorted(writes, key=lambda write: write["at"]):
+            if write["key"][0] not in _KINDS:
+                raise unknown_data(f"a record of the kind {write['key'][0]!r}")
+            self._remember(tuple(write["key"]), write["value"])
+            self.events += write["events"]
+        self._saved_events = len(self.events)
+
+    def _remember(self, key: Key, value: object) -> None:
+        self._records[key] = value
+        self._counts[key[:2]] += 1
+
+    async def _save(self, scope: Scope, key: Key, value: object) -> None:
+        if saver := self._saver:
+            with self._lock:
+                events = self.events[self._saved_events :]
+                self._saved_events += len(events)
+            at = events[0]["at"] if events else 0
+            write = pack({"key": list(key), "value": value, "events": events, "at": at})
+            name = str(UUID(digest(*key)))
+            await scope.call(saver.put_writes, saver.aput_writes, self._address, [("record", write)], name)
+        self._remember(key, value)

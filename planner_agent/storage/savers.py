@@ -1,0 +1,53 @@
+"""A view of a checkpointer that can store plans, results and the objects in them."""
+
+import copy
+from typing import Any, TypeVar
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.types import Interrupt
+
+from planner_agent.storage.codec import Packer, has_plain_keys, unpack
+
+Saver = TypeVar("Saver", bound=BaseCheckpointSaver[Any])
+_STRUCTURE = 4  # levels, from a checkpoint down to the items of a channel's value
+
+
+class _Serde:
+    def __init__(self, saver: BaseCheckpointSaver[Any]) -> None:
+        self.saver = saver
+
+    def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
+        packer, alone = Packer(), Packer(share=False)
+
+        def walk(value: Any, depth: int) -> Any:
+            # LangGraph's own structure is left as it is, for whatever else reads checkpoints.
+            if depth > _STRUCTURE:
+                return packer.pack(value)
+            if type(value) is dict and has_plain_keys(value):
+                return {key: walk(inner, depth + 1) for key, inner in value.items()}
+            if type(value) is list or (type(value) is tuple and value and isinstance(value[0], Interrupt)):
+                return [walk(inner, depth + 1) for inner in value]
+            if isinstance(value, Interrupt):
+                return value
+            return (alone if isinstance(value, str | bytes) else packer).pack(value)
+
+        return self.saver.serde.dumps_typed(walk(obj, 0))
+
+    def loads_typed(self, data: tuple[str, bytes]) -> Any:
+        return unpack(self.saver.serde.loads_typed(data))
+
+
+def with_planner_types(checkpointer: Saver) -> Saver:
+    """The same checkpointer, able to store `PlannerState` exactly. Only graphs wired by hand need this."""
+    if isinstance(checkpointer.serde, _Serde):
+        return checkpointer
+    view = copy.copy(checkpointer)
+    view.serde = _Serde(checkpointer)
+    # Under strict msgpack LangGraph widens the allowlist, which belongs to the serialiser underneath.
+    vars(view)["with_allowlist"] = lambda extra: with_planner_types(checkpointer.with_allowlist(extra))
+    return view
+
+
+def underlying(checkpointer: Any) -> Any:
+    serde = getattr(checkpointer, "serde", None)
+    return serde.saver if isinstance(serde, _Serde) else checkpointer

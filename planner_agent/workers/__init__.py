@@ -1,0 +1,1 @@
+"""Who runs a subtask, and where: the registry of workers, and the executor."""

@@ -1,0 +1,109 @@
+"""Workers that are not the ReAct graph: a function, or any other graph. Each attempt is one call of it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.runnables import Runnable, RunnableConfig
+
+from planner_agent import prompts
+from planner_agent.compat.config import runtime_of
+from planner_agent.plan.refs import ITEM
+from planner_agent.prompts.extras import with_attachments
+from planner_agent.react.input import SubtaskInput
+from planner_agent.react.protocols.base import read_ending
+from planner_agent.results import Call, Outcome, Status, Step, SubtaskResult, leaves
+from planner_agent.runtime.calls import Invocation, perform
+from planner_agent.runtime.graph import Graph
+from planner_agent.runtime.run import CallContext
+from planner_agent.text import describe_error
+from planner_agent.workers.worker import SubtaskContext, Worker
+
+
+async def run_foreign(ctx: CallContext, input: SubtaskInput, name: str, worker: Worker) -> SubtaskResult:
+    runner = worker.runner
+    assert runner is not None
+    is_graph = isinstance(runner, Runnable)
+    if isinstance(runner, Runnable):
+        invocation = _graph(runner, input, worker.instructions)
+    else:
+        invocation = _function(runner, input)
+    about = {"subtask": input.id, "task": input.subtask.task}
+    if input.subtask.for_each is not None:
+        about[ITEM] = input.item
+    # Our own graphs gate and record each of their calls themselves.
+    call = Call(name=name, args=about, effects=not (worker.read_only or isinstance(runner, Graph)))
+    step = await perform(ctx, ("worker",), call, replace(invocation, repeatable=True))
+    inner: list[Step] = step.artifact or []
+    # A graph's own words are no evidence, so only its calls and any effect of the whole are kept.
+    whole = [step.model_copy(update={"artifact": None})] if call.effects or not is_graph else []
+
+    def result(status: Status, output: Any = None, error: str | None = None) -> SubtaskResult:
+        return SubtaskResult(id=input.id, status=status, output=output, error=error, steps=[*inner, *whole])
+
+    if step.outcome == "contradiction":
+        return result("contradicted", step.observation, step.observation)
+    if step.outcome != "ok":
+        return result("failed", error=step.observation)
+    try:
+        return result("done", input.typed(step.observation, inner if is_graph else None))
+    except ValueError as error:
+        return result("failed", error=f"The output does not fit its schema: {describe_error(error)}")
+
+
+def _function(function: Callable[[SubtaskContext], Any], input: SubtaskInput) -> Invocation:
+    def context(config: RunnableConfig) -> SubtaskContext:
+        needs = input.needs.items()
+        inputs = input.inputs | {
+            id: need.value for id, need in needs if need.status == "done" or need.value is not None
+        }
+        missing = {id: need.error or need.status for id, need in needs if need.status in ("failed", "skipped")}
+        return SubtaskContext(
+            input.goal, input.subtask, inputs, input.item, runtime_of(config), missing, input.preferences
+        )
+
+    return Invocation.of(function, context)
+
+
+def _graph(graph: Runnable[Any, Any], input: SubtaskInput, instructions: str) -> Invocation:
+    brief = prompts.join(instructions, input.brief(), prompts.REPORT if input.subtask.assumes else None)
+    start: dict[str, Any] = {"messages": [with_attachments(brief, input.attachments)]}
+    if isinstance(graph, Graph) and "inputs" in graph.channels:
+        start["inputs"] = input.values
+
+    def read(state: dict[str, Any]) -> Step:
+        """The outcome, with the calls that the graph made as its artifact."""
+        last = state["messages"][-1]
+        ending, text = read_ending(str(last.text))
+        status = state["status"] if isinstance(graph, Graph) else "done"
+        output: Any = text
+        outcome: Outcome = "error" if ending == "failed" or status != "done" else "ok"
+        if ending == "contradiction" or status == "contradicted":
+            outcome = "contradiction"
+        elif outcome == "ok" and state.get("structured_response") is not None:
+            output = state["structured_response"]
+        elif not text.strip() or last.text == brief:
+            output, outcome = "The worker gave no reply.", "error"
+        return Step(observation=output, outcome=outcome, artifact=_calls_in(state, isinstance(graph, Graph)))
+
+    async def async_(config: RunnableConfig) -> Step:
+        return read(await graph.ainvoke(start, config))
+
+    return Invocation(lambda config: read(graph.invoke(start, config)), async_)
+
+
+def _calls_in(state: dict[str, Any], ours: bool) -> list[Step]:
+    if ours:
+        results = leaves(state.get("results", {}).values())
+        steps = [*state.get("steps", ()), *(step for result in results for step in result.steps)]
+        return [step for step in steps if step.call]
+    asked = {call["id"]: call for m in state["messages"] for call in getattr(m, "tool_calls", ())}
+    return [
+        Step(
+            call=Call(name=call["name"], args=call["args"]),
+            observation=message.content,
+            outcome="error" if message.status == "error" else "ok",
+        )
+        for message in state["messages"]
+        if message.type == "tool" and (call := asked.get(message.tool_call_id))
+    ]
