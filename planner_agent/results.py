@@ -9,7 +9,7 @@ from planner_agent.plan import Patch
 
 Status = Literal["pending", "running", "waiting", "done", "failed", "skipped", "cancelled", "contradicted"]
 RunStatus = Literal["done", "partial", "failed"]
-Outcome = Literal["ok", "error", "contradiction", "rejected", "in_doubt"]
+Outcome = Literal["ok", "error", "contradiction", "rejected", "in_doubt", "held"]
 
 
 class _Record(BaseModel):
@@ -32,6 +32,8 @@ class Step(_Record):
     observation: Any = None
     artifact: Any = None
     outcome: Outcome = "ok"
+    reused: bool = False
+    """The call was not made again: this is the outcome of an identical one that an earlier attempt made."""
 
 
 class SubtaskResult(_Record):
@@ -86,6 +88,25 @@ class InDoubt(_Record):
 
     subtask: str
     call: Call
+    id: str = ""
+    """What `settle` takes."""
+
+
+class Effect(_Record):
+    """A call with effects that began, whatever became of its subtask."""
+
+    id: str
+    subtask: str
+    call: Call
+    outcome: Outcome | Literal["running"]
+    observation: Any = None
+    artifact: Any = None
+    superseded: bool = False
+    """Its subtask did not finish, or was replaced or dropped afterwards, so no result shows it."""
+    # By these a later run knows the call again. See `storage.records.Intent`.
+    identity: str = ""
+    line: str = ""
+    step: int = 0
 
 
 def owner_of(id: str) -> str:

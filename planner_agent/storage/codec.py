@@ -26,7 +26,7 @@ from pydantic import BaseModel
 from planner_agent.plan.classes import class_name, loaded_class
 from planner_agent.plan.schemas import restored, stored
 from planner_agent.storage import tables
-from planner_agent.storage.moved import RENAMED_FIELDS, is_ours, our_class, unknown_data
+from planner_agent.storage.moved import IMPLIED_FIELDS, RENAMED_FIELDS, is_ours, our_class, unknown_data
 from planner_agent.text import preview
 
 TAG = "$planner"
@@ -204,7 +204,7 @@ class Unpacker:
                 return tables.put_together(value)
             case "object":
                 if is_ours(data["class"]):
-                    return _rebuild_ours(our_class(data["class"]), value)
+                    return _rebuild_ours(our_class(data["class"]), IMPLIED_FIELDS.get(data["class"], {}) | value)
                 return _rebuild(loaded_class(data["class"]), value)
             case "made":
                 folded = {"fold": value.pop()} if data["kind"] in ("datetime", "time") else {}
@@ -218,7 +218,7 @@ def _rebuild_ours(cls: Any, stored: dict[str, Any]) -> Any:
     """Fields that were added since take their defaults. One that we do not know would be lost, so it is refused."""
     name = f"{cls.__module__}:{cls.__qualname__}"
     renamed = RENAMED_FIELDS.get(name, {})
-    values = {renamed.get(field, field): value for field, value in stored.items()}
+    values = {now: value for field, value in stored.items() if (now := renamed.get(field, field))}
     known = cls.__pydantic_fields__ if issubclass(cls, BaseModel) else {field.name: field for field in fields(cls)}
     if strange := sorted(values.keys() - known.keys()):
         raise unknown_data(f"the field {strange[0]!r} of {name!r}")

@@ -15,53 +15,57 @@ from uuid import UUID
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
+from langgraph.types import Interrupt
 
 from planner_agent.concurrency.scope import Scope
 from planner_agent.errors import SetupError
 from planner_agent.events import Event
 from planner_agent.facts import Fact
 from planner_agent.plan import Plan
+from planner_agent.results import Effect
 from planner_agent.storage.codec import digest, pack, unpack
 from planner_agent.storage.moved import unknown_data
-from planner_agent.storage.records import CallRecord, Intent, Key, Round, SavedReply
+from planner_agent.storage.records import Acted, CallRecord, Intent, Key, Round, SavedReply, Settlement
 
-FORMAT = 1
+FORMAT = 2
 _KINDS = {"reply", "intent", "call", "answer", "resumed", "facts", "given", "learned", "round", "coordinator", "events"}
+_KINDS |= {"acted", "summary", "settled"}  # in the journal of a whole thread
 
 
 class Journal:
-    def __init__(self) -> None:
+    def __init__(self, name: str = "", saver: BaseCheckpointSaver[Any] | None = None, thread: object = None) -> None:
+        self.name = name
         self.events: list[Event] = []
         self.resumed = False
         """Whether it was loaded from a checkpointer."""
+        self.size = 0
+        """How many records the checkpointer holds."""
+        self._saver, self._thread = saver, str(thread)
+        self._address: RunnableConfig | None = None  # of its checkpoint, once that exists
         self._records: dict[Key, Any] = {}
         self._counts: Counter[Key] = Counter()  # of the records under each first two parts of a key
-        self._saver: BaseCheckpointSaver[Any] | None = None
-        self._address: RunnableConfig = {}
-        self._saved_events = 0
+        self._next_number = self._saved_events = 0
         self._lock = threading.Lock()
 
     @classmethod
     async def open(cls, scope: Scope, saver: BaseCheckpointSaver[Any] | None, thread: object, name: str) -> "Journal":
         """Load the journal of this name, or begin it. Without a checkpointer it lives in memory."""
-        journal = cls()
-        if saver is None:
-            return journal
-        journal._saver = saver
-        place = {"configurable": {"thread_id": str(thread), "checkpoint_ns": f"journal:{name}"}}
-        if saved := await scope.call(saver.get_tuple, saver.aget_tuple, place):
-            if saved.checkpoint["channel_values"].get("format", FORMAT) > FORMAT:
-                raise SetupError("A newer planner-agent saved this run. Upgrade to resume it.")
-            journal._address, journal.resumed = saved.config, True
-            journal._load([unpack(write[2]) for write in saved.pending_writes or ()])
-            return journal
-        checkpoint = empty_checkpoint()
-        checkpoint["id"] = str(UUID(digest(name)))  # fixed, so that two processes that open it at once share it
-        versions = {"format": saver.get_next_version(None, None)}
-        checkpoint["channel_values"], checkpoint["channel_versions"] = {"format": FORMAT}, versions
-        metadata = {"source": "update", "step": -1, "parents": {}}
-        journal._address = await scope.call(saver.put, saver.aput, place, checkpoint, metadata, versions)
+        journal = cls(name, saver, thread)
+        journal._load(await journal._read(scope))
         return journal
+
+    async def branch(self, scope: Scope, name: str, size: int) -> "Journal | None":
+        """Another journal that begins with this one's first `size` records. None if their order was not saved."""
+        writes = (await self._read(scope))[:size]
+        if not size or any("number" not in write for write in writes):
+            return None
+        branch = await Journal.open(scope, self._saver, self._thread, name)
+        for write in writes:
+            if tuple(write["key"]) not in branch._records:  # a crash may have left it half copied
+                branch.events += write["events"]
+                await branch._save(scope, tuple(write["key"]), write["value"])
+        branch.resumed = True
+        return branch
 
     # Model replies. The speaker is a role and the subtask that it works on.
 
@@ -157,6 +161,34 @@ class Journal:
         """Keep it in this process only."""
         self._remember(("coordinator",), True)
 
+    def paused_calls(self) -> Iterator[Interrupt[Any]]:
+        """The questions that came out of foreign code or another process."""
+        for key, record in self._records.items():
+            if key[0] == "round":
+                yield from record.questions
+            elif key[0] == "call" and isinstance(record, list):
+                yield from record
+
+    # The journal of a whole thread: which of its runs have acted, what they did, and what a person has settled.
+
+    def acted(self) -> list[Acted]:
+        return [record for key, record in self._records.items() if key[0] == "acted"]
+
+    async def save_acted(self, scope: Scope, acted: Acted) -> None:
+        await self._save(scope, ("acted", acted.journal, acted.session), acted)
+
+    def summary(self, acted: Acted) -> list[Effect] | None:
+        return self._records.get(("summary", acted.journal, acted.session))
+
+    async def save_summary(self, scope: Scope, acted: Acted, effects: list[Effect]) -> None:
+        await self._save(scope, ("summary", acted.journal, acted.session), effects)
+
+    def settlement(self, effect: str) -> Settlement | None:
+        return self._records.get(("settled", effect))
+
+    async def save_settlement(self, scope: Scope, effect: str, settlement: Settlement) -> None:
+        await self._save(scope, ("settled", effect), settlement)
+
     # Events travel with the next record that is saved.
 
     async def flush(self, scope: Scope) -> None:
@@ -164,13 +196,29 @@ class Journal:
         if self._saver and self._saved_events < len(self.events):
             await self._save(scope, ("events", self.events[-1]["at"].hex()), None)
 
+    @property
+    def _place(self) -> RunnableConfig:
+        return {"configurable": {"thread_id": self._thread, "checkpoint_ns": f"journal:{self.name}"}}
+
+    async def _read(self, scope: Scope) -> list[dict[str, Any]]:
+        """The saved writes, in the order in which they were made."""
+        saver = self._saver
+        if not (saver and (saved := await scope.call(saver.get_tuple, saver.aget_tuple, self._place))):
+            return []
+        if saved.checkpoint["channel_values"].get("format", FORMAT) > FORMAT:
+            raise SetupError("A newer planner-agent saved this run. Upgrade to resume it.")
+        self._address, self.resumed = saved.config, True
+        writes = [unpack(write[2]) for write in saved.pending_writes or ()]
+        return sorted(writes, key=lambda write: (write.get("number", -1), write["at"]))  # format 1 has no numbers
+
     def _load(self, writes: list[dict[str, Any]]) -> None:
-        for write in sorted(writes, key=lambda write: write["at"]):
+        for write in writes:
             if write["key"][0] not in _KINDS:
                 raise unknown_data(f"a record of the kind {write['key'][0]!r}")
             self._remember(tuple(write["key"]), write["value"])
             self.events += write["events"]
-        self._saved_events = len(self.events)
+            self._next_number = write.get("number", -1) + 1
+        self.size, self._saved_events = len(writes), len(self.events)
 
     def _remember(self, key: Key, value: object) -> None:
         self._records[key] = value
@@ -178,11 +226,25 @@ class Journal:
 
     async def _save(self, scope: Scope, key: Key, value: object) -> None:
         if saver := self._saver:
+            address = self._address or await self._create(scope, saver)
             with self._lock:
-                events = self.events[self._saved_events :]
+                events, number = self.events[self._saved_events :], self._next_number
                 self._saved_events += len(events)
+                self._next_number += 1
             at = events[0]["at"] if events else 0
-            write = pack({"key": list(key), "value": value, "events": events, "at": at})
+            write = pack({"key": list(key), "value": value, "events": events, "at": at, "number": number})
             name = str(UUID(digest(*key)))
-            await scope.call(saver.put_writes, saver.aput_writes, self._address, [("record", write)], name)
+            await scope.call(saver.put_writes, saver.aput_writes, address, [("record", write)], name)
+            with self._lock:
+                if key not in self._records:
+                    self.size += 1
         self._remember(key, value)
+
+    async def _create(self, scope: Scope, saver: BaseCheckpointSaver[Any]) -> RunnableConfig:
+        checkpoint = empty_checkpoint()
+        checkpoint["id"] = str(UUID(digest(self.name)))  # fixed, so that creating it twice does no harm
+        versions = {"format": saver.get_next_version(None, None)}
+        checkpoint["channel_values"], checkpoint["channel_versions"] = {"format": FORMAT}, versions
+        metadata = {"source": "update", "step": -1, "parents": {}}
+        address = self._address = await scope.call(saver.put, saver.aput, self._place, checkpoint, metadata, versions)
+        return address

@@ -28,11 +28,14 @@ MOVED_CLASSES = {
     "planner_agent.temporal.messages:Saved": "planner_agent.storage.records:Saved",
 }
 
-RENAMED_FIELDS = {
+RENAMED_FIELDS: dict[str, dict[str, str | None]] = {
     "planner_agent.react.steps:ReactStep": {"steps": "observed"},
     "planner_agent.temporal.messages:Order": {"job": "input"},
 }
-"""By the class's present name."""
+"""By the class's present name. A field that is renamed to None is no longer needed."""
+
+IMPLIED_FIELDS: dict[str, dict[str, object]] = {}
+"""By the stored name: fields that the data lacks, and for which today's defaults would be wrong."""
 
 
 def is_ours(name: str) -> bool:

@@ -29,6 +29,38 @@ class Intent:
     subtask: str
     attempt: str
     call: Call
+    id: str = ""
+    """Names the effect for a person, and in later runs."""
+    identity: str = ""
+    """The same for calls that are the same, however their arguments were spelt."""
+    line: str = ""
+    """The subtask's id, or for a child of a fan-out, a name that follows its item."""
+    step: int = 0
+    """Of the ReAct loop. Calls of one step have no order."""
+    reuses: Key | None = None
+    """Set where no call was made, because the earlier one under this key stood in for it."""
+    waived: bool = False
+    """It is in doubt, but a person has said how to go on."""
+
+
+@dataclass(frozen=True)
+class Acted:
+    """A run on the thread has begun a call with effects. It says so once each time that it is invoked or resumed."""
+
+    journal: str
+    session: int
+    place: str
+    """Which of the thread's graphs it ran in."""
+    beside: str
+    """Runs that share this are part of one step of an outer graph, and so may be running at once."""
+
+
+@dataclass(frozen=True)
+class Settlement:
+    """What a person has found out about a call in doubt."""
+
+    made: bool
+    result: Any = None
 
 
 @dataclass(frozen=True)
