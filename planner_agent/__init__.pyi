@@ -27,9 +27,15 @@ from .react.standalone import react_graph as react_graph
 from .rerunning import arerun as arerun
 from .rerunning import rerun as rerun
 from .results import Call as Call
+from .results import Effect as Effect
+from .results import InDoubt as InDoubt
 from .results import Step as Step
 from .results import SubtaskResult as SubtaskResult
 from .roles.role import Role as Role
+from .settling import asettle as asettle
+from .settling import aunsettled as aunsettled
+from .settling import settle as settle
+from .settling import unsettled as unsettled
 from .storage.savers import with_planner_types as with_planner_types
 from .view import awatch as awatch
 from .view import load_run as load_run

@@ -23,13 +23,14 @@ from planner_agent.nodes.turn import GOAL_OF_A_PLAN, NO_INPUT
 from planner_agent.react.approval import InterruptOn
 from planner_agent.react.loop import Policy
 from planner_agent.react.protocols import ToolMode
+from planner_agent.react.stages import GraphWithTools
 from planner_agent.roles.planner import Planner, as_plan
 from planner_agent.roles.replanner import Replanner
 from planner_agent.roles.responder import Responder
 from planner_agent.roles.response_format import ResponseFormat
 from planner_agent.roles.role import BoundRole, RoleLike
 from planner_agent.runtime.budget import Budget
-from planner_agent.runtime.graph import Graph, Logic, Node, Router
+from planner_agent.runtime.graph import Logic, Node, Router
 from planner_agent.small.roles import SmallPlanner, SmallReplanner, SmallResponder
 from planner_agent.small.worker import judge_and_read
 from planner_agent.text import storable
@@ -37,7 +38,7 @@ from planner_agent.workers.executor import Executor, LocalExecutor
 from planner_agent.workers.registry import WorkerRegistry, Workers
 
 
-class PlannerAgent(Graph):
+class PlannerAgent(GraphWithTools):
     """The compiled graph that `create_planner_agent` gives."""
 
     registry: WorkerRegistry
@@ -123,7 +124,7 @@ def create_planner_agent(
     agent = PlannerAgent.adapt(compiled, PlannerInput, private=("turn", "earlier"))
     # Not by `merge_configs`, which would keep the config of any node or request in which the agent is built.
     agent.config = {"metadata": {"lc_agent_name": name}}
-    agent.registry, agent.executor = registry, executor
+    agent.registry, agent.executor, agent.reach = registry, executor, registry.reach
     if subgraph := next(iter(registry.subgraphs.values()), None):  # all have the same nodes, so one stands for all
         agent.show_subgraph("schedule", subgraph.graph)
     return agent

@@ -78,5 +78,10 @@ def as_tool(
         description=description,
         response_format="content_and_artifact",
         handle_tool_error=True,
-        metadata={"read_only": agent.registry.read_only, "is_planner_agent": True},
+        metadata={
+            "read_only": agent.registry.read_only,
+            "is_planner_agent": True,
+            "guarded_tools": sorted(agent.reach.guarded),
+            "unguarded_tools": sorted(agent.reach.unguarded),
+        },
     )

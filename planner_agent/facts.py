@@ -1,10 +1,17 @@
 """Facts: what the scheduler is told, each named for what happened. The journal keeps those that a resume needs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from planner_agent.plan import Plan, Subtask
-from planner_agent.results import Revision, Step, SubtaskResult
+from planner_agent.results import Effect, Revision, Step, SubtaskResult
+
+Directive = Literal["written", "redo", "keep", "format 1"]
+"""What a patch or a `rerun` has said of a subtask: it wrote it, or it named it in `redo` or in `keep`.
+
+Work that was planned under journal format 1 ends under its rule: an identical call is reused, and any other made.
+"""
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,9 @@ class Planned:
     """Results of an earlier run, which stand in for running these subtasks."""
     steps: dict[str, list[Step]] = field(default_factory=dict)
     """Steps from which these subtasks go on."""
+    directives: dict[str, Directive] = field(default_factory=dict)
+    """What a `rerun` says of the calls that these subtasks made in the earlier run."""
+    is_format_1: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,10 @@ class Revised:
 
     revision: Revision
     note: str = ""
+    is_edit: bool = False
+    """A person, or a node of the user's own, wrote the patch. That does not use up a re-plan."""
+    is_format_1: bool = False
+    """In that format of the journal, a patch that changed one dependant of a contradiction let the others go on."""
 
 
 @dataclass(frozen=True)
@@ -66,11 +80,18 @@ class Prioritized:
 
 
 @dataclass(frozen=True)
+class Resourced:
+    """The driver says which subtasks use an exclusive resource, and so must run in their written order."""
+
+    resource_of: Callable[[Subtask], object]
+
+
+@dataclass(frozen=True)
 class Ready:
     """The driver is ready to start work. A replay never says so, and therefore starts nothing."""
 
 
-Fact = Drafted | Planned | Finished | Answered | Revised | Halted | Prioritized | Ready
+Fact = Drafted | Planned | Finished | Answered | Revised | Halted | Prioritized | Resourced | Ready
 
 
 @dataclass(frozen=True)
@@ -78,5 +99,6 @@ class Earlier:
     """What a `rerun` takes over from the run before it."""
 
     planned: Planned
-    effects: list[tuple[str, Step]]
-    """The calls with effects that were made, each with its subtask's id."""
+    effects: list[tuple[str, Step]] = field(default_factory=list)
+    """Only in format 1, in place of `ledger`: the steps that had effects, each with its subtask's id."""
+    ledger: list[Effect] = field(default_factory=list)

@@ -28,11 +28,14 @@ def read_only(tool: ToolLike) -> BaseTool:
     return _marked(tool, read_only=True)
 
 
-def exclusive(tool: ToolLike, at_once: int = 1) -> BaseTool:
-    """A copy of which only `at_once` calls run together, in all runs. With 1, it is taken to be stateful."""
+def exclusive(tool: ToolLike, at_once: int = 1, *, resource: str | None = None) -> BaseTool:
+    """A copy of which only `at_once` calls run together, in all runs. With 1, calls keep their written order.
+
+    Tools that name the same `resource`, such as "browser", share the limit and the order.
+    """
     if at_once < 1:
         raise SetupError("`at_once` must be at least 1.")
-    return _marked(tool, max_concurrency=at_once)
+    return _marked(tool, max_concurrency=at_once, **({"resource": resource} if resource else {}))
 
 
 def is_read_only(tool: BaseTool) -> bool:

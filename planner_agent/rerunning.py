@@ -1,16 +1,22 @@
 """Fixing one thing in a finished run, and running only what depends on it."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from inspect import signature
 from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.graph.state import CompiledStateGraph
 
 from planner_agent.errors import PlanError
-from planner_agent.facts import Earlier, Planned
+from planner_agent.facts import Directive, Earlier, Planned
 from planner_agent.plan import Patch, Plan
 from planner_agent.plan.dag import unknown
-from planner_agent.results import Step, SubtaskResult, by_id, leaves, owner_of
+from planner_agent.results import Effect, Step, SubtaskResult, by_id, effects_from_steps, leaves, owner_of
+from planner_agent.scheduling.naming import children_lines
+
+Thought = tuple[str, int, str]
 
 
 def rerun(
@@ -19,18 +25,20 @@ def rerun(
     patch: Patch | None = None,
     *,
     outputs: Mapping[str, Any] | None = None,
-    thought: tuple[str, int, str] | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    thought: Thought | None = None,
     repeat: Collection[str] | bool = False,
     config: RunnableConfig | None = None,
     **options: Any,
 ) -> Any:
     """Run `result` again with a change. Unfinished subtasks run too; all other results are reused.
 
-    `outputs` corrects outputs by id. `thought=(id, step, text)` replaces the thought of `steps[step]`, and the
-    subtask goes on from it. A subtask that has made a call with effects runs again only if it is the one
-    changed, or is named in `repeat` (True names all). Other options, such as `context`, go to `invoke`.
+    `outputs` corrects outputs by id, and `inputs` named inputs. `thought=(id, step, text)` replaces the thought of
+    `steps[step]`, and the subtask goes on from it. A call with effects is made again only if its subtask is named in
+    `repeat` (True names all). Other options, such as `context`, go to `invoke`.
     """
-    return agent.invoke(_input(result, patch, outputs or {}, thought, repeat), config, **options)
+    change = _Change(result, patch, outputs, inputs, thought, repeat)
+    return agent.invoke(change.as_input(), config, **_checked(options))
 
 
 async def arerun(
@@ -39,92 +47,163 @@ async def arerun(
     patch: Patch | None = None,
     *,
     outputs: Mapping[str, Any] | None = None,
-    thought: tuple[str, int, str] | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    thought: Thought | None = None,
     repeat: Collection[str] | bool = False,
     config: RunnableConfig | None = None,
     **options: Any,
 ) -> Any:
     """`rerun` for async code."""
-    return await agent.ainvoke(_input(result, patch, outputs or {}, thought, repeat), config, **options)
+    change = _Change(result, patch, outputs, inputs, thought, repeat)
+    return await agent.ainvoke(change.as_input(), config, **_checked(options))
 
 
-def _effects(result: SubtaskResult) -> list[Step]:
-    return [step for step in result.steps if step.call and step.call.effects and step.outcome in ("ok", "in_doubt")]
+def _checked(options: dict[str, Any]) -> dict[str, Any]:
+    """`invoke` would ignore a misspelt option."""
+    for name in options.keys() - signature(CompiledStateGraph.stream).parameters.keys():
+        raise TypeError(f"Unexpected keyword argument {name!r}.")
+    return options
 
 
-def _all_effects(result: SubtaskResult) -> list[Step]:
-    return [step for leaf in leaves([result]) for step in _effects(leaf)]
+class _Change:
+    def __init__(
+        self,
+        result: Mapping[str, Any],
+        patch: Patch | None,
+        outputs: Mapping[str, Any] | None,
+        inputs: Mapping[str, Any] | None,
+        thought: Thought | None,
+        repeat: Collection[str] | bool,
+    ) -> None:
+        self._result: Mapping[str, Any] = getattr(result, "value", result)  # as version="v2" wraps it
+        old: Plan | None = self._result.get("plan")
+        if not (old and old.subtasks):
+            raise PlanError("This result has no plan to run again.")
+        self._patch = patch or Patch()
+        self._plan = old.apply(self._patch)
+        self._outputs, self._inputs, self._thought = dict(outputs or {}), dict(inputs or {}), thought
+        self._repeat_all = repeat is True
+        named = [] if isinstance(repeat, bool) else [repeat] if isinstance(repeat, str) else repeat
+        self._repeated = {*named, *self._patch.redo}
+
+        results = self._result["results"]
+        self._results: list[SubtaskResult] = [results[each.id] for each in self._plan.subtasks if each.id in results]
+        self._known = by_id(self._results)
+        for id in [*self._outputs, *named, *(thought or ())[:1]]:
+            if id not in self._known:
+                raise PlanError(f"The result has an {unknown(str(id), self._known, 'subtask')}")
+
+    def as_input(self) -> dict[str, Any]:
+        steps, unfinished = self._steps(), self._unfinished()
+        changed = {*(each.id for each in self._patch.add), *steps, *self._repeated, *self._readers_of_inputs()}
+        stale = self._plan.descendants(*set(map(owner_of, changed | unfinished | self._outputs.keys())))
+        kept = self._kept(changed | unfinished | stale)
+        planned = Planned(self._plan, kept, steps, self._directives(unfinished - stale))
+        return {
+            "plan": self._plan,
+            "messages": _asked_again(self._result.get("messages", [])),
+            "inputs": {**self._result.get("inputs", {}), **self._inputs},
+            "earlier": self._earlier(planned),
+        }
+
+    def _steps(self) -> dict[str, list[Step]]:
+        if not self._thought:
+            return {}
+        id, index, text = self._thought
+        steps = self._known[id].steps
+        if not -len(steps) <= index < len(steps):
+            raise PlanError(f"Subtask {id!r} has {len(steps)} step(s), so there is no step {index}.")
+        return {id: [*steps[:index], Step(thought=text)]}
+
+    def _unfinished(self) -> set[str]:
+        """A contradiction stands only where it was planned around. Otherwise it is checked again."""
+        revisions = self._result.get("revisions", ())
+        replanned = {problem.subtask for revision in revisions for problem in revision.problems}
+        skipped = [
+            each for each in self._plan.subtasks if each.id in self._known and self._known[each.id].status == "skipped"
+        ]
+        blocking = {need for subtask in skipped for need in subtask.needs}
+
+        def stands(leaf: SubtaskResult) -> bool:
+            if leaf.status == "contradicted":
+                return (leaf.reused or leaf.id in replanned) and owner_of(leaf.id) not in blocking
+            return leaf.status == "done" and not leaf.error  # with an error, it was cut off by a limit
+
+        return {leaf.id for leaf in leaves(self._results) if not stands(leaf)}
+
+    def _readers_of_inputs(self) -> set[str]:
+        """A seeded call gets only the inputs that it names. A worker is given them all."""
+        if not self._inputs:
+            return set()
+        return {
+            each.id
+            for each in self._plan.subtasks
+            if each.args is None or each.follow_up or each.assumes or not self._inputs.keys().isdisjoint(each.needs)
+        }
+
+    def _kept(self, again: set[str]) -> dict[str, SubtaskResult]:
+        kept = {}
+        for top in self._results:
+            for leaf in leaves([top]):
+                stays = top.id in self._patch.keep and leaf.status == "done"
+                if top.id not in self._outputs and (stays or again.isdisjoint([leaf.id, top.id])):
+                    kept[leaf.id] = leaf.model_copy(update={"reused": True})
+        for id, output in self._outputs.items():
+            kept[id] = SubtaskResult(id=id, status="done", output=output, steps=_effect_steps(self._known[id]))
+        return kept
+
+    def _directives(self, unfinished: set[str]) -> dict[str, Directive]:
+        """What each subtask that runs again may do about the calls that it has made."""
+        subtasks = {each.id: each for each in self._plan.subtasks}
+        # A worker that was cut short goes on with its task, as does one whose line or thought a person has written.
+        going_on = [id for id in unfinished if subtasks[owner_of(id)].args is None or subtasks[owner_of(id)].follow_up]
+        written = [*going_on, *(each.id for each in self._patch.add), *(self._thought or ())[:1]]
+        directives: dict[str, Directive] = {self._line(str(id)): "written" for id in written}
+        if self._repeat_all:
+            directives = dict.fromkeys(subtasks, "redo")
+        for id in self._repeated:
+            directives = {name: each for name, each in directives.items() if owner_of(name) != id}
+            directives[self._line(id)] = "redo"
+        return directives | dict.fromkeys(self._patch.keep, "keep")
+
+    def _line(self, id: str) -> str:
+        return self._lines.get(id, id)
+
+    @cached_property
+    def _lines(self) -> dict[str, str]:
+        """The ledger knows a child of a fan-out by its item."""
+        lines: dict[str, str] = {}
+        for top in self._results:
+            ids = [child.id for child in top.children]
+            lines.update(zip(ids, children_lines(top.id, [child.item for child in top.children]), strict=True))
+        return lines
+
+    def _earlier(self, planned: Planned) -> Earlier:
+        if "effects" in self._result:
+            effects: list[Effect] = self._result["effects"]
+        else:  # an older release made the result
+            made = [(leaf.id, step) for leaf in leaves(self._results) for step in _effect_steps(leaf)]
+            made += [
+                (each.subtask, Step(call=each.call, outcome="in_doubt")) for each in self._result.get("in_doubt", ())
+            ]
+            effects = [each.model_copy(update={"line": self._line(each.subtask)}) for each in effects_from_steps(made)]
+        # To name a subtask in `repeat`, or to give its output, is to say how to go on after its call in doubt.
+        answered = self._repeated | self._outputs.keys()
+        ledger = []
+        for effect in effects:
+            is_waived = effect.outcome == "in_doubt" and not answered.isdisjoint(
+                [effect.subtask, owner_of(effect.subtask)]
+            )
+            ledger.append(effect.model_copy(update={"waived": True}) if is_waived else effect)
+        return Earlier(planned, ledger=ledger)
+
+
+def _effect_steps(result: SubtaskResult) -> list[Step]:
+    steps = (step for leaf in leaves([result]) for step in leaf.steps)
+    return [step for step in steps if step.call and step.call.effects and step.outcome == "ok"]
 
 
 def _asked_again(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     """The conversation up to the goal, which is said anew, so that on a thread it comes last."""
     last = max((n for n, message in enumerate(messages) if message.type == "human"), default=None)
     return [] if last is None else [*messages[:last], messages[last].model_copy(update={"id": None})]
-
-
-def _input(
-    result: Mapping[str, Any],
-    patch: Patch | None,
-    outputs: Mapping[str, Any],
-    thought: tuple[str, int, str] | None,
-    repeat: Collection[str] | bool,
-) -> dict[str, Any]:
-    result = getattr(result, "value", result)  # as version="v2" wraps it
-    old: Plan | None = result.get("plan")
-    if not (old and old.subtasks):
-        raise PlanError("This result has no plan to run again.")
-    patch = patch or Patch()
-    plan = old.apply(patch)
-    results = [result["results"][s.id] for s in plan.subtasks if s.id in result["results"]]
-    known = by_id(results)
-    if isinstance(repeat, str):
-        repeat = [repeat]
-    named = set() if isinstance(repeat, bool) else set(repeat)
-    if strange := [id for id in [*outputs, *named, *(thought or ())[:1]] if id not in known]:
-        raise PlanError(f"The result has an {unknown(str(strange[0]), known, 'subtask')}")
-
-    steps = {}
-    if thought:
-        id, index, text = thought
-        if not -len(known[id].steps) <= index < len(known[id].steps):
-            raise PlanError(f"Subtask {id!r} has {len(known[id].steps)} step(s), so there is no step {index}.")
-        steps[id] = [*known[id].steps[:index], Step(thought=text)]
-
-    # A contradiction stands only where it was planned around. Otherwise it is checked again.
-    seen = {problem.subtask for revision in result.get("revisions", ()) for problem in revision.problems}
-    blocking = {need for s in plan.subtasks if s.id in known and known[s.id].status == "skipped" for need in s.needs}
-    unfinished = {
-        leaf.id
-        for top in results
-        for leaf in leaves([top])
-        if leaf.status != "done"
-        and not (leaf.status == "contradicted" and (leaf.reused or leaf.id in seen) and top.id not in blocking)
-    }
-    asked = {*(subtask.id for subtask in patch.add), *steps}
-    changed = asked | unfinished | named | outputs.keys()
-    stale = plan.descendants(*set(map(owner_of, changed)))
-
-    kept = {
-        id: SubtaskResult(id=id, status="done", output=output, steps=_all_effects(known[id]))
-        for id, output in outputs.items()
-    }
-    effects = []
-    for top in (top for top in results if top.id not in outputs):
-        for leaf in (leaf for leaf in leaves([top]) if leaf.id not in outputs):
-            names = {leaf.id, top.id}
-            again = top.id in stale or bool(names & changed)
-            if again and (repeat is True or names & named):
-                continue
-            effects += [(leaf.id, step) for step in _effects(leaf)]
-            if not again:
-                kept[leaf.id] = leaf.model_copy(update={"reused": True})
-            elif (made := _effects(leaf)) and made[0].call and not names & asked:
-                held = top if top.id in stale else leaf  # a stale fan-out may have other items now
-                error = f"It has already called {made[0].call.name}. Pass repeat=[{held.id!r}] to run it again."
-                kept[held.id] = SubtaskResult(id=held.id, status="skipped", error=error, steps=_all_effects(held))
-    return {
-        "plan": plan,
-        "messages": _asked_again(result.get("messages", [])),
-        "inputs": result.get("inputs", {}),
-        "earlier": Earlier(Planned(plan, kept, steps), effects),
-    }

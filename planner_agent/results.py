@@ -42,16 +42,17 @@ class SubtaskResult(_Record):
     id: str
     status: Status
     output: Any = None
-    """For a contradicted subtask, what was seen. For a fan-out, the outputs of the children that have one."""
+    """For a contradicted subtask, what was seen. For a fan-out, each child's output, or None where it has none."""
     artifact: Any = None
     """A seeded call's artifact, or the last table, array or bytes that a worker's tools returned."""
     error: str | None = None
+    """Why it is not done. If it is done all the same, why its output may be incomplete."""
     steps: list[Step] = []
     children: list["SubtaskResult"] = []
     item: Any = None
     """For a child of a fan-out, the item that it worked on."""
     reused: bool = False
-    """Taken from an earlier run by `rerun`."""
+    """Taken from an earlier run by `rerun`, or put together from calls with effects that were not made again."""
 
     @property
     def value(self) -> Any:
@@ -103,10 +104,22 @@ class Effect(_Record):
     artifact: Any = None
     superseded: bool = False
     """Its subtask did not finish, or was replaced or dropped afterwards, so no result shows it."""
+    waived: bool = False
+    """It is in doubt, and a person has told `rerun` how to go on all the same."""
     # By these a later run knows the call again. See `storage.records.Intent`.
+    attempt: str = ""
     identity: str = ""
     line: str = ""
     step: int = 0
+
+
+def effects_from_steps(steps: Iterable[tuple[str, Step]]) -> list[Effect]:
+    """For what release 0.1.0 has stored, which has no `effects`. Each step comes with its subtask's id."""
+    return [
+        Effect(id=f"step{n}", subtask=subtask, call=step.call, outcome=step.outcome, observation=step.observation)
+        for n, (subtask, step) in enumerate(steps)
+        if step.call
+    ]
 
 
 def owner_of(id: str) -> str:

@@ -25,7 +25,7 @@ from planner_agent.view import save_html, save_run
 from planner_agent.view.terminal import progress
 from planner_agent.view.text import printable
 
-_REPORTED = ("goal", "status", "reason", "answer", "plan", "revisions", "results", "in_doubt", "usage")
+_REPORTED = ("goal", "status", "reason", "answer", "plan", "revisions", "results", "effects", "in_doubt", "usage")
 
 
 def carry_on(kept: KeptRun, stdout: TextIO) -> Exit:
@@ -80,7 +80,7 @@ class _Sitting:
         saved = with_planner_types(self._saver).get(self._config)
         if not (turn := saved and saved["channel_values"].get("turn")):
             return []
-        return drive(Journal.open(Scope(None), self._saver, self._kept.id, turn.id)).events
+        return drive(Journal.open(Scope(None), self._saver, self._kept.id, turn.journal_name)).events
 
     def _stream(self, input: Any) -> None:
         events: Any = self._agent.stream(input, self._config, stream_mode="custom")

@@ -138,3 +138,16 @@ def isolated_config(
     # A graph compiled with checkpointer=False crashes on an inherited "sync".
     conf.pop(keys.CONFIG_KEY_DURABILITY, None)
     return {**config, "configurable": conf}
+
+
+def graph_place(config: RunnableConfig) -> str:
+    """The names of the nodes around the node's graph. Unlike its namespace, they are the same in every turn."""
+    parts = graph_namespace(config).split(keys.NS_SEP)
+    return keys.NS_SEP.join(part.partition(keys.NS_END)[0] for part in parts if not part.isdigit())
+
+
+def outermost_step(config: RunnableConfig) -> str:
+    """For a node of a nested graph, the checkpoint at which the outermost graph stands. Otherwise empty."""
+    if not graph_namespace(config):
+        return ""
+    return str(configurable(config).get(keys.CONFIG_KEY_CHECKPOINT_MAP, {}).get("", ""))

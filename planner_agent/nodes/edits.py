@@ -31,12 +31,14 @@ async def adopt_edits(ctx: CallContext, run: PlannerRun, state: PlannerState, re
         if problems and turn_of(state).next == "replan":  # the user's own edge has gone past the re-plan
             await scheduler.record(ctx, Revised(Revision(patch=Patch(), problems=problems)))
         return
-    registry.check(plan, state["inputs"], run.limits)
     if scheduler.state.plans:
         patch = scheduler.state.plans[-1].diff(plan)
+        untouched = {each.id for each in plan.subtasks} - {each.id for each in patch.add}
+        registry.check(plan, state["inputs"], run.limits, untouched)
         problems = problems or [Problem(kind="edit", observation="The plan was edited.")]
-        await scheduler.record(ctx, Revised(Revision(patch=patch, problems=problems)))
+        await scheduler.record(ctx, Revised(Revision(patch=patch, problems=problems), is_edit=True))
         return
+    registry.check(plan, state["inputs"], run.limits)
     if not run.journal.events:
         ctx.emit("run_started", goal=plan.goal)
     await scheduler.record(ctx, Planned(plan))

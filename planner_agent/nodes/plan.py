@@ -24,7 +24,7 @@ from planner_agent.nodes.turn import (
     updated,
 )
 from planner_agent.plan import Plan
-from planner_agent.results import RunStatus
+from planner_agent.results import RunStatus, effects_from_steps
 from planner_agent.roles.planner import Planner
 from planner_agent.roles.repair import Feedback
 from planner_agent.roles.review import Rejected, reviewed
@@ -71,7 +71,9 @@ class PlanNode:
             )
         if answer is not None:
             return await self._end(ctx, state, update, stream, answer, "done", "No tool was needed.")
-        return update | {"plan": plans[0] if plans else None, "turn": turn.then("schedule"), "earlier": None}
+        await run.journal.flush(scope)  # so that the turn counts a record, and a lost journal is noticed
+        following = turn.then("schedule", reviewed=self.review)
+        return update | {"plan": plans[0] if plans else None, "turn": following, "earlier": None}
 
     async def _plan(
         self,
@@ -83,10 +85,13 @@ class PlanNode:
         update: dict[str, Any],
     ) -> str | None:
         """Give the scheduler the plan, or the start of it. If there is a direct answer instead, give that."""
-        situation, session = situation_in(state), session_of(ctx.config)
+        situation, session = situation_in(state, run), session_of(ctx.config)
         if earlier:
-            self.planner.check(earlier.planned.plan, situation.inputs, run.limits)
-            await run.effects.inherit(ctx.scope, earlier.effects)
+            plan = earlier.planned.plan
+            unchanged = [each.id for each in plan.subtasks if earlier.planned.directives.get(each.id) != "written"]
+            self.planner.check(plan, situation.inputs, run.limits, known_good=unchanged)
+            effects = earlier.ledger or effects_from_steps(earlier.effects)
+            await run.effects.inherit(ctx.scope, effects, earlier.planned.kept)
             await run.scheduler.record(ctx, earlier.planned)
             return None
         written: Plan | str | Inbox

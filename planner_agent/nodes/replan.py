@@ -56,11 +56,14 @@ class ReplanNode:
         """Look at the run as it is now. What is returned may take its time while the run moves on."""
         now = run.scheduler.state
         seen = {"plan": now.plans[-1], "results": now.results(), "revisions": list(now.revisions)}
-        situation = situation_in(cast(PlannerState, {"inputs": {}, **state, **seen, "contradictions": problems}))
-        number = now.replans
+        seen |= {"effects": run.effects.report(now.shown_attempts()), "contradictions": problems}
+        situation = situation_in(cast(PlannerState, {"inputs": {}, **state, **seen}), run)
+        number, may_replan = now.replans, now.may_replan(problems, self.limits.max_replans)
 
         async def revise(ctx: CallContext) -> Revised:
-            patch, note = await self._patch(ctx, situation, number)
+            patch, note = Patch(), f"The limit max_replans={self.limits.max_replans} was reached."
+            if may_replan:
+                patch, note = await self._patch(ctx, situation, number)
             return Revised(Revision(patch=patch, problems=problems), note)
 
         return revise
@@ -76,8 +79,6 @@ class ReplanNode:
 
     async def _patch(self, ctx: CallContext, situation: Situation, number: int) -> tuple[Patch, str]:
         """The patch, and if it is empty, a note that says why."""
-        if number >= self.limits.max_replans:
-            return Patch(), f"The limit max_replans={self.limits.max_replans} was reached."
         if not self.replanner.role:
             return Patch(), ""
         place = (number, digest([problem.subtask for problem in situation.problems]))

@@ -27,8 +27,8 @@ class RespondNode:
 
     async def __call__(self, scope: Scope, config: RunnableConfig, state: PlannerState) -> dict[str, Any]:
         turn = state.get("turn")
-        if turn and turn.next == END:
-            return {}
+        if turn and (turn.next == END or turn.answered):
+            return {"turn": turn.then(END)}
         if turn is None or (turn.questions and turn.next != "respond"):
             raise SetupError(
                 "`respond` was reached before the work had ended. "
@@ -36,9 +36,9 @@ class RespondNode:
             )
         ctx, run = await open_turn(scope, config, state, self.limits)
         turn.await_answer(run)
-        situation, stream = situation_in(state), AnswerStream(ctx)
+        situation, stream = situation_in(state, run), AnswerStream(ctx)
         status: RunStatus = situation.status or "partial"
-        has_replans_left = turn.replans < self.limits.max_replans
+        has_replans_left = run.scheduler.state.may_replan([], self.limits.max_replans)
         may_replan = self.find_gaps and has_replans_left and status == "done" and bool(situation.results)
         listener = _Relay(stream) if has_audience(config) else None
         try:
@@ -53,7 +53,7 @@ class RespondNode:
             answer.text, answer.flaw = None, f"Missing: {gap.observation}"
         reason = situation.reason
         if answer.flaw and status == "done":
-            status, reason = "partial", answer.flaw
+            status, reason = "partial", "\n".join([answer.flaw, *reason.splitlines()[1:]])
         elif answer.flaw and answer.flaw not in reason:
             reason = f"{reason}\n{answer.flaw}"
         text = answer.text or situation.direct_answer or listing(situation.plan, situation.results)

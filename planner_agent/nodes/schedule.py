@@ -25,6 +25,7 @@ from planner_agent.nodes.turn import (
 )
 from planner_agent.nodes.verdict import verdict
 from planner_agent.plan import Plan
+from planner_agent.prompts.effects import call_text
 from planner_agent.react.input import SubtaskInput
 from planner_agent.roles.planner import as_plan
 from planner_agent.runtime.config import session_of
@@ -47,8 +48,8 @@ class ScheduleNode:
 
     async def __call__(self, scope: Scope, config: RunnableConfig, state: PlannerState) -> dict[str, Any]:
         plan = None if state.get("plan") is None else as_plan(state["plan"])
-        if state.get("turn") and plan and not plan.subtasks:
-            return {}  # the planner has answered by itself
+        if (ended := state.get("turn")) and plan and not plan.subtasks:  # the planner has answered by itself
+            return {"turn": ended.then("respond", answered=True)} if ended.next == END else {}
         update = _begin_turn_if_new(state, plan, config)
         state = updated(state, update)
         turn = turn_of(state)
@@ -73,12 +74,14 @@ class ScheduleNode:
         await run.journal.flush(scope)
         if now.problems:
             return update | {"turn": turn.then("replan"), "status": None}
-        status, reason = verdict(now, update["in_doubt"])
+        status, reason = verdict(now, run.effects.in_doubt(), update["effects"])
         return update | {"turn": turn.then("respond"), "status": status, "reason": reason}
 
     async def _run_subtasks(self, ctx: CallContext, run: PlannerRun, state: PlannerState) -> None:
         """If this returns with problems open, the graph goes to `replan`."""
-        driver = run.driver or Driver(ctx, run.scheduler, self.executor, _input_maker(state), run.draft)
+        driver = run.driver or Driver(
+            ctx, run.scheduler, self.executor, self.registry, _input_maker(state, run), run.draft
+        )
         run.driver = run.draft = None
         now, session = run.scheduler.state, session_of(ctx.config)
         # Subtasks can go on through `replan` only if the graph is sure to come straight back here.
@@ -89,12 +92,13 @@ class ScheduleNode:
             else:
                 await driver.run()
                 while now.needs_replan:
-                    if session and now.replans < self.limits.max_replans:
+                    problems = list(now.problems.values())
+                    if session and not now.is_free(problems) and now.may_replan(problems, self.limits.max_replans):
                         run.driver = driver
                         return
-                    # A graph that is wired by hand cannot hand running work on. And once the re-plans are
-                    # used up, a problem is only closed, which is not worth two steps of the graph.
-                    await driver.replan(ctx, self.replan.prepare(run, state, list(now.problems.values())))
+                    # A graph that is wired by hand cannot hand running work on. And what `max_replans` does not
+                    # count could come a thousand times, so it is spared the two steps of the graph.
+                    await driver.replan(ctx, self.replan.prepare(run, state, problems))
                     await driver.run()
             await driver.close()
 
@@ -107,7 +111,10 @@ def _begin_turn_if_new(state: PlannerState, plan: Plan | None, config: RunnableC
     if plan is None:
         raise PlannerError('The schedule node needs a Plan in state["plan"].')
     is_last_turns_goal = turn is not None and state.get("goal") == turn.goal
-    return begin_turn({**state, "goal": None if is_last_turns_goal else state.get("goal"), "turn": None}, config)
+    goal = None if is_last_turns_goal else state.get("goal")
+    # Of the last turn only its inputs matter, since this plan is new whatever that one left.
+    last = turn and Turn(id=turn.id, inputs=turn.inputs)
+    return begin_turn({**state, "goal": goal, "turn": last}, config)
 
 
 def _is_another_turn(turn: Turn, plan: Plan) -> bool:
@@ -115,11 +122,11 @@ def _is_another_turn(turn: Turn, plan: Plan) -> bool:
     return plan.goal not in ("", turn.goal) or digest(plan.model_copy(update={"goal": turn.goal})) == turn.left
 
 
-def _input_maker(state: PlannerState) -> Callable[[Start], SubtaskInput]:
-    situation = situation_in(state)
+def _input_maker(state: PlannerState, run: PlannerRun) -> Callable[[Start, CallContext], SubtaskInput]:
+    situation = situation_in(state, run)
     attachments = situation.attachments
 
-    def input_for(start: Start) -> SubtaskInput:
+    def input_for(start: Start, ctx: CallContext) -> SubtaskInput:
         return SubtaskInput(
             goal=situation.goal,
             subtask=start.subtask,
@@ -131,6 +138,9 @@ def _input_maker(state: PlannerState) -> Callable[[Start], SubtaskInput]:
             preferences=situation.preferences,
             attachments=attachments,
             steps=start.steps,
+            reviewed=turn_of(state).reviewed,
+            replies=start.replies,
+            already_made=list(map(call_text, run.effects.made_by_earlier_attempts(ctx.caller))),
         )
 
     return input_for

@@ -9,9 +9,17 @@ from typing_extensions import TypedDict
 from planner_agent.events import Event
 from planner_agent.facts import Earlier
 from planner_agent.plan import Plan
-from planner_agent.results import InDoubt, Problem, Revision, RunStatus, SubtaskResult
+from planner_agent.results import Effect, InDoubt, Problem, Revision, RunStatus, SubtaskResult
 from planner_agent.runtime.turn import Turn
 from planner_agent.usage import Usage
+
+
+class GivenInputs(dict[str, Any]):
+    """Inputs that were written in this call of the graph. Those that come out of a checkpoint are a plain dict."""
+
+
+def _mark_as_given(old: dict[str, Any], new: dict[str, Any] | None) -> dict[str, Any]:
+    return GivenInputs(new or {})
 
 
 class PlannerInput(TypedDict, total=False):
@@ -20,7 +28,7 @@ class PlannerInput(TypedDict, total=False):
     goal: str | None
     messages: Annotated[list[AnyMessage], add_messages]
     plan: Plan | None
-    inputs: dict[str, Any]
+    inputs: Annotated[dict[str, Any], _mark_as_given]
 
 
 class PlannerOutput(PlannerInput, total=False):
@@ -34,7 +42,10 @@ class PlannerOutput(PlannerInput, total=False):
     revisions: list[Revision]
     contradictions: list[Problem]
     """What awaits a re-plan."""
+    effects: list[Effect]
+    """Every call with effects that the run began."""
     in_doubt: list[InDoubt]
+    """Those whose outcome is unknown, and any from the thread's earlier turns that have not been settled."""
     preferences: list[str]
     """What `memory` recalled for this turn."""
     usage: Usage

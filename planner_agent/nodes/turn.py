@@ -10,11 +10,12 @@ from planner_agent.compat.streams import keep_out_of_stream
 from planner_agent.concurrency.scope import Scope
 from planner_agent.errors import PlannerError
 from planner_agent.limits import MAX_GOAL_CHARS, Limits
-from planner_agent.nodes.state import PlannerState
+from planner_agent.nodes.state import GivenInputs, PlannerState
 from planner_agent.plan import Plan
 from planner_agent.roles.planner import as_plan
 from planner_agent.roles.situation import Situation
-from planner_agent.runtime.config import session_of
+from planner_agent.runtime.config import saver_of, session_of
+from planner_agent.runtime.identity import Identities
 from planner_agent.runtime.run import CallContext, Run, new_run_id
 from planner_agent.runtime.turn import Turn
 from planner_agent.scheduling.driver import Driver, Inbox
@@ -63,8 +64,10 @@ def begin_turn(state: PlannerState, config: RunnableConfig) -> dict[str, Any]:
     for message in added:
         keep_out_of_stream(config, message)
     history = max(n for n, message in enumerate([*messages, *added]) if message.type == "human")
+    turn = Turn(id=new_run_id(config), history=history, goal=goal, given=plan is not None, next="plan")
     return {
-        "turn": Turn(id=new_run_id(config), history=history, goal=goal, given=plan is not None, next="plan"),
+        **_fresh_inputs(state, turn, config),
+        "turn": turn,
         "goal": storable(goal),
         "plan": plan.model_copy(update={"goal": goal}) if plan else None,
         "messages": added,
@@ -74,6 +77,7 @@ def begin_turn(state: PlannerState, config: RunnableConfig) -> dict[str, Any]:
         "results": {},
         "revisions": [],
         "contradictions": [],
+        "effects": [],
         "in_doubt": [],
         "preferences": [],
         "structured_response": None,
@@ -96,6 +100,17 @@ def _given(state: PlannerState) -> tuple[str | None, Plan | None]:
     if same_goal and (has_new_message or plan):
         goal = None
     return goal, plan
+
+
+def _fresh_inputs(state: PlannerState, turn: Turn, config: RunnableConfig) -> dict[str, Any]:
+    """Inputs last one turn. A hand-wired graph on a thread still holds the last turn's, unless it was given others."""
+    inputs, last = state.get("inputs"), state.get("turn")
+    if not inputs or session_of(config) or not saver_of(config):
+        return {}
+    turn.inputs = Identities().of("inputs", inputs)
+    if last and last.inputs == turn.inputs and not isinstance(inputs, GivenInputs):
+        return {"inputs": {}}
+    return {}
 
 
 def _implied_goal(plan: Plan | None, messages: Sequence[BaseMessage]) -> str:
@@ -131,7 +146,7 @@ def turn_of(state: PlannerState) -> Turn:
     return state["turn"]
 
 
-def situation_in(state: PlannerState) -> Situation:
+def situation_in(state: PlannerState, run: Run) -> Situation:
     turn = turn_of(state)
     return Situation(
         goal=turn.goal,
@@ -144,17 +159,20 @@ def situation_in(state: PlannerState) -> Situation:
         results=state.get("results", {}),
         revisions=state.get("revisions", []),
         problems=state.get("contradictions", []),
+        effects=state.get("effects", []),
+        earlier_effects=run.effects.earlier_turns,
         status=state.get("status"),
         reason=state.get("reason", ""),
         direct_answer=state.get("answer", ""),
-        state=state,
+        state={**state, "earlier_effects": run.effects.earlier_turns},
     )
 
 
 def account(run: Run) -> dict[str, Any]:
-    """The update that brings `events` and `usage` up to date."""
+    """The update that brings `events`, `usage` and `in_doubt` up to date."""
     events = list(run.journal.events)
-    return {"events": events, "usage": usage_of(events)}
+    in_doubt = [*run.effects.in_doubt_from_earlier_turns(), *run.effects.in_doubt()]
+    return {"events": events, "usage": usage_of(events), "in_doubt": in_doubt}
 
 
 def progress(run: PlannerRun, goal: str) -> dict[str, Any]:
@@ -165,6 +183,6 @@ def progress(run: PlannerRun, goal: str) -> dict[str, Any]:
         "results": state.results(),
         "revisions": list(state.revisions),
         "contradictions": list(state.problems.values()),
-        "in_doubt": run.effects.in_doubt(),
+        "effects": run.effects.report(state.shown_attempts()),
         **account(run),
     }

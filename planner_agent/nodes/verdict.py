@@ -1,37 +1,59 @@
 """How a run has ended, and why."""
 
-from planner_agent.results import InDoubt, RunStatus, SubtaskResult, by_id
+from planner_agent.prompts.effects import call_text
+from planner_agent.results import Effect, InDoubt, RunStatus, SubtaskResult, by_id
 from planner_agent.scheduling.machine import SchedulerState
-from planner_agent.text import arguments_text, preview, storable
+from planner_agent.text import preview, storable
 
 _MOST_EXPLAINED, _MOST_NAMED = 5, 10
 
 
-def verdict(state: SchedulerState, in_doubt: list[InDoubt]) -> tuple[RunStatus, str]:
-    lines = _unmet(state)
-    for doubt in in_doubt:
-        lines.append(
-            f"In doubt: {doubt.call.name}({arguments_text(doubt.call.args)}) may or may not have taken effect."
-        )
-    lines += [f"Missing: {gap}" for gap in state.gaps]
-    if not (lines or state.halted):
-        return "done", "The plan was carried out."
-    results = by_id(state.results().values()).values()
-    gave_something = state.plans and any(result.status in ("done", "contradicted") for result in results)
-    reason = "\n".join([*lines, *dict.fromkeys(state.notes)])
-    return "partial" if gave_something else "failed", storable(reason)
+def verdict(state: SchedulerState, in_doubt: list[InDoubt], effects: list[Effect]) -> tuple[RunStatus, str]:
+    """The status and the reason. If it is done, any lines after the first are things that the answer should say."""
+    results = by_id(state.results().values())
+    shortfalls = _unmet(state)
+    shortfalls += [f"In doubt: {call_text(doubt.call)} may or may not have taken effect." for doubt in in_doubt]
+    shortfalls += [f"Missing: {gap}" for gap in state.gaps]
+    caveats = [result for result in results.values() if result.status == "done" and result.error]
+    shortfalls += [f"Subtask {result.id!r}: {result.error}" for result in caveats[:_MOST_EXPLAINED]]
+
+    remarks = _superseded(effects)
+    for id, rejection in state.rejections.items():
+        line = f"Subtask {id!r}: {preview(rejection, 600)}"
+        if id in results and results[id].status == "done":  # in another way, which was approved where it had to be
+            remarks.append(line)
+        elif not any(preview(rejection, 600) in each for each in shortfalls):
+            shortfalls.append(line)
+
+    if not (shortfalls or state.halted):
+        return "done", storable("\n".join(["The plan was carried out.", *remarks]))
+    gave_something = state.plans and any(result.status in ("done", "contradicted") for result in results.values())
+    acted = any(effect.outcome == "ok" for effect in effects)
+    reason = "\n".join([*shortfalls, *remarks, *dict.fromkeys(state.notes)])
+    return "partial" if gave_something or acted else "failed", storable(reason)
+
+
+def _superseded(effects: list[Effect]) -> list[str]:
+    calls = [call_text(effect.call) for effect in effects if effect.superseded and effect.outcome == "ok"]
+    if not calls:
+        return []
+    return [f"Made by subtasks that were then replaced, dropped or not finished: {_some(calls)}."]
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def _unmet(state: SchedulerState) -> list[str]:
     """The root causes are explained, and the subtasks that they kept from running are only named."""
     unmet = state.unmet()
-    causes = [result for result in unmet if result.status in ("failed", "contradicted")] or unmet
+    causes = [result for result in unmet if result.status in ("failed", "contradicted") or result.steps] or unmet
     explained = [result for result in causes if result.error not in state.notes][:_MOST_EXPLAINED]
     lines = list(map(_explain, explained))
     explained_ids = {result.id for result in explained}
     if rest := [result.id for result in unmet if result.id not in explained_ids]:
-        more = f" and {len(rest) - _MOST_NAMED} more" if len(rest) > _MOST_NAMED else ""
-        lines.append(f"Not done: {', '.join(rest[:_MOST_NAMED])}{more}.")
+        lines.append(f"Not done: {_some(rest)}.")
     return lines
 
 

@@ -32,9 +32,13 @@ class Patch(BaseModel):
 
     add: list[Subtask] = []
     drop: list[str] = []
+    redo: list[str] = []
+    """Subtasks that run again, and make their calls with effects again."""
+    keep: list[str] = []
+    """Subtasks that stay as they are: a finished one keeps its result, and one on a false premise goes on."""
 
     def __bool__(self) -> bool:
-        return bool(self.add or self.drop)
+        return bool(self.add or self.drop or self.redo or self.keep)
 
 
 class Plan(BaseModel):
@@ -77,6 +81,10 @@ class Plan(BaseModel):
         gone = set(patch.drop) - {subtask.id for subtask in patch.add}
         kept |= {subtask.id: subtask for subtask in patch.add}
         subtasks = [subtask for id, subtask in kept.items() if id not in gone]
+        for word, ids in (("redo", patch.redo), ("keep", patch.keep)):
+            problems += [f"`{word}` names {unknown(id, kept, 'subtask')}" for id in ids if id not in kept]
+            problems += [f"The patch both drops {id!r} and names it in `{word}`." for id in ids if id in gone]
+        problems += [f"The patch names {id!r} in both `redo` and `keep`." for id in patch.redo if id in patch.keep]
         problems += [
             f"Subtask {subtask.id!r} still needs {name!r}, which is dropped. Drop or replace it too."
             for subtask in subtasks

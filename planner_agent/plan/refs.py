@@ -1,8 +1,12 @@
 """Values in a subtask's arguments that are filled in when it runs."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, is_dataclass
 from typing import Any
+
+from pydantic import BaseModel
 
 from planner_agent.errors import PlanError
 
@@ -73,7 +77,9 @@ def resolve(value: Any, values: Mapping[str, Any], as_text: Callable[[Any], str]
         return value.pick(values)
     if isinstance(value, Text):
         return "".join(part if isinstance(part, str) else as_text(part.pick(values)) for part in value.parts)
-    return _each(value, lambda inner: resolve(inner, values, as_text))
+    if type(value) in (dict, list, tuple):
+        return _each(value, lambda inner: resolve(inner, values, as_text))
+    return copy_of(value)
 
 
 def _tag(value: Any) -> str | None:
@@ -98,3 +104,15 @@ def decode(value: Any) -> Any:
         case "$literal":
             return _each(value["$literal"], decode)
     return _each(value, decode)
+
+
+def copy_of(value: Any, depth: int = 0) -> Any:
+    """A value that is written in a plan, for code that might change it. Objects other than plain data are shared."""
+    if depth > MAX_NESTING:
+        return value
+    if type(value) in (set, bytearray):
+        return type(value)(value)
+    if isinstance(value, BaseModel) or (is_dataclass(value) and not isinstance(value, type | Ref | Text)):
+        with suppress(TypeError):  # it holds something that cannot be copied, such as a connection
+            return deepcopy(value)
+    return _each(value, lambda inner: copy_of(inner, depth + 1))

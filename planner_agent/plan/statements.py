@@ -28,6 +28,11 @@ class Signature:
     parameters: Sequence[str] = ()
 
 
+def own_tool(worker: str, alias: str) -> str:
+    """The name under which a reader knows a worker's tool, where another worker has a different one of that name."""
+    return f"{alias} of {worker}"
+
+
 def identifier(name: str) -> str:
     """A parameter's name as it is written in a call."""
     safe = re.sub(r"\W|^(?=\d)", "_", name)
@@ -45,6 +50,9 @@ def read_subtask(
         call = call.func.value
 
     fields: dict[str, Any] = {"id": id}
+    # Workers may have different tools of one name.
+    workers = [name for method, values in suffixes if method == "by" for name in _ids(values[:1])]
+    own = tools.get(own_tool(workers[0], _callee(call))) if workers else None
     after: list[str] = []
     if (name := _callee(call)) == "task":
         if not call.args or any(word.arg not in ("after", "depends_on") for word in call.keywords):
@@ -52,7 +60,7 @@ def read_subtask(
         text, *uses = _values(call)
         suffixes.append(("label", [text, *uses]))
     else:
-        fields |= {"tool": name, "args": _arguments(call, name, tools)}
+        fields |= {"tool": name, "args": _arguments(call, name, {name: own} if own else tools)}
     for method, values in reversed(suffixes):
         _apply(method, values, fields, after, types)
 

@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from planner_agent.errors import PlanError
+from planner_agent.plan.dag import Patch
 from planner_agent.plan.schemas import Schema
 from planner_agent.plan.statements import Signature, identifier, read_names, read_subtask
 from planner_agent.plan.subtask import Subtask
@@ -33,7 +34,7 @@ _LINES = re.compile(r"[^\n]*\n|[^\n]+")
 _ANSWER = re.compile(r"\s*(?:answer:|\*\*answer(?::\*\*|\*\*:))", re.I)
 _THINK = re.compile(r"\s*<(think|thinking)>")
 _BULLET = re.compile(r"(?:[-*+•>]\s++)?(?:\**+(?:step\s*+)?\d++[.):]\**+\s++)?[*`]*+", re.I)
-_HEAD = re.compile(r"""("(?:[^"\\]|\\.)++"|[\w-]++)[*`]*+\s*+=(?!=)[\s`]*+|(?=(drop|remember)\()""")
+_HEAD = re.compile(r"""("(?:[^"\\]|\\.)++"|[\w-]++)[*`]*+\s*+=(?!=)[\s`]*+|(?=(drop|redo|keep|remember)\()""")
 _CALL = re.compile(r"(?:^|[=:>])[\s`*]*+[\w.]++\(")
 _BRANCH = re.compile(r"(?:for|while|elif|[Ii]f|[Ee]lse|Otherwise)\b.*:")
 _HEADING = re.compile(r".*:\**|\*\*.*\*\*|\W*|</?\w+>")
@@ -98,6 +99,8 @@ class Reader:
     """What `.returns(Name)` may name."""
     subtasks: list[Subtask] = field(default_factory=list)
     drop: list[str] = field(default_factory=list)
+    redo: list[str] = field(default_factory=list)
+    keep: list[str] = field(default_factory=list)
     remember: list[str] = field(default_factory=list)
     answer: str | None = None
     problems: list[str] = field(default_factory=list)
@@ -142,8 +145,12 @@ class Reader:
             raise PlanError(*self.problems[:_MOST_PROBLEMS])
 
     @property
+    def patch(self) -> Patch:
+        return Patch(add=self.subtasks, drop=self.drop, redo=self.redo, keep=self.keep)
+
+    @property
     def _begun(self) -> bool:
-        return bool(self.subtasks or self.drop or self.problems or self._statement)
+        return bool(self.subtasks or self.drop or self.redo or self.keep or self.problems or self._statement)
 
     def _take(self, piece: str) -> None:
         self._pieces.append(piece)
@@ -212,7 +219,8 @@ class Reader:
                 self._ids.add(statement.id)
                 self.subtasks.append(read_subtask(statement.id, code, self.tools, self.inputs, self.types))
             else:
-                (self.drop if code.startswith("drop") else self.remember).extend(read_names(code))
+                lists = {"drop": self.drop, "redo": self.redo, "keep": self.keep}
+                lists.get(code[:4], self.remember).extend(read_names(code))
         except SyntaxError as error:
             self._refuse(statement.shown, f"{error.msg.partition(' (detected')[0]}. Put text in double quotes")
         except ValidationError as error:

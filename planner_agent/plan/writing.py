@@ -17,9 +17,10 @@ from planner_agent.plan.subtask import Subtask
 
 def write(plan: Plan | Patch, aliases: Mapping[str, str] | None = None) -> str:
     """`aliases` maps a tool's name to the one that models see."""
-    subtasks, drop = (plan.subtasks, []) if isinstance(plan, Plan) else (plan.add, plan.drop)
-    lines = [f"drop({', '.join(map(_id, drop))})"] if drop else []
-    return "\n".join([*lines, *(write_subtask(subtask, aliases or {}) for subtask in subtasks), "end"])
+    patch = Patch.model_construct(add=plan.subtasks) if isinstance(plan, Plan) else plan
+    named = {"drop": patch.drop, "redo": patch.redo, "keep": patch.keep}
+    lines = [f"{word}({', '.join(map(_id, ids))})" for word, ids in named.items() if ids]
+    return "\n".join([*lines, *(write_subtask(subtask, aliases or {}) for subtask in patch.add), "end"])
 
 
 def write_subtask(subtask: Subtask, aliases: Mapping[str, str]) -> str:

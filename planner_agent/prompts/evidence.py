@@ -21,8 +21,8 @@ def cut(text: str, size: int, source: str | None = None) -> str:
 
 def result_text(result: SubtaskResult) -> str:
     if result.status == "done":
-        return as_text(result.output)
-    has_more = result.output not in (None, result.error) if isinstance(result.output, str | None) else True
+        return f"[{result.error}]\n{as_text(result.output)}" if result.error else as_text(result.output)
+    has_more = result.output is not None and as_text(result.output) != result.error
     return f"[{result.status}] {result.error or ''}" + (f"\n{as_text(result.output)}" if has_more else "")
 
 
@@ -41,9 +41,7 @@ def result_texts(results: Iterable[SubtaskResult]) -> dict[str, str]:
 
 
 def blocks(texts: Mapping[str, str], scale: float, readable: bool = False) -> str:
-    room = int(RESULTS_CHARS * scale)
-    shown = dict(islice(texts.items(), max(room // _LEAST, 1)))
-    size = min(fair_share([len(text) for text in shown.values()], room), room // 2)
+    shown, size = _fit(texts, scale)
     parts = [
         f"<result {name}>\n{_sealed(cut(text, size, name if readable else None))}\n</result>"
         for name, text in shown.items()
@@ -51,6 +49,19 @@ def blocks(texts: Mapping[str, str], scale: float, readable: bool = False) -> st
     if len(shown) < len(texts):
         parts.append(f"[{len(texts) - len(shown)} more results do not fit. Say so.]")
     return "\n".join(parts)
+
+
+def cut_from(texts: Mapping[str, str], scale: float) -> list[str]:
+    """The names of the texts that `blocks` does not show whole."""
+    shown, size = _fit(texts, scale)
+    return [name for name, text in texts.items() if name not in shown or len(text) > size]
+
+
+def _fit(texts: Mapping[str, str], scale: float) -> tuple[dict[str, str], int]:
+    """Those that are shown, and the most characters that one may have."""
+    room = int(RESULTS_CHARS * scale)
+    shown = dict(islice(texts.items(), max(room // _LEAST, 1)))
+    return shown, min(fair_share([len(text) for text in shown.values()], room), room // 2)
 
 
 def _sealed(text: str) -> str:

@@ -35,8 +35,24 @@ class SubtaskInput:
     """Images and files that came with the goal."""
     steps: list[Step] = field(default_factory=list)
     """Steps to go on from; the last is a thought that a person edited."""
+    reviewed: bool = False
+    """Whether a person has approved the plan."""
+    replies: list[str] = field(default_factory=list)
+    """Which of its `values` are a tool's reply as it came."""
+    already_made: list[str] = field(default_factory=list)
+    """The calls with effects that earlier attempts at the subtask made, in words."""
     conversation: list[BaseMessage] | None = None
     """Set when the loop runs alone, where it takes the place of the brief."""
+
+    @property
+    def is_one_call(self) -> bool:
+        """Whether the subtask is its seeded call, whose reply is the output."""
+        return self.subtask.args is not None and not self.subtask.follow_up and not self.steps
+
+    @property
+    def may_only_judge(self) -> bool:
+        """A person who approved one call has not approved whatever a worker might do after it."""
+        return self.reviewed and self.is_one_call
 
     @cached_property
     def values(self) -> dict[str, Any]:
@@ -82,5 +98,6 @@ class SubtaskInput:
             extras.goal_text(self.goal, self.today, self.preferences),
             blocks(self.sources, scale, readable),
             prompts.OBJECTS if has_objects else None,
+            prompts.section(prompts.ALREADY_MADE, "\n".join(self.already_made)),
             "\n".join(lines),
         )

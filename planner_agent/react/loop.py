@@ -3,12 +3,12 @@
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from planner_agent.errors import SetupError
 from planner_agent.examples import Examples
 from planner_agent.models.model import Model
-from planner_agent.react.approval import Approvals
+from planner_agent.react.approval import Approvals, InterruptOn, Reach
 from planner_agent.react.catalogue import LONG, Catalogue
 from planner_agent.react.input import SubtaskInput
 from planner_agent.react.protocols import PROTOCOLS, ToolMode
@@ -37,6 +37,13 @@ class ReactLoop:
     def __post_init__(self) -> None:
         if self.tool_mode not in (None, *PROTOCOLS):
             raise SetupError(f"tool_mode must be one of {', '.join(PROTOCOLS)}, not {self.tool_mode!r}.")
+
+    @classmethod
+    def of(
+        cls, model: Model, tools: Toolbox, instructions: str, interrupt_on: InterruptOn | None, **settings: Any
+    ) -> Self:
+        """A loop with approvals of its own."""
+        return cls(model, tools, instructions, Approvals(interrupt_on, Reach.of_tools(tools)), **settings)
 
     @cached_property
     def catalogue(self) -> Catalogue | None:

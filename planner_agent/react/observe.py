@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from planner_agent.react.act import is_refused_repeat
 from planner_agent.react.input import SubtaskInput
 from planner_agent.react.loop import ReactLoop
 from planner_agent.react.steps import History, observed_in, steps_of
 from planner_agent.results import Status, SubtaskResult
+from planner_agent.runtime.outcomes import reads_as_error
 from planner_agent.runtime.run import CallContext
-from planner_agent.text import is_plain
+from planner_agent.text import is_plain, preview
 
 _MOST_FAULTS = 3
-_MOST_REPEATS = 2
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ def observe(ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history: His
     last = history[-1]
 
     def result(status: Status, output: Any = None, error: str | None = None) -> SubtaskResult:
-        artifact = None if status == "failed" else _artifact(input, history)
+        artifact = None if status in ("failed", "skipped") else _artifact(input, history)
         steps = steps_of(history)
         return SubtaskResult(id=input.id, status=status, output=output, artifact=artifact, error=error, steps=steps)
 
@@ -34,12 +33,21 @@ def observe(ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history: His
         return result("contradicted", first_seen["contradiction"], first_seen["contradiction"])
     if "rejected" in first_seen and input.conversation is None:  # or the subtask's dependants would go ahead
         return result("failed", error=first_seen["rejected"])
+    if "held" in first_seen:
+        return result("skipped", error=first_seen["held"])
+    if _seeded_call_fails_subtask(input, history):
+        reply = last.observed[0].observation
+        # The reply is kept as the output, in case the re-planner finds that it is no error.
+        return result("failed", reply if reads_as_error(reply) else None, preview(reply))
 
     seeded = seeded_output(input, history)
     if seeded and (last.ending == "result" or not input.subtask.assumes):
         return result("done", seeded.value)
     if last.ending == "result":
-        return result("done", input.typed(last.text, None))
+        limit = ctx.run.limits.max_steps
+        was_told_to_conclude = not loop.max_steps and is_last_chance(history[:-1], limit)
+        caveat = f"It was cut off by the limit max_steps={limit}, so its result may be incomplete."
+        return result("done", input.typed(last.text, None), caveat if was_told_to_conclude else None)
     if last.ending == "contradiction":
         return result("contradicted", seeded.value if seeded else last.text, last.text)
     if last.ending == "failed":
@@ -50,12 +58,12 @@ def observe(ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history: His
 
 
 def is_last_chance(history: History, max_steps: int) -> bool:
-    return bool(history) and (_model_turns(history) + 1 >= max_steps or _repeats(history) >= _MOST_REPEATS)
+    return bool(history) and _model_turns(history) + 1 >= max_steps
 
 
 def seeded_output(input: SubtaskInput, history: History) -> SeededOutput | None:
     """The seeded call's observation, if that is the subtask's output."""
-    if input.subtask.args is None or input.subtask.follow_up or input.steps or not history:
+    if not (input.is_one_call and history):
         return None
     seen = history[0].observed[0]
     if seen.outcome != "ok" or any(step.requests for step in history[1:]):
@@ -69,8 +77,6 @@ def seeded_output(input: SubtaskInput, history: History) -> SeededOutput | None:
 def _reason_to_give_up(history: History, max_steps: int) -> str | None:
     if len(history) >= _MOST_FAULTS and all(step.fault for step in history[-_MOST_FAULTS:]):
         return f"The model gave no usable reply. {history[-1].fault} It wrote: {history[-1].text[:300]!r}"
-    if _repeats(history) > _MOST_REPEATS:
-        return "The model kept repeating the same call."
     if _model_turns(history) >= max_steps:
         return f"The limit max_steps={max_steps} was reached."
     return None
@@ -80,8 +86,18 @@ def _model_turns(history: History) -> int:
     return sum(step.message is not None for step in history)
 
 
-def _repeats(history: History) -> int:
-    return sum(bool(step.observed) and all(map(is_refused_repeat, step.observed)) for step in history)
+def _seeded_call_fails_subtask(input: SubtaskInput, history: History) -> bool:
+    """Whether a seeded call that went wrong ends the subtask. Otherwise its worker may find another way."""
+    if len(history) != 1 or input.subtask.args is None or input.steps or not history[0].observed:
+        return False
+    seen = history[0].observed[0]
+    if seen.outcome == "ok":
+        return False
+    if input.reviewed:  # the person approved this call, and no other way
+        return True
+    # A worker's words would take the place of the reply, and flow on into whatever needs it.
+    is_bad_data = history[0].requests[0].fault_is_final or reads_as_error(seen.observation)
+    return input.is_one_call and seen.outcome == "error" and is_bad_data
 
 
 def _artifact(input: SubtaskInput, history: History) -> Any:

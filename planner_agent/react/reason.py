@@ -9,7 +9,7 @@ from planner_agent import prompts
 from planner_agent.models.faults import Refused
 from planner_agent.models.model import Model, ModelCall
 from planner_agent.models.reply import Reply
-from planner_agent.plan.refs import resolve
+from planner_agent.plan.refs import ITEM, refs_in, resolve
 from planner_agent.prompts.extras import with_attachments
 from planner_agent.react.act import READ_MORE
 from planner_agent.react.fallback import best_protocol, step_down
@@ -21,6 +21,7 @@ from planner_agent.react.protocols.base import MARKUP, Offer
 from planner_agent.react.steps import History, ReactStep, ToolRequest, observed_in, steps_of
 from planner_agent.react.tools import Tool, Toolbox
 from planner_agent.react.transcript import CUT_MARK, few_shot, say, transcript
+from planner_agent.runtime.outcomes import is_empty
 from planner_agent.runtime.run import CallContext
 from planner_agent.text import as_text, describe_error, preview
 
@@ -37,7 +38,7 @@ async def reason(ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history
     """The next step."""
     subtask = input.subtask
     if not history and subtask.tool and subtask.args is not None:  # the planner has done the reasoning
-        return ReactStep(requests=[_seeded_call(subtask.tool, input)])
+        return ReactStep(requests=[_seeded_call(loop, subtask.tool, input)])
     if loop.model is None:
         seen = observed_in(history)
         detail = f": {preview(seen[0].observation)}" if seen else "."
@@ -60,12 +61,28 @@ def report_contradiction(ctx: CallContext, contradicts: bool) -> bool:
     return not contradicts
 
 
-def _seeded_call(tool: str, input: SubtaskInput) -> ToolRequest:
+def _seeded_call(loop: ReactLoop, name: str, input: SubtaskInput) -> ToolRequest:
+    tool = loop.tools.get(name)
+    if tool and tool.effects and (empty := _empty_replies(input)):
+        fault = f"{name} was not called, because {empty[0]!r} gave an empty reply, and that is one of its arguments."
+        return ToolRequest("seeded", name, {}, fault, fault_is_final=True)
     try:
-        return ToolRequest("seeded", tool, resolve(input.subtask.args, input.values, as_text))
+        return ToolRequest("seeded", name, resolve(input.subtask.args, input.values, as_text))
     except (LookupError, TypeError) as error:
         fault = f"A reference in the arguments does not fit its value: {describe_error(error)}"
-        return ToolRequest("seeded", tool, {}, fault)
+        return ToolRequest("seeded", name, {}, fault)
+
+
+def _empty_replies(input: SubtaskInput) -> list[str]:
+    """The references in the arguments that lead to a tool's empty reply, which no model or person has seen."""
+    empty = []
+    for ref in refs_in(input.subtask.args):
+        need = input.needs.get(ref.id)
+        if need and ref.id in input.replies and need.status == "done" and is_empty(need.value):
+            empty.append(ref.id)
+        elif ref.id == ITEM and ITEM in input.replies and is_empty(input.item):
+            empty.append(str(input.subtask.for_each))
+    return empty
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from planner_agent.concurrency.scope import Scope
 from planner_agent.errors import PlannerError
 from planner_agent.limits import Limits
 from planner_agent.plan import Subtask
+from planner_agent.react.approval import Reach
 from planner_agent.react.input import SubtaskInput
 from planner_agent.react.steps import ReactStep
 from planner_agent.results import Step
@@ -50,6 +51,12 @@ class GraphOptions(TypedDict, total=False):
     store: BaseStore | None
     cache: BaseCache[Any] | None
     name: str
+
+
+class GraphWithTools(Graph):
+    """One of our graphs that can say which tools it may call."""
+
+    reach = Reach()
 
 
 G = TypeVar("G", bound=Graph)

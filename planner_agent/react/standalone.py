@@ -9,13 +9,14 @@ from planner_agent.examples import Examples
 from planner_agent.marks import ToolLike
 from planner_agent.models.faults import Refused
 from planner_agent.models.model import Model, ModelLike
-from planner_agent.react.approval import Approvals, InterruptOn
+from planner_agent.react.approval import InterruptOn, Reach
 from planner_agent.react.graph import NODES, Progress
 from planner_agent.react.input import SubtaskInput
 from planner_agent.react.loop import ReactLoop
 from planner_agent.react.protocols import PROTOCOLS, ToolMode
 from planner_agent.react.stages import (
     GraphOptions,
+    GraphWithTools,
     ReactOutput,
     ReactState,
     Stage,
@@ -26,14 +27,13 @@ from planner_agent.react.steps import History, ReactStep, steps_of
 from planner_agent.react.tools import Toolbox
 from planner_agent.react.transcript import observation_text
 from planner_agent.runtime.budget import Unfinishable
-from planner_agent.runtime.graph import Graph
 from planner_agent.runtime.run import CallContext
 
 Extras = Callable[[History], dict[str, Any]]
 """Fills the keys that a strategy adds to the output."""
 
 
-class ReactGraph(Graph):
+class ReactGraph(GraphWithTools):
     """The compiled graph that `react_graph` gives."""
 
     loop: ReactLoop
@@ -51,7 +51,9 @@ def react_graph(
     **options: Unpack[GraphOptions],
 ) -> ReactGraph:
     """The reason, act, observe loop over `messages`. It also gives `answer`, `status`, `steps` and `usage`."""
-    loop = ReactLoop(Model.of(model), Toolbox(tools), system_prompt, Approvals(interrupt_on), tool_mode, examples)
+    loop = ReactLoop.of(
+        Model.of(model), Toolbox(tools), system_prompt, interrupt_on, tool_mode=tool_mode, examples=examples
+    )
     return loop_graph(loop, {"name": "react", **options})
 
 
@@ -61,7 +63,7 @@ def loop_graph(
     stages = {name: (_stage(name, loop, extras), following) for name, (_, following) in NODES.items()}
     stages["act"] = stages["act"][0], ["act", *stages["act"][1]]  # it pauses for a person by leading to itself
     graph = stage_graph(ReactGraph, stages, options, output)
-    graph.loop, graph.options = loop, options
+    graph.loop, graph.options, graph.reach = loop, options, Reach.of_tools(loop.tools)
     return graph
 
 
@@ -79,7 +81,7 @@ def _stage(name: str, loop: ReactLoop, extras: Extras) -> Stage:
             return update
         messages = _tool_messages(history[-1])
         if result:
-            answer = result.output if result.error is None else result.error
+            answer = result.output if result.status == "done" else str(result.error)
             update |= ended(ctx, result.status, answer, history[-1].message)
             messages += update["messages"]
         return {**update, "messages": messages, "steps": steps_of(history), **extras(history)}

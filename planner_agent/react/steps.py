@@ -19,6 +19,8 @@ class ToolRequest:
     name: str
     args: dict[str, Any]
     fault: str | None = None
+    fault_is_final: bool = False
+    """The fault lies in the plan's data, so it is no use asking the worker to try again."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import asyncio
 import keyword
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 from uuid import uuid4
@@ -14,6 +15,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
+from pydantic import BaseModel
 
 from planner_agent.compat.config import runtime_of
 from planner_agent.compat.tools import has_async_form, has_sync_form, injected_args
@@ -24,9 +26,11 @@ from planner_agent.plan.wire import RESERVED, Signature
 from planner_agent.react.schemas import parameters_of, signature
 from planner_agent.results import Step
 from planner_agent.runtime.calls import Invocation
+from planner_agent.runtime.identity import is_large
 from planner_agent.storage.codec import digest
+from planner_agent.text import jsonable
 
-_slots: WeakValueDictionary[int, Slots] = WeakValueDictionary()
+_slots: WeakValueDictionary[int | str, Slots] = WeakValueDictionary()
 _identities: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
 
@@ -46,12 +50,16 @@ class Tool:
         self.effects = not is_read_only(tool)
         self.parameters = parameters_of(tool)
         self.description = tool.description if self.name.isascii() else f"{self.name}: {tool.description}"
-        at_once = (tool.metadata or {}).get("max_concurrency")
-        self.slots = _slots.setdefault(id(tool), Slots(at_once)) if at_once else None
+        marks = tool.metadata or {}
+        at_once = marks.get("max_concurrency")
+        self.slots = _slots.setdefault(marks.get("resource", id(tool)), Slots(at_once)) if at_once else None
+        if self.slots and self.slots.size != at_once:
+            raise SetupError(f"The tools that share the resource {marks['resource']!r} must have the same `at_once`.")
         self.stateful = at_once == 1
-        self.is_agent = bool((tool.metadata or {}).get("is_planner_agent"))
+        self._error_replies = marks.get("error_replies", True)
+        self.is_agent = bool(marks.get("is_planner_agent"))
         """Our own agents keep their own deadlines, and gate, record and cache each of their calls themselves."""
-        self._precondition = (tool.metadata or {}).get("precondition")
+        self._precondition = marks.get("precondition")
         self._injected = injected_args(tool)
         self.reads_state = bool(self._precondition or self._injected.state or self._injected.runtime)
         self._sync, self._async = has_sync_form(tool), has_async_form(tool)
@@ -94,6 +102,23 @@ class Tool:
         faults += [f"missing argument {name!r}" for name in required if name not in args]
         return f"Wrong arguments: {', '.join(faults)}. The tool is {self.line}" if faults else None
 
+    def validated(self, args: dict[str, Any]) -> dict[str, Any]:
+        """The arguments as the tool will see them, less those that are at their defaults."""
+        values = dict(args)
+        if self._schema:
+            with suppress(Exception):  # the call itself will fail, and say why
+                model = self._schema.model_validate(args)
+                small = (name for name, value in args.items() if not is_large(value))
+                values |= {name: getattr(model, name) for name in small if name in model.model_fields_set}
+        defaults = {name: each for name, each in self.parameters["properties"].items() if isinstance(each, dict)}
+        return {name: value for name, value in values.items() if not _is_default(value, defaults.get(name, {}))}
+
+    @cached_property
+    def _schema(self) -> type[BaseModel] | None:
+        # The tool's own schema has its validators, but also asks for the arguments that are injected.
+        schema = self.tool.tool_call_schema if self._injected.all_injected_keys else self.tool.args_schema
+        return schema if isinstance(schema, type) and issubclass(schema, BaseModel) else None
+
     def invocation(
         self, args: dict[str, Any], call_id: str, state: dict[str, Any], timeout: float, on_start: Callable[[], None]
     ) -> Invocation:
@@ -123,7 +148,8 @@ class Tool:
             slots=self.slots,
             atomic=True,
             on_start=on_start,
-            repeatable=self.stateful,
+            error_replies=self._error_replies and not self.is_agent,
+            approved={self.name},
         )
 
     def _with_injected(self, args: dict[str, Any], call_id: str, state: dict[str, Any], config: RunnableConfig) -> Any:
@@ -146,6 +172,13 @@ class Tool:
                 server_info=runtime.server_info,
             )
         return given
+
+
+def _is_default(value: Any, schema: dict[str, Any]) -> bool:
+    if "default" not in schema or is_large(value):
+        return False
+    plain = jsonable(value)
+    return isinstance(plain, bool) == isinstance(schema["default"], bool) and bool(plain == schema["default"])
 
 
 def _observation(returned: Any) -> Step:

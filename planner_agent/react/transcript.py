@@ -20,7 +20,7 @@ CUT_MARK = "read_more(source="
 
 def observation_text(step: Step) -> str:
     text = as_text(step.observation) or "(empty)"
-    return text if step.outcome == "ok" else f"Error: {text}"
+    return text if step.outcome == "ok" or text.startswith("Error") else f"Error: {text}"
 
 
 def observations(history: History) -> dict[str, str]:

@@ -45,10 +45,10 @@ class Planner:
     registry: WorkerRegistry
     memory: Memory | None = None
 
-    def check(self, plan: Plan, inputs: Collection[str], limits: Limits) -> None:
+    def check(self, plan: Plan, inputs: Collection[str], limits: Limits, known_good: Collection[str] = ()) -> None:
         if not plan.subtasks:
             raise PlanError("The plan has no subtasks.")
-        self.registry.check(plan, inputs, limits)
+        self.registry.check(plan, inputs, limits, known_good)
 
     async def write(
         self, ctx: CallContext, situation: Situation, round: int, feedback: Feedback, draft: DraftListener | None = None
@@ -62,6 +62,8 @@ class Planner:
         def build(reader: Reader) -> tuple[Plan | str, list[str]]:
             if reader.answer is not None and not (draft and draft.has_started_work):
                 return reader.answer.strip(), reader.remember
+            if reader.redo or reader.keep:
+                raise PlanError("Write each subtask on one line that begins with `id = `.")
             plan = Plan(goal=situation.goal, subtasks=reader.subtasks)
             self.check(plan, situation.inputs, ctx.run.limits)
             return plan, reader.remember
@@ -86,7 +88,11 @@ class Planner:
                 situation.standing_orders,
             )
             inputs = blocks({name: preview(value, 1000) for name, value in situation.inputs.items()}, scale)
-            ask = prompts.join(prompts.section("Inputs, usable like ids", inputs), situation.goal_text)
+            ask = prompts.join(
+                prompts.section("Inputs, usable like ids", inputs),
+                situation.earlier_effects_text(scale),
+                situation.goal_text,
+            )
             earlier = earlier_turns(situation, limits, scale)
             return [SystemMessage(system), *earlier, extras.with_attachments(ask, situation.attachments)]
 

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage
@@ -12,7 +11,8 @@ from planner_agent.limits import Limits
 from planner_agent.models.faults import Refused
 from planner_agent.models.model import Listener, ModelCall
 from planner_agent.plan import Plan
-from planner_agent.prompts.evidence import blocks, result_texts
+from planner_agent.prompts.effects import effects_text
+from planner_agent.prompts.evidence import blocks, cut_from, result_texts
 from planner_agent.prompts.extras import with_attachments
 from planner_agent.results import SubtaskResult
 from planner_agent.roles.response_format import ResponseFormat
@@ -21,7 +21,7 @@ from planner_agent.roles.situation import Situation
 from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.run import CallContext
 from planner_agent.storage.records import Key
-from planner_agent.text import as_text, describe_error, preview
+from planner_agent.text import as_text, describe_error, is_table, preview
 
 GAP = "GAP:"
 """Begins a reply that says what is missing, in place of an answer."""
@@ -60,17 +60,18 @@ class Responder:
 
     def prompt(self, situation: Situation, limits: Limits, may_find_gap: bool, scale: float) -> list[BaseMessage]:
         rules = f"{prompts.RESPONDER} {prompts.GAP}" if may_find_gap else prompts.RESPONDER
-        texts = {"draft": situation.direct_answer} if situation.direct_answer else {}
-        for subtask in situation.plan.subtasks:
-            for name, text in result_texts([situation.results[subtask.id]]).items():
-                title = f"{name}: {preview(subtask.task, 200)}" if name == subtask.id else name
-                texts[title] = text
         problems = [problem for revision in situation.revisions for problem in revision.problems]
         seen = [preview(problem.observation, 500) for problem in problems if problem.kind == "contradiction"]
+        superseded = [effect for effect in situation.effects if effect.superseded]
+        notes = situation.reason.partition("\n")[2]  # below the line that says that the plan was carried out
         ask = prompts.join(
-            blocks(texts, scale),
+            blocks({title: text for title, (_, text) in _evidence(situation).items()}, scale),
             prompts.section("Seen on the way, and planned around", "\n".join(seen)),
-            prompts.section("Not finished", situation.reason if situation.status != "done" else ""),
+            prompts.section(
+                "Calls with effects that no result shows", effects_text(superseded, scale / 4, replies=True)
+            ),
+            prompts.section("Also say", notes) if situation.status == "done" else "",
+            prompts.section("Not finished", situation.reason) if situation.status != "done" else "",
             situation.goal_text,
         )
         return [
@@ -78,6 +79,21 @@ class Responder:
             *situation.conversation(limits, scale / 2),
             with_attachments(ask, situation.attachments),
         ]
+
+    def cut_results(self, situation: Situation, scale: float) -> set[str]:
+        """The subtasks whose results the prompt does not show whole."""
+        evidence = _evidence(situation)
+        texts = {title: text for title, (_, text) in evidence.items()}
+        return {evidence[title][0] for title in cut_from(texts, scale)}
+
+    def _unseen(self, situation: Situation, scale: float) -> str | None:
+        """Why the answer may be incomplete. A result that a later subtask has used need not be seen again."""
+        cut = self.cut_results(situation, scale)
+        ends = [id for id in _ends(situation.plan) if id in cut or _is_long_table(situation.results[id].output)]
+        if not ends:
+            return None
+        named = preview(", ".join(ends), 300)
+        return f"The answer was written from only a part of these results, which did not fit: {named}."
 
     async def _fill_type(
         self, answer: Answer, ctx: CallContext, situation: Situation, place: Key, format: ResponseFormat
@@ -89,9 +105,11 @@ class Responder:
                 answer.typed = format.complete(filled)
         try:
             if format.left(filled) and self.role.model:
-                prompt = partial(self.prompt, situation, ctx.run.limits, False)
+                prompt = _Prompt(self, situation, ctx.run.limits, may_find_gap=False)
                 answer.typed = await format.write(ctx, self.role.model, place, prompt, filled, situation.results)
                 answer.text = as_text(answer.typed)
+                if not filled:  # what code has put in is whole
+                    answer.flaw = self._unseen(situation, prompt.scale)
             else:
                 answer.typed = format.complete(filled)
         except ValueError as error:
@@ -107,13 +125,15 @@ class Responder:
         listener: Listener | None,
     ) -> None:
         # A worker has heard neither the responder's own instructions nor the input's system messages.
-        worker_may_answer = situation.status == "done" and not (self.role.customised or situation.standing_orders)
+        # Nor has it heard of anything that must be owned up to.
+        is_plain = not (self.role.customised or situation.standing_orders or "\n" in situation.reason)
+        worker_may_answer = situation.status == "done" and is_plain
         if worker_may_answer and (final := _final_text(situation.plan, situation.results)):
             answer.text = final
             return
         if not self.role.model:
             return
-        prompt = partial(self.prompt, situation, ctx.run.limits, may_find_gap)
+        prompt = _Prompt(self, situation, ctx.run.limits, may_find_gap)
         call = ModelCall("responder", prompt, listener=listener, cacheable=lambda reply: bool(reply.text))
         reply = await self.role.model.ask(ctx, place, call)
         if reply.refusal or not reply.text:
@@ -122,6 +142,37 @@ class Responder:
         answer.text = reply.text
         if reply.cut:
             answer.flaw = "The answer was cut off at the model's limit on output."
+        else:
+            answer.flaw = self._unseen(situation, prompt.scale)
+
+
+@dataclass
+class _Prompt:
+    """Remembers how far it had to be shrunk."""
+
+    responder: Responder
+    situation: Situation
+    limits: Limits
+    may_find_gap: bool
+    scale: float = 1
+
+    def __call__(self, scale: float) -> list[BaseMessage]:
+        self.scale = scale
+        return self.responder.prompt(self.situation, self.limits, self.may_find_gap, scale)
+
+
+def _evidence(situation: Situation) -> dict[str, tuple[str, str]]:
+    """By the title under which each is shown: its subtask's id, and its text."""
+    evidence = {"draft": ("", situation.direct_answer)} if situation.direct_answer else {}
+    for subtask in situation.plan.subtasks:
+        for name, text in result_texts([situation.results[subtask.id]]).items():
+            title = f"{name}: {preview(subtask.task, 200)}" if name == subtask.id else name
+            evidence[title] = subtask.id, text
+    return evidence
+
+
+def _is_long_table(output: Any) -> bool:
+    return is_table(output) and len(output) > 10  # a model is shown its first ten rows
 
 
 def _ends(plan: Plan) -> list[str]:

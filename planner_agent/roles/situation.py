@@ -6,10 +6,12 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
+from planner_agent import prompts
 from planner_agent.limits import Limits
 from planner_agent.plan import Plan
 from planner_agent.prompts import extras
-from planner_agent.results import Problem, Revision, RunStatus, SubtaskResult
+from planner_agent.prompts.effects import EARLIER_TURNS, effects_text
+from planner_agent.results import Effect, Problem, Revision, RunStatus, SubtaskResult
 from planner_agent.runtime.budget import estimate_tokens
 from planner_agent.text import preview
 
@@ -27,6 +29,9 @@ class Situation:
     results: dict[str, SubtaskResult]
     revisions: list[Revision]
     problems: list[Problem]
+    effects: list[Effect]
+    earlier_effects: list[Effect]
+    """Those of the thread's earlier turns."""
     status: RunStatus | None
     reason: str
     direct_answer: str
@@ -37,6 +42,9 @@ class Situation:
     @property
     def goal_text(self) -> str:
         return extras.goal_text(self.goal, self.today, self.preferences)
+
+    def earlier_effects_text(self, scale: float) -> str:
+        return prompts.section(EARLIER_TURNS, effects_text(self.earlier_effects, scale / 4, replies=True))
 
     @property
     def attachments(self) -> list[dict[str, Any]]:

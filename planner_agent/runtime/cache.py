@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Any
+from uuid import uuid4
 
 from langgraph.cache.base import BaseCache
 
@@ -12,6 +13,7 @@ from planner_agent.runtime.run import CallContext
 from planner_agent.storage.codec import Packer, digest, unpack
 
 _NAMESPACE = ("planner_agent",)
+_WORLD = "world"  # the key of a value that changes with each effect
 # Settings that differ between two calls by one user.
 _PER_CALL = ("checkpoint_", "__", "thread_id", "run_id", "langgraph_request_id", "x-")
 
@@ -42,6 +44,19 @@ def cache_entry(ctx: CallContext, *what: Any) -> CacheEntry | None:
     if packer.lossy:  # an object that cannot be read cannot be told from another user's
         return None
     return CacheEntry(ctx.scope, cache, key)
+
+
+async def read_entry(ctx: CallContext, *what: Any) -> CacheEntry | None:
+    """For a read-only tool call. Its entry is not found again once the agent has had any effect."""
+    if (cache := cache_of(ctx.config)) is None:
+        return None
+    return cache_entry(ctx, await CacheEntry(ctx.scope, cache, _WORLD).get(), *what)
+
+
+async def outdate_cached_reads(ctx: CallContext) -> None:
+    """For all users and processes that share the cache, since they share the world too."""
+    if (cache := cache_of(ctx.config)) is not None:
+        await CacheEntry(ctx.scope, cache, _WORLD).set(uuid4().hex)
 
 
 def _identity(ctx: CallContext) -> list[Any]:

@@ -3,7 +3,7 @@
 Each call is keyed and recorded. One with effects also goes through the steps in `effects.py`.
 """
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Collection, Coroutine
 from dataclasses import dataclass, replace
 from inspect import iscoroutine, iscoroutinefunction
 from itertools import count
@@ -20,15 +20,23 @@ from planner_agent.concurrency.slots import Slots
 from planner_agent.errors import Contradiction, SetupError, Vetoed
 from planner_agent.results import Call, Outcome, Step
 from planner_agent.runtime.budget import Unfinishable
+from planner_agent.runtime.cache import outdate_cached_reads
 from planner_agent.runtime.config import PARENT, SESSION, saver_of
-from planner_agent.runtime.effects import in_doubt
+from planner_agent.runtime.effects import EffectRequest, in_doubt
 from planner_agent.runtime.meter import METER, Meter, Refusal
+from planner_agent.runtime.outcomes import (
+    leaves_outcome_unknown,
+    reads_as_error,
+    with_async_iterator_read,
+    with_iterator_read,
+)
 from planner_agent.runtime.run import CallContext, Paused
 from planner_agent.storage.codec import digest, lost_in
 from planner_agent.storage.records import CallRecord, Key
 from planner_agent.text import describe_error
 
 _LOST = "An argument could not be saved, and was lost when the run stopped: {}"
+_BUSY = "The tool is still busy with a call that timed out."
 _LOOP_HINT = " If this async tool is bound to your own event loop, use `await agent.ainvoke(...)`."
 
 Answers = list[dict[str, Any]]
@@ -45,8 +53,10 @@ class Invocation:
     slots: Slots | None = None
     atomic: bool = False
     """One action, which is left to finish when its subtask is cancelled. A worker stops at its next call."""
-    repeatable: bool = False
-    """An earlier attempt's identical call does not stand in for this one."""
+    error_replies: bool = False
+    """Whether a reply that reads as an error fails the call."""
+    approved: Collection[str] = ()
+    """The tools that it may call although `interrupt_on` names them: itself, or those that it asks about itself."""
     on_start: Callable[[], None] = lambda: None
     trusted: bool = False
     """Part of the agent itself, so that its errors are raised, not observed."""
@@ -72,20 +82,24 @@ class Invocation:
         return cls(sync, None, trusted=trusted)
 
 
-async def perform(ctx: CallContext, place: Key, call: Call, invocation: Invocation) -> Step:
+async def perform(
+    ctx: CallContext, place: Key, call: Call, invocation: Invocation, request: EffectRequest | None = None
+) -> Step:
     """The outcome of the call at this place in the subtask, from the journal if it has been made.
 
-    Code that paused for a person runs again from its top, under the next key, once there is an answer.
+    A call with effects comes with its `request`. Code that paused for a person runs again from its top, under the
+    next key, once there is an answer.
     """
     run, journal = ctx.run, ctx.run.journal
     answers: Answers = []
     for resumes in count():
         key = (ctx.attempt, *place, resumes)
-        record = journal.call(key)
-        if record is None:
-            record = await _make(ctx, key, call, invocation, answers)
+        record = run.effects.recorded(key)
+        if record is None and request:
+            record = await _make_effect(ctx, key, request, invocation, answers)
+        elif record is None:
+            record = await _make_read(ctx, key, call, invocation, answers)
         if isinstance(record, Step):
-            await run.effects.tell_outer_runs(ctx.scope, key, record)
             return record
         if record and not any(map(run.answered, record)):
             raise Paused(*record)
@@ -99,48 +113,75 @@ async def perform(ctx: CallContext, place: Key, call: Call, invocation: Invocati
     raise AssertionError
 
 
-async def _make(ctx: CallContext, key: Key, call: Call, invocation: Invocation, answers: Answers) -> CallRecord:
-    """Make the call unless there is a reason not to, and save how it ended."""
-    journal, effects = ctx.run.journal, ctx.run.effects
-    if refusal := await _reason_not_to_run(ctx, key, call, invocation):
-        await journal.save_call(ctx.scope, key, refusal)
-        return refusal
-    try:
+async def _make_read(ctx: CallContext, key: Key, call: Call, invocation: Invocation, answers: Answers) -> CallRecord:
+    record: CallRecord | None = _lost_argument(ctx, call)
+    if record is None and invocation.slots and not await invocation.slots.acquire(ctx.scope):
+        record = _step(call, "error", _BUSY)
+    if record is None:
         record = await _run(ctx, key, call, invocation, answers)
+    if isinstance(record, Step) and record.outcome == "contradiction":
+        ctx.run.effects.raise_alarm(ctx.attempt)  # saved only with the result, so no resume finds the gate open
+    else:
+        await ctx.run.journal.save_call(ctx.scope, key, record)
+    return record
+
+
+async def _make_effect(
+    ctx: CallContext, key: Key, request: EffectRequest, invocation: Invocation, answers: Answers
+) -> CallRecord:
+    effects, record = ctx.run.effects, None
+    try:
+        record = await _admit(ctx, key, request, invocation.slots)
+        if record is None:
+            record = await _run(ctx, key, request.call, invocation, answers)
         if isinstance(record, Step) and record.outcome == "contradiction":
             effects.raise_alarm(ctx.attempt)
-            if not call.effects:  # saved only with the result, so no resume finds it with the gate open
-                return record
-        await journal.save_call(ctx.scope, key, record)
         return record
     finally:
-        await effects.finish(ctx.scope, key)
+        await effects.finish(ctx.scope, key, record)
+        await outdate_cached_reads(ctx)
 
 
-async def _reason_not_to_run(ctx: CallContext, key: Key, call: Call, invocation: Invocation) -> Step | None:
-    """With None, the call has one of the invocation's slots."""
-    effects = ctx.run.effects
-    if effects.has_begun(key):
-        return in_doubt(call, "the run was interrupted during this call")
-    if ctx.run.journal.resumed and (lost := lost_in(call.args)):
-        return _step(call, "error", _LOST.format(lost[0].description))
-    if call.effects and (known := await effects.stand_in(ctx.scope, ctx.caller, call, invocation.repeatable)):
+async def _admit(ctx: CallContext, key: Key, request: EffectRequest, slots: Slots | None) -> CallRecord | None:
+    """None if the call may begin, and it then has one of the slots. Otherwise its record."""
+    effects, caller = ctx.run.effects, ctx.caller
+    if (known := effects.outcome_after_a_crash(key)) is not None:
         return known
-    if invocation.slots and not await invocation.slots.acquire(ctx.scope):
-        return _step(call, "error", "The tool is still busy with a call that timed out.")
-    return None
+    if lost := _lost_argument(ctx, request.call):
+        return lost
+    await outdate_cached_reads(ctx)  # now too, in case the process dies in the call
+    if slots is None:
+        return await effects.admit(ctx.scope, caller, key, request)
+    # Other runs share the slots, so none is held while this run's gate is shut.
+    while True:
+        await effects.wait_at_gate(ctx.scope, caller)
+        if not await slots.acquire(ctx.scope):
+            return _step(request.call, "error", _BUSY)
+        if effects.is_open(caller):
+            break
+        slots.release(None)
+    is_admitted = False
+    try:
+        record = await effects.admit(ctx.scope, caller, key, request)
+        is_admitted = record is None
+        return record
+    finally:
+        if not is_admitted:
+            slots.release(None)
+
+
+def _lost_argument(ctx: CallContext, call: Call) -> Step | None:
+    lost = lost_in(call.args) if ctx.run.journal.resumed else []
+    return _step(call, "error", _LOST.format(lost[0].description)) if lost else None
 
 
 async def _run(ctx: CallContext, key: Key, call: Call, invocation: Invocation, answers: Answers) -> CallRecord:
+    """Run the code, and give back its slot."""
     task, timed_out = None, False
     outlives_subtask = call.effects and invocation.atomic
     scope = (ctx.outer if outlives_subtask and ctx.outer else ctx.scope).child()
     try:
-        if call.effects:
-            record = await ctx.run.effects.admit(ctx.scope, ctx.caller, key, call, invocation.repeatable)
-            if record is not None:
-                return record
-        else:
+        if not call.effects:
             scope.check()
         invocation.on_start()
         inside = replace(ctx, scope=scope, acting=call.effects)
@@ -164,29 +205,29 @@ async def _run(ctx: CallContext, key: Key, call: Call, invocation: Invocation, a
 
 
 def _launch(ctx: CallContext, name: str, invocation: Invocation, answers: Answers) -> Task[Step]:
-    config = _foreign_config(ctx, name, answers)
+    config = _foreign_config(ctx, name, answers, invocation.approved)
 
     def sync() -> Step:
         assert invocation.sync
         var_child_runnable_config.set(config)
-        return invocation.sync(config)
+        return with_iterator_read(invocation.sync(config))
 
     async def async_() -> Step:
         assert invocation.async_
         var_child_runnable_config.set(config)
         try:
-            return await invocation.async_(config)
+            return await with_async_iterator_read(await invocation.async_(config))
         except SystemExit as error:  # it would take the event loop down with it
             raise RuntimeError(f"exit({error.code!r}) was called") from error
 
     return ctx.scope.launch(sync if invocation.sync else None, async_ if invocation.async_ else None)
 
 
-def _foreign_config(ctx: CallContext, name: str, answers: Answers) -> RunnableConfig:
+def _foreign_config(ctx: CallContext, name: str, answers: Answers, approved: Collection[str]) -> RunnableConfig:
     """The code gets a namespace of its own, a meter on its model calls, and this call as the parent of any agent."""
     config = isolated_config(ctx.config, name, answers, saver_of(ctx.config))
     config["configurable"] |= {SESSION: None, PARENT: ctx}
-    meter, callbacks = Meter(ctx), config.get("callbacks")
+    meter, callbacks = Meter(ctx, approved), config.get("callbacks")
     if isinstance(callbacks, BaseCallbackManager):
         config["callbacks"] = callbacks = callbacks.copy()
         callbacks.add_handler(meter)
@@ -207,7 +248,10 @@ def _timed_out(call: Call, invocation: Invocation, on_borrowed_loop: bool) -> St
 def _outcome(call: Call, task: Task[Step], invocation: Invocation, on_borrowed_loop: bool) -> CallRecord:
     match task.error:
         case None:
-            return task.result().model_copy(update={"call": call})
+            step = task.result().model_copy(update={"call": call})
+            if step.outcome == "ok" and invocation.error_replies and reads_as_error(step.observation):
+                return step.model_copy(update={"outcome": "error"})
+            return step
         case GraphInterrupt(args=[questions, *_]) if questions:
             return list(questions)
         case Refusal(__cause__=BaseException() as cause):
@@ -220,6 +264,8 @@ def _outcome(call: Call, task: Task[Step], invocation: Invocation, on_borrowed_l
             return _step(call, "rejected", str(veto))
         case Unfinishable() | SetupError() | KeyboardInterrupt() | Stopped() as error:
             raise error
+        case error if call.effects and leaves_outcome_unknown(error):
+            return in_doubt(call, f"it ended with {describe_error(error)}")
         case error:
             hint = _LOOP_HINT if on_borrowed_loop and "loop" in str(error) else ""
             return _step(call, "error", describe_error(error) + hint)

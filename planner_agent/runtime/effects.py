@@ -1,27 +1,34 @@
 """The rules for calls with effects. `Effects` is the one owner of a run's gate and ledger.
 
-A call with effects goes through three steps, all driven by `calls.py`:
+`calls.py` takes each such call through two steps:
 
-1. `stand_in` says whether it must not be made, because it was made before or is in doubt.
-2. `admit` waits at the gate and saves the call's intent.
-3. `finish` notes that it is over.
+1. `admit` waits at the gate, and decides whether the call is made. It is not if it is in doubt, or if its subtask
+   has acted before (`reuse.py`). If it is, its intent is saved.
+2. `finish` saves how it ended.
 
-An agent may be nested in a call of another, so each step looks at every run around this one too.
+An agent may be nested in a call of another. Its calls then obey, and are entered in, every run around it too.
 """
 
+import threading
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Literal, Protocol
 
 from planner_agent.concurrency.scope import Scope
-from planner_agent.results import Call, InDoubt, Step
+from planner_agent.results import Call, Effect, InDoubt, Step
 from planner_agent.runtime.gate import Gate, Parked
-from planner_agent.runtime.ledger import EARLIER_RUN, Ledger, Standing
+from planner_agent.runtime.identity import Identities
+from planner_agent.runtime.ledger import EARLIER_RUN, Entry, Ledger, effect_id
+from planner_agent.runtime.reuse import PlanView, decide, earlier_calls, left_undone
+from planner_agent.runtime.thread_ledger import ThreadLedger
+from planner_agent.storage.codec import digest
 from planner_agent.storage.journal import Journal
 from planner_agent.storage.records import CallRecord, Intent, Key
+from planner_agent.text import arguments_text
 
-__all__ = ["Caller", "Effects", "EffectsCoordinator", "Parked", "in_doubt"]
+__all__ = ["Caller", "EffectRequest", "Effects", "EffectsCoordinator", "Parked", "in_doubt"]
 
+_KEPT = "kept"  # in place of an attempt's key, for an inherited call whose result is kept too
 _POLL = 0.05
 
 
@@ -30,10 +37,22 @@ def in_doubt(call: Call, why: str, advice: str = "") -> Step:
     return Step(call=call, outcome="in_doubt", observation=text + advice)
 
 
+@dataclass(frozen=True)
+class EffectRequest:
+    """A call with effects that wants to begin."""
+
+    call: Call
+    identity: str
+    step: int = 0
+    """Of the ReAct loop."""
+    decision: Literal["approve", "edit"] | None = None
+    """What a person has said to this very call."""
+
+
 class EffectsCoordinator(Protocol):
     """The run that a subtask belongs to, as seen from another process. Its gate and ledger have the last word."""
 
-    async def admit(self, scope: Scope, key: Key, call: Call, repeatable: bool) -> CallRecord | None:
+    async def admit(self, scope: Scope, key: Key, request: EffectRequest) -> CallRecord | None:
         """None if the call may begin, or else the record that stands in for it."""
 
     async def finish(self, scope: Scope, key: Key, record: CallRecord | None) -> None:
@@ -50,23 +69,62 @@ class Caller:
     effects: "Effects"
     subtask: str
     attempt: str
+    line: str
     acting: bool = False
     """Whether it is itself the inside of a call with effects."""
-
-    def intent(self, call: Call) -> Intent:
-        return Intent(self.subtask, self.attempt, call)
 
 
 class Effects:
     def __init__(
-        self, run: str, journal: Journal, outer: Caller | None = None, coordinator: EffectsCoordinator | None = None
+        self,
+        run: str,
+        journal: Journal,
+        outer: Caller | None = None,
+        coordinator: EffectsCoordinator | None = None,
+        thread: ThreadLedger | None = None,
     ) -> None:
         """`outer` is the call of another agent inside which this run takes place."""
         self._run, self._journal = run, journal
-        self._gate, self._ledger = Gate(), Ledger(journal)
         self._outer: list[Caller] = [outer, *outer.effects._outer] if outer else []
-        self._coordinator: EffectsCoordinator | None = outer.effects._coordinator if outer else coordinator
-        self._retired: Collection[str] = ()
+        self._root: Effects = outer.effects._root if outer else self
+        self._coordinator: EffectsCoordinator | None = self._root._coordinator if outer else coordinator
+        self._thread: ThreadLedger | None = self._root._thread if outer else thread
+        self._deciding: threading.Lock = self._root._deciding if outer else threading.Lock()
+        self._gate = Gate()
+        self._ledger = Ledger(journal, self._thread.settlement if self._thread else lambda effect: None)
+        self._plan: PlanView | None = None
+        self._past: list[Effect] = []
+        self._past_doubts: list[Effect] = []
+        self.identities = Identities()
+
+    # What comes before the run.
+
+    async def recall_earlier_turns(self, scope: Scope) -> None:
+        if self._thread and not self._outer:
+            self._set_past(await self._thread.before(scope, self._journal))
+
+    async def inherit(self, scope: Scope, effects: Sequence[Effect], kept: Collection[str] = ()) -> None:
+        """Take on the calls of the run that this one repeats or forks. The results of the `kept` subtasks stay."""
+        known = {entry.intent.id for entry in self._ledger}
+        for effect in effects:
+            if effect.id in known:
+                continue
+            is_kept = effect.subtask in kept and not effect.superseded
+            attempt = _KEPT if is_kept else f"{EARLIER_RUN} {digest(effect.attempt)}"
+            identity = effect.identity or self.identities.of(effect.call.name, effect.call.args)
+            line = effect.line or effect.subtask
+            intent = Intent(
+                effect.subtask, attempt, effect.call, effect.id, identity, line, effect.step, None, effect.waived
+            )
+            outcome = "in_doubt" if effect.outcome == "running" else effect.outcome
+            step = Step(call=effect.call, outcome=outcome, observation=effect.observation, artifact=effect.artifact)
+            await self._save(scope, self._ledger.enter((EARLIER_RUN, effect.id), intent), step)
+        self._set_past(self._past)
+
+    def _set_past(self, effects: list[Effect]) -> None:
+        own = {entry.intent.id for entry in self._ledger}
+        self._past = [effect for effect in effects if effect.id not in own]
+        self._past_doubts = [effect for effect in self._past if effect.outcome == "in_doubt" and not effect.waived]
 
     # What the scheduler says.
 
@@ -74,20 +132,21 @@ class Effects:
         """Let no call begin until the next `follow`."""
         self._gate.shut()
 
-    def follow(self, *, allowed: bool, parking: bool, heard: Iterable[str], retired: Collection[str]) -> None:
+    def follow(self, plan: PlanView, *, allowed: bool, parking: bool, heard: Iterable[str]) -> None:
         """Take the scheduler's view of the plan.
 
-        `heard` are the attempts whose results it has just taken in, and `retired` all those that a revision has
-        taken out of the plan. With `parking`, a call that finds the gate shut gives up its wait.
+        `heard` are the attempts whose results it has just taken in. With `parking`, a call that finds the gate shut
+        gives up its wait.
         """
-        self._retired = retired
+        self._plan = plan
         self._gate.set(allowed, parking, heard)
 
-    async def inherit(self, scope: Scope, made: Sequence[tuple[str, Step]]) -> None:
-        """Take on the calls that these subtasks made in an earlier run."""
-        for n, (subtask, step) in enumerate(made):
-            assert step.call
-            await self._ledger.add(scope, (EARLIER_RUN, n), Intent(subtask, EARLIER_RUN, step.call), step)
+    def objection_to_result(self, caller: Caller) -> str | None:
+        """Why an attempt that reused calls cannot count as done, if there is a reason."""
+        if not (self._plan and self._ledger.of_line(caller.line)):
+            return None
+        held = left_undone(self._ledger, self._plan, caller.attempt, caller.subtask, caller.line)
+        return held.why if held else None
 
     # What a worker says.
 
@@ -104,106 +163,194 @@ class Effects:
 
     # The steps of one call.
 
-    async def stand_in(self, scope: Scope, caller: Caller, call: Call, repeatable: bool) -> Step | None:
-        """A replaced subtask does not repeat what it did before, and nothing repeats a call in doubt."""
-        lineage = [caller, *self._outer]
-        if not repeatable:
-            for each in lineage:
-                if made := await each.effects._made_earlier(scope, each.intent(call)):
-                    return made
-        if any(each.effects._ledger.is_in_doubt(call) for each in lineage):
-            return in_doubt(call, "the same call was begun earlier, with no known outcome")
+    def outcome_after_a_crash(self, key: Key) -> CallRecord | None:
+        """For a call that this run has no record of. None if it had not begun."""
+        for effects, own_key in self._keys_of(key):
+            if entry := effects._ledger.get(own_key):
+                if (record := effects._journal.call(own_key)) is not None and not isinstance(record, Step):
+                    return record
+                outcome = effects._ledger.outcome(entry)
+                if outcome is None:
+                    return in_doubt(entry.intent.call, "the run was interrupted during this call")
+                found_not_made = record is None and outcome.outcome != "ok"
+                return [] if found_not_made else outcome  # with no questions, it is tried again
         return None
 
-    async def admit(self, scope: Scope, caller: Caller, key: Key, call: Call, repeatable: bool) -> CallRecord | None:
-        """Wait until the call may begin, and save its intent. If it may not, gives its record."""
+    def is_open(self, caller: Caller) -> bool:
+        return self._shut_gate(caller) is None
+
+    async def wait_at_gate(self, scope: Scope, caller: Caller) -> None:
         while gate := self._shut_gate(caller):
             await gate.wait(scope)
             if gate.is_parking and gate is self._shut_gate(caller):
                 raise Parked
         scope.check()
+
+    async def admit(self, scope: Scope, caller: Caller, key: Key, request: EffectRequest) -> CallRecord | None:
+        """Wait until the call may begin, and save its intent. If it may not, gives its record."""
+        await self.wait_at_gate(scope, caller)
+        places = [(each.effects, *each.effects._place_of(each, self, key, request)) for each in (caller, *self._outer)]
+        while any(effects._earlier_attempt_is_acting(intent) for effects, _, intent in places):
+            await scope.sleep(_POLL)
+            await self.wait_at_gate(scope, caller)
+
+        if stand_in := await self._stand_in(scope, places, request):
+            return stand_in
         if self._coordinator:
-            record = await self._coordinator.admit(scope, self._key_outside(key), call, repeatable)
+            record = await self._coordinator.admit(scope, self._key_outside(key), request)
             if record is not None:
                 return record
-        await self._ledger.begin(scope, key, caller.intent(call))
+        for effects, own_key, intent in reversed(places):  # outermost first, since later turns read only that one
+            with self._deciding:
+                entry = effects._ledger.enter(own_key, intent, running=True)
+            await effects._save(scope, entry)
         # Saving took a moment, so look again: first at the gate, since a re-plan cancels before it opens that.
         if self._shut_gate(caller) or scope.stopped:
             return []
         return None
 
-    async def finish(self, scope: Scope, key: Key) -> None:
-        """The call is over. Unless its record has been saved by now, it is in doubt."""
-        self._ledger.end(key)
-        if self._coordinator and self._ledger.intent(key):
-            await self._coordinator.finish(scope, self._key_outside(key), self._journal.call(key))
+    async def finish(self, scope: Scope, key: Key, record: CallRecord | None) -> None:
+        """Save how the call ended. With None that is unknown, and so it is in doubt if it had begun."""
+        places = self._keys_of(key)
+        try:
+            for effects, own_key in places:
+                is_its_business = effects is self or effects._ledger.get(own_key)
+                if record is not None and is_its_business and effects._journal.call(own_key) is None:
+                    await effects._journal.save_call(scope, own_key, record)
+        finally:
+            for effects, own_key in places:
+                effects.lose_sight_of(own_key)
+            if self._coordinator and self._ledger.get(key):
+                await self._coordinator.finish(scope, self._key_outside(key), self._journal.call(key))
 
-    async def tell_outer_runs(self, scope: Scope, key: Key, outcome: Step) -> None:
-        """They report a doubt too, and keep a replacement of this run from repeating the call."""
-        intent = self._ledger.intent(key)
-        if intent is None or outcome.outcome not in ("ok", "in_doubt"):
-            return
-        for outer in self._outer:
-            if not outer.effects._ledger.intent(self._key_outside(key)):
-                await outer.effects._ledger.add(scope, self._key_outside(key), outer.intent(intent.call), outcome)
-
-    # The same steps, for a call that is made in another process.
-
-    async def grant(self, scope: Scope, caller: Caller, key: Key, call: Call, repeatable: bool) -> CallRecord | None:
-        """None lets the call begin. A key is granted once: after that it has an outcome, or is in doubt."""
-        if (record := self._journal.call(key)) is not None:
-            return record
-        intent = self._ledger.intent(key)
-        if known := await self.stand_in(scope, caller, intent.call if intent else call, repeatable):
-            return known
-        if (record := await self.admit(scope, caller, key, call, repeatable)) is not None:
-            await self.take_outcome(scope, key, record)
+    def recorded(self, key: Key) -> CallRecord | None:
+        """How the call under this key ended, with any doubt about it settled if a person has done that."""
+        entry = self._ledger.get(key)
+        record = self._journal.call(key)
+        if entry and isinstance(record, Step):
+            return self._ledger.outcome(entry)
         return record
 
-    async def take_outcome(self, scope: Scope, key: Key, record: CallRecord | None) -> None:
-        """A granted call is over. The record is None where its outcome is unknown."""
-        if self._ledger.intent(key) and self._journal.call(key) is None:
-            if record is not None:
-                await self._journal.save_call(scope, key, record)
-            await self.finish(scope, key)
+    # For a call that is made in another process, and is then finished like any other.
+
+    async def grant(self, scope: Scope, caller: Caller, key: Key, request: EffectRequest) -> CallRecord | None:
+        """None lets the call begin. A key is granted once: after that it has an outcome, or is in doubt."""
+        if (record := self.recorded(key)) is not None:
+            return record
+        if (record := self.outcome_after_a_crash(key)) is None:
+            record = await self.admit(scope, caller, key, request)
+        if record is not None:
+            await self.finish(scope, key, record)
+        return record
 
     def lose_sight_of(self, key: Key) -> None:
-        """The process that was granted this call is gone."""
-        self._ledger.end(key)
+        """The call is no longer under way here. Unless it has an outcome by now, it is in doubt."""
+        if entry := self._ledger.get(key):
+            entry.running = False
 
     async def repeat_outcomes(self, scope: Scope, attempt: str) -> None:
         """Tell the coordinator again, since a worker may have died between saving an outcome and sending it."""
-        for key, _, _ in self._ledger.entries():
-            if key[0] == attempt:
-                await self.finish(scope, key)
+        for entry in self._ledger:
+            if entry.key[0] == attempt:
+                await self.finish(scope, entry.key, None)
 
     # What the ledger holds.
-
-    def has_begun(self, key: Key) -> bool:
-        return self._ledger.intent(key) is not None
 
     @property
     def any_begun(self) -> bool:
         """Whether this run, or one around it, has begun any call with effects."""
-        return bool(self._ledger) or any(outer.effects._ledger for outer in self._outer)
+        return bool(self._ledger or self._root._ledger)
 
-    def entries(self) -> list[tuple[Intent, Standing]]:
-        return [(intent, standing) for _, intent, standing in self._ledger.entries()]
+    @property
+    def earlier_turns(self) -> list[Effect]:
+        """The calls of the thread's other runs, in short."""
+        return self._root._past
+
+    def report(self, shown: Collection[str] | None = None) -> list[Effect]:
+        """Every call that began. `shown` are the attempts whose results are part of the run's."""
+        return self._ledger.report(None if shown is None else {*shown, _KEPT})
+
+    def made_by_earlier_attempts(self, caller: Caller) -> list[Call]:
+        entries = (entry for entry in self._ledger.of_line(caller.line) if entry.intent.attempt != caller.attempt)
+        return [entry.intent.call for entry in entries if entry.reused_by is None and self._ledger.was_made(entry)]
+
+    def has_acted(self, subtask: str) -> bool:
+        return any(map(self._ledger.was_made, self._ledger.of_subtask(subtask)))
 
     def in_doubt(self) -> list[InDoubt]:
-        doubtful = (intent for intent, standing in self.entries() if standing == "in_doubt")
-        return [InDoubt(subtask=intent.subtask, call=intent.call) for intent in doubtful]
+        """This run's calls in doubt."""
+        entries = (entry for entry in self._ledger if self._ledger.standing(entry) == "in_doubt")
+        intents = (entry.intent for entry in entries if not entry.intent.waived)
+        return [InDoubt(subtask=intent.subtask, call=intent.call, id=intent.id) for intent in intents]
+
+    def in_doubt_from_earlier_turns(self) -> list[InDoubt]:
+        return [InDoubt(subtask=effect.subtask, call=effect.call, id=effect.id) for effect in self._root._past_doubts]
 
     def contradicted_attempts(self) -> set[str]:
         """The attempts in which a call with effects reported a contradiction."""
-        return {intent.attempt for intent, standing in self.entries() if standing == "contradiction"}
+        return {entry.intent.attempt for entry in self._ledger if self._ledger.standing(entry) == "contradiction"}
 
-    async def _made_earlier(self, scope: Scope, intent: Intent) -> Step | None:
-        while key := self._ledger.made_earlier(intent, self._retired):
-            if isinstance(record := self._journal.call(key), Step):
-                return record
-            await scope.sleep(_POLL)  # the replaced attempt is still in the call
+    # Deciding.
+
+    def _place_of(self, caller: Caller, inner: "Effects", key: Key, request: EffectRequest) -> tuple[Key, Intent]:
+        """The key and the intent under which this run knows a call of the run `inner`, which may be itself."""
+        id = effect_id(inner._journal, (inner._run, *key))
+        intent = Intent(caller.subtask, caller.attempt, request.call, id, request.identity, caller.line)
+        if inner is self:
+            return key, replace(intent, step=request.step)
+        # Of a nested agent's calls, only the order in which they began is known.
+        return inner._key_outside(key), replace(intent, step=len(self._ledger.of_line(caller.line)))
+
+    def _earlier_attempt_is_acting(self, intent: Intent) -> bool:
+        """A call with effects outlives its cancelled subtask, and what to do next depends on how it ends."""
+        return self._plan is not None and any(
+            entry.running for entry in earlier_calls(self._ledger, self._plan, intent)
+        )
+
+    async def _stand_in(
+        self, scope: Scope, places: list[tuple["Effects", Key, Intent]], request: EffectRequest
+    ) -> Step | None:
+        """The outcome of a call that is not to be made."""
+        call = request.call
+        if any(effects._ledger.is_in_doubt(request.identity) for effects, _, _ in places):
+            return in_doubt(call, "the same call was begun earlier, with no known outcome")
+        for doubt in self._root._past_doubts:
+            if doubt.identity == request.identity and not request.decision:
+                text = (
+                    f"{call.name}({arguments_text(call.args, 100)}) was not called. The same call was begun in an "
+                    f"earlier turn, and may or may not have taken effect. A person must settle it (id {doubt.id})."
+                )
+                return Step(call=call, outcome="rejected", observation=text)
+        for effects, key, intent in places:
+            if step := await effects._reuse(scope, key, intent, edited=request.decision == "edit"):
+                return step
         return None
+
+    async def _reuse(self, scope: Scope, key: Key, intent: Intent, edited: bool) -> Step | None:
+        if self._plan is None:
+            return None
+        with self._deciding:  # so that two calls side by side cannot both use one earlier call
+            earlier = decide(self._ledger, self._plan, intent, edited)
+            if not isinstance(earlier, Entry):
+                return Step(call=intent.call, outcome="held", observation=earlier.why) if earlier else None
+            entry = self._ledger.enter(
+                key,
+                replace(intent, call=earlier.intent.call, identity=earlier.intent.identity, reuses=earlier.key),
+                running=True,
+            )
+        outcome = self._ledger.outcome(earlier)
+        assert outcome
+        outcome = outcome.model_copy(update={"reused": True})
+        try:
+            await self._save(scope, entry, outcome)
+        finally:
+            entry.running = False
+        return outcome
+
+    async def _save(self, scope: Scope, entry: Entry, outcome: Step | None = None) -> None:
+        if self._thread and not self._outer:
+            await self._thread.note_acting(scope, self._journal)
+        await self._ledger.save(scope, entry, outcome)
 
     def _shut_gate(self, caller: Caller) -> Gate | None:
         """The innermost gate that holds the caller back."""
@@ -215,6 +362,10 @@ class Effects:
             if not gate.is_open and not (acting and gate.is_parking):
                 return gate
         return None
+
+    def _keys_of(self, key: Key) -> list[tuple["Effects", Key]]:
+        """Each run that knows the call, outermost first, with its key there. Records are saved in this order."""
+        return [*((outer.effects, self._key_outside(key)) for outer in reversed(self._outer)), (self, key)]
 
     def _key_outside(self, key: Key) -> Key:
         """The key under which the runs around this one, and their coordinator, know the call."""

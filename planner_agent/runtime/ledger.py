@@ -1,79 +1,161 @@
-"""The ledger of one run's calls with effects. Only `effects.py` uses it."""
+"""The ledger of one run's calls with effects. Nothing changes it but `effects.py`."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from planner_agent.concurrency.scope import Scope
-from planner_agent.results import Call, Outcome, Step, owner_of
+from planner_agent.results import Effect, Outcome, Step, owner_of
+from planner_agent.runtime.identity import Identities
 from planner_agent.storage.codec import digest
 from planner_agent.storage.journal import Journal
-from planner_agent.storage.records import Intent, Key
+from planner_agent.storage.records import Intent, Key, Settlement
 
 Standing = Outcome | Literal["running", "paused"]
 EARLIER_RUN = "earlier"
-"""In place of an attempt's key, for a call that a `rerun` has inherited."""
+"""Begins the attempt's key of a call that was inherited from another run, unless its result is kept too."""
+
+
+@dataclass(eq=False)
+class Entry:
+    key: Key
+    intent: Intent
+    number: int
+    """Its place in the order in which calls began."""
+    running: bool = False
+    reused_by: "Entry | None" = None
+    """The later entry for which this one stood in. That one can stand in for the next, and this one no more."""
+
+    @property
+    def latest(self) -> "Entry":
+        entry = self
+        while entry.reused_by:
+            entry = entry.reused_by
+        return entry
+
+
+def effect_id(journal: Journal, key: Key) -> str:
+    return digest(journal.name, *key)[:12]
 
 
 class Ledger:
     """An intent is saved before each call, and its outcome after it under the same key."""
 
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
-        self._intents: dict[Key, Intent] = {}
-        self._by_call: dict[str, list[Key]] = defaultdict(list)
-        self._running: set[Key] = set()
+    def __init__(self, journal: Journal, settlement: Callable[[str], Settlement | None]) -> None:
+        self._journal, self._settlement = journal, settlement
+        self._entries: dict[Key, Entry] = {}
+        self._by_line: dict[str, list[Entry]] = defaultdict(list)
+        self._by_subtask: dict[str, list[Entry]] = defaultdict(list)  # a fan-out's children are under its id
+        self._by_identity: dict[str, list[Entry]] = defaultdict(list)
+        self._maybe_in_doubt: dict[str, set[Entry]] = defaultdict(set)  # by identity
+        self.has_inherited = False
         for key, intent in journal.intents():
-            self._index(key, intent)
+            if not intent.id:  # it is of journal format 1
+                identity = Identities().of(intent.call.name, intent.call.args)
+                intent = replace(intent, id=effect_id(journal, key), identity=identity, line=intent.subtask)
+            self.enter(key, intent)
 
     def __bool__(self) -> bool:
-        return bool(self._intents)
+        return bool(self._entries)
 
-    def intent(self, key: Key) -> Intent | None:
-        return self._intents.get(key)
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(list(self._entries.values()))
 
-    def entries(self) -> list[tuple[Key, Intent, Standing]]:
-        return [(key, intent, self._standing(key)) for key, intent in list(self._intents.items())]
+    def get(self, key: Key) -> Entry | None:
+        return self._entries.get(key)
 
-    async def begin(self, scope: Scope, key: Key, intent: Intent) -> None:
-        self._running.add(key)
-        await self._journal.save_intent(scope, key, intent)
-        self._index(key, intent)
+    def of_line(self, line: str) -> list[Entry]:
+        return self._by_line.get(line, [])
 
-    def end(self, key: Key) -> None:
-        """The call is no longer under way. Unless it has an outcome by now, it is in doubt."""
-        self._running.discard(key)
+    def of_subtask(self, id: str) -> list[Entry]:
+        return self._by_subtask.get(id, [])
 
-    async def add(self, scope: Scope, key: Key, intent: Intent, outcome: Step) -> None:
-        """Enter a call that was made elsewhere. The outcome is saved first, so that no crash leaves it in doubt."""
-        await self._journal.save_call(scope, key, outcome)
-        await self._journal.save_intent(scope, key, intent)
-        self._index(key, intent)
+    def of_identity(self, identity: str) -> list[Entry]:
+        return self._by_identity.get(identity, [])
 
-    def is_in_doubt(self, call: Call) -> bool:
-        return any(self._standing(key) == "in_doubt" for key in self._by_call.get(digest(call), ()))
+    def enter(self, key: Key, intent: Intent, running: bool = False) -> Entry:
+        """In memory, which takes no time, so that a decision and its entry can be made under one lock."""
+        entry = self._entries[key] = Entry(key, intent, len(self._entries), running)
+        self._by_line[intent.line].append(entry)
+        self._by_subtask[owner_of(intent.subtask)].append(entry)
+        self._by_identity[intent.identity].append(entry)
+        self._maybe_in_doubt[intent.identity].add(entry)
+        if intent.attempt.startswith(EARLIER_RUN):
+            self.has_inherited = True
+        if intent.reuses is not None:
+            self._entries[tuple(intent.reuses)].reused_by = entry
+        return entry
 
-    def made_earlier(self, intent: Intent, retired: Collection[str]) -> Key | None:
-        """The same call, made or still being made by an earlier attempt at the same subtask."""
+    async def save(self, scope: Scope, entry: Entry, outcome: Step | None = None) -> None:
+        """With the `outcome` of a call that is already over. That goes first, so no crash leaves it in doubt."""
+        if outcome and self._journal.call(entry.key) is None:
+            await self._journal.save_call(scope, entry.key, outcome)
+        await self._journal.save_intent(scope, entry.key, entry.intent)
 
-        def preceded(other: Intent) -> bool:
-            if other.subtask == intent.subtask:
-                return other.attempt != intent.attempt
-            # An item of a fan-out may have moved in its list. A sibling's call, though, is its own.
-            gone = other.attempt == EARLIER_RUN or other.attempt in retired
-            return gone and owner_of(other.subtask) == owner_of(intent.subtask)
+    def outcome(self, entry: Entry) -> Step | None:
+        """As it was saved or, for a call in doubt, as a person has settled it."""
+        record = self._journal.call(entry.key)
+        step = record if isinstance(record, Step) else None
+        is_unknown = step.outcome == "in_doubt" if step else record is None and not entry.running
+        if is_unknown and (settlement := self._settlement(entry.intent.id)):
+            return settled_step(settlement).model_copy(update={"call": entry.intent.call})
+        return step
 
-        for key in reversed(self._by_call.get(digest(intent.call), ())):
-            if preceded(self._intents[key]) and self._standing(key) in ("ok", "running"):
-                return key
-        return None
+    def standing(self, entry: Entry) -> Standing:
+        if step := self.outcome(entry):
+            return step.outcome
+        if self._journal.call(entry.key) is not None:
+            return "paused"
+        return "running" if entry.running else "in_doubt"
 
-    def _index(self, key: Key, intent: Intent) -> None:
-        self._intents[key] = intent
-        self._by_call[digest(intent.call)].append(key)
+    def was_made(self, entry: Entry) -> bool:
+        """Whether it is known to have changed the world. A graph that failed may have made calls before it did."""
+        step = self.outcome(entry)
+        if step is None or step.outcome == "in_doubt":
+            return False
+        inner = step.artifact if isinstance(step.artifact, list) else []
+        return step.outcome == "ok" or any(isinstance(each, Step) and each.outcome == "ok" for each in inner)
 
-    def _standing(self, key: Key) -> Standing:
-        record = self._journal.call(key)
-        if record is None:
-            return "running" if key in self._running else "in_doubt"
-        return record.outcome if isinstance(record, Step) else "paused"
+    def is_in_doubt(self, identity: str) -> bool:
+        candidates = self._maybe_in_doubt.get(identity, set())
+        for entry in list(candidates):
+            standing = self.standing(entry)
+            if standing == "in_doubt" and not entry.intent.waived:
+                return True
+            if standing != "running":
+                candidates.discard(entry)  # so that a thousand identical calls are not each compared with all
+        return False
+
+    def report(self, shown: Collection[str] | None = None) -> list[Effect]:
+        """Every call that began. `shown` are the attempts whose results are part of the run's."""
+        effects = []
+        for entry in self:
+            intent, standing, step = entry.intent, self.standing(entry), self.outcome(entry)
+            if intent.reuses is not None or standing == "paused":
+                continue
+            latest = entry.latest.intent
+            effect = Effect(
+                id=intent.id,
+                subtask=latest.subtask,
+                call=intent.call,
+                outcome=standing,
+                observation=step.observation if step else None,
+                artifact=step.artifact if step else None,
+                superseded=shown is not None and latest.attempt not in shown,
+                waived=intent.waived,
+                attempt=latest.attempt,
+                identity=intent.identity,
+                line=latest.line,
+                step=latest.step,
+            )
+            effects.append(effect)
+        return effects
+
+
+def settled_step(settlement: Settlement) -> Step:
+    if not settlement.made:
+        return Step(outcome="error", observation="A person has found that this call did not take effect.")
+    if settlement.result is None:
+        return Step(observation="A person has found that this call took effect.")
+    return Step(observation=settlement.result)

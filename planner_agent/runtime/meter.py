@@ -1,6 +1,6 @@
-"""Watches the model and tool calls made inside foreign code: counts them, and lets none begin after a stop."""
+"""Watches the model and tool calls made inside foreign code: counts them, and refuses those that must not begin."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
@@ -42,12 +42,19 @@ class Meter(BaseCallbackHandler):
     run_inline = raise_error = True
     ignore_chain = ignore_retriever = ignore_custom_event = True
 
-    def __init__(self, ctx: CallContext) -> None:
-        self._ctx = ctx
+    def __init__(self, ctx: CallContext, approved: Collection[str] = ()) -> None:
+        self._ctx, self._approved = ctx, approved
         self._open: dict[UUID, tuple[Hold, float]] = {}
 
-    def on_tool_start(self, *args: Any, **kwargs: Any) -> None:
+    def on_tool_start(self, serialized: dict[str, Any], *args: Any, **kwargs: Any) -> None:
         self._ctx.scope.check()
+        name = serialized.get("name")
+        is_innermost = (kwargs.get("metadata") or {}).get(METER) == id(self)
+        if is_innermost and name not in self._approved and any(name in each.names for each in self._ctx.approvers):
+            raise Refusal from SetupError(
+                f"`interrupt_on` names {name!r}, but a tool or a worker called it in a way that cannot be put to a "
+                "person. Give the tool to a ReAct worker, or ask with `interrupt()` and call its plain function."
+            )
 
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any

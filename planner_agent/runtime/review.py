@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
 from langgraph.types import Interrupt
 
 from planner_agent.compat.config import given_answers
@@ -13,10 +14,22 @@ from planner_agent.storage.codec import digest
 from planner_agent.storage.records import Key
 
 
-def decide(ctx: CallContext, place: Key, requests: Sequence[dict[str, Any]], configs: Sequence[dict[str, Any]]) -> Any:
-    """One decision for each request. Raises `Paused` until a person has made them."""
+def decide(
+    ctx: CallContext,
+    place: Key,
+    requests: Sequence[dict[str, Any]],
+    configs: Sequence[dict[str, Any]],
+    about: object = None,
+) -> Any:
+    """One decision for each request. Raises `Paused` until a person has made them.
+
+    An answer holds only for what the question was `about`. If that has changed, the person is asked again.
+    """
     value = {"action_requests": list(requests), "review_configs": list(configs), "subtask": ctx.subtask}
-    return ctx.run.answer(Interrupt(value, id=digest(ctx.run.id, ctx.attempt, *place)))["decisions"]
+    id = digest(ctx.run.id, ctx.attempt, *place)
+    if about is not None and not ctx.run.journal.has_answer(id):  # journal format 1 has answers under the bare id
+        id = digest(id, about)
+    return ctx.run.answer(Interrupt(value, id=id))["decisions"]
 
 
 def need_checkpointer(ctx: CallContext) -> None:
@@ -27,14 +40,13 @@ def need_checkpointer(ctx: CallContext) -> None:
         )
 
 
-async def take_answers(ctx: CallContext, questions: Sequence[Interrupt]) -> None:
-    """Save the answers that the graph was resumed with."""
-    answers = given_answers(ctx.config, questions)
-    fresh = [q for q in questions if q.id in answers and not ctx.run.answered(q)]
-    for question in fresh:  # all are checked before any is saved, so a mistake can be put right
-        _check(question.value, answers[question.id])
-    for question in fresh:
-        await ctx.run.journal.save_answer(ctx.scope, question.id, answers[question.id])
+def checked_answers(config: RunnableConfig, questions: Sequence[Interrupt]) -> dict[str, Any]:
+    """The answers that the graph was resumed with. All are checked before any is used, so a mistake does no harm."""
+    answers = given_answers(config, questions) if questions else {}
+    for question in questions:
+        if question.id in answers:
+            _check(question.value, answers[question.id])
+    return answers
 
 
 def is_review(value: Any) -> bool:

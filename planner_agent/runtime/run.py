@@ -1,16 +1,25 @@
 """A run while it is alive, and the place in it from which a call is made."""
 
+from collections.abc import Collection, Mapping
 from copy import copy
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any, Self, cast
+from typing import Any, Protocol, Self, cast
 from uuid import uuid4
 
+from langchain_core.messages import ToolCall
 from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import Runtime
 from langgraph.types import Interrupt
 
-from planner_agent.compat.config import configurable, graph_namespace, namespace_of, runtime_of
+from planner_agent.compat.config import (
+    configurable,
+    graph_namespace,
+    graph_place,
+    namespace_of,
+    outermost_step,
+    runtime_of,
+)
 from planner_agent.concurrency.scope import Scope
 from planner_agent.errors import SetupError
 from planner_agent.events import Event
@@ -18,6 +27,7 @@ from planner_agent.limits import MAX_AGENT_NESTING, Limits
 from planner_agent.runtime.budget import Budget
 from planner_agent.runtime.config import PARENT, saver_of, session_of, thread_of
 from planner_agent.runtime.effects import Caller, Effects, EffectsCoordinator
+from planner_agent.runtime.thread_ledger import ThreadLedger
 from planner_agent.storage.codec import digest
 from planner_agent.storage.journal import Journal
 
@@ -30,6 +40,25 @@ class Paused(Exception):
         self.questions = list(questions)
 
 
+@dataclass(frozen=True)
+class Review:
+    """What a person is asked about one call, in the shapes of LangChain's human-in-the-loop middleware."""
+
+    action: dict[str, Any]
+    config: dict[str, Any]
+
+
+class Approver(Protocol):
+    """One set of `interrupt_on` rules."""
+
+    @property
+    def names(self) -> Collection[str]:
+        """The tools that it has a rule for."""
+
+    async def review(self, ctx: "CallContext", call: ToolCall, state: Mapping[str, Any]) -> Review | None:
+        """None if this call needs no approval."""
+
+
 class Run:
     """Everything here is rebuilt from the journal on resume; nothing here is put in a checkpoint."""
 
@@ -40,6 +69,7 @@ class Run:
         journal: Journal,
         parent: "CallContext | None" = None,
         coordinator: EffectsCoordinator | None = None,
+        thread: ThreadLedger | None = None,
     ) -> None:
         """`parent` is the call of another agent inside which this run takes place."""
         self.id, self.limits, self.journal, self.parent = id, limits, journal, parent
@@ -47,7 +77,7 @@ class Run:
         if self.depth > MAX_AGENT_NESTING:
             raise SetupError(f"Agents are nested more than {MAX_AGENT_NESTING} deep. Does one call itself?")
         self.budget: Budget = Budget(limits, parent.run.budget if parent else None, journal.events)
-        self.effects: Effects = Effects(id, journal, parent.caller if parent else None, coordinator)
+        self.effects: Effects = Effects(id, journal, parent.caller if parent else None, coordinator, thread)
         self.unreachable: set[int] = set()
         """Models that have used up their retries, so that later calls fail at once."""
         self._told: set[object] = {event.get("step") for event in journal.events}
@@ -56,12 +86,17 @@ class Run:
         self._deadline = limits.run_timeout  # on the run's clock
 
     @classmethod
-    async def open(cls, scope: Scope, config: RunnableConfig, id: str, limits: Limits) -> Self:
-        parent, saver = parent_of(config), saver_of(config)
-        journal = await Journal.open(scope, saver, thread_of(config), id)
+    async def open(cls, scope: Scope, config: RunnableConfig, id: str, limits: Limits, journal_name: str) -> Self:
+        """The journal is named after the run, unless the run has been forked."""
+        parent, saver, thread_id = parent_of(config), saver_of(config), thread_of(config)
+        journal, thread = await Journal.open(scope, saver, thread_id, journal_name), None
         if parent and not saver:  # a nested run that was parked must find its records again
             journal = parent.run._nested_journals.setdefault(id, journal)
-        return cls(id, limits, journal, parent)
+        if saver and not parent:
+            thread = await ThreadLedger.open(scope, saver, thread_id, graph_place(config), outermost_step(config))
+        run = cls(id, limits, journal, parent, thread=thread)
+        await run.effects.recall_earlier_turns(scope)
+        return run
 
     def within(self, limits: Limits, past: list[Event]) -> Self:
         """The same run, as seen by a worker that has limits of its own and has already spent `past`.
@@ -122,6 +157,9 @@ class CallContext:
     """The scope around the subtask's. A call with effects outlives a cancelled subtask, but not this."""
     acting: bool = False
     """Whether this is the inside of a call with effects."""
+    line: str = ""
+    """Names the work across attempts: the subtask's id, or for a child of a fan-out, a name that follows its item."""
+    own_approvers: tuple[Approver, ...] = ()
 
     @property
     def runtime(self) -> Runtime[Any]:
@@ -129,12 +167,22 @@ class CallContext:
 
     @property
     def caller(self) -> Caller:
-        return Caller(self.run.effects, self.subtask or "", self.attempt, self.acting)
+        return Caller(self.run.effects, self.subtask or "", self.attempt, self.line, self.acting)
 
-    def for_subtask(self, subtask: str, attempt: str, scope: Scope) -> "CallContext":
+    @property
+    def approvers(self) -> tuple[Approver, ...]:
+        """All rules that hold here, from the outermost agent's inwards. Approval belongs to the tool."""
+        outer = self.run.parent.approvers if self.run.parent else ()
+        return (*outer, *self.own_approvers)
+
+    def for_subtask(
+        self, subtask: str, attempt: str, line: str, scope: Scope, approvers: tuple[Approver, ...]
+    ) -> "CallContext":
         """The context of one attempt, whose model and tool calls name their subtask in their metadata."""
         config: RunnableConfig = {**self.config, "metadata": {**self.config.get("metadata", {}), "subtask": subtask}}
-        return CallContext(scope, config, self.run, subtask, attempt, outer=self.outer or self.scope)
+        return CallContext(
+            scope, config, self.run, subtask, attempt, self.outer or self.scope, line=line, own_approvers=approvers
+        )
 
     def emit(self, type: str, **fields: Any) -> None:
         self._send({"type": type, "at": self.run.clock, "subtask": self.subtask, **fields})

@@ -10,18 +10,30 @@ from langgraph.types import Interrupt
 from pydantic import BaseModel, Field, PrivateAttr
 
 from planner_agent.concurrency.scope import Scope
+from planner_agent.errors import PlannerError, SetupError
 from planner_agent.limits import Limits
-from planner_agent.runtime.review import need_checkpointer, take_answers
+from planner_agent.runtime.config import saver_of
+from planner_agent.runtime.review import checked_answers, need_checkpointer
 from planner_agent.runtime.run import CallContext, Run
+from planner_agent.storage.codec import digest
 
 R = TypeVar("R", bound=Run)
+
+_JOURNAL_LOST = (
+    "This run's state shows work that its journal lacks, so resuming it could repeat effects. The checkpointer has "
+    "lost the rows in this thread's `journal:` namespaces. Restore them, or check what was done and start a new run."
+)
+_CANNOT_FORK = (
+    "This question has already been given another answer, and the run cannot be wound back to it, because the "
+    "question came from a tool, a nested graph, another process or an older release. Use `rerun` instead."
+)
 
 
 class Turn(BaseModel):
     # In a graph that is wired by hand, LangGraph's own serialiser may store this class, so it cannot move.
 
     id: str
-    """Names the run's journal."""
+    """Names the run."""
     today: str = Field(default_factory=lambda: date.today().strftime("%A %Y-%m-%d"))
     history: int = 0
     """How many messages came before the turn's own."""
@@ -35,18 +47,54 @@ class Turn(BaseModel):
     """Whether the plan came with the input."""
     left: str = ""
     """A digest of the plan left in a hand-wired graph's state, so that the next turn does not take it as given."""
+    inputs: str = ""
+    """A digest of the inputs in a hand-wired graph's state, for the same reason."""
+    reviewed: bool = False
+    """Whether a person has approved the plan."""
+    answered: bool = False
+    """Whether the turn has its answer, though a hand-wired graph has yet to pass through `respond`."""
+    fork: str = ""
+    """Names the journal in place of `id`, once a question has been given a second, different answer."""
+    records: int = 0
+    """How many records the journal held when this was saved."""
     # Passed from node to node in memory, and never saved.
     _run: Run | None = PrivateAttr(None)
 
     model_config = {"arbitrary_types_allowed": True}
 
+    @property
+    def journal_name(self) -> str:
+        return self.fork or self.id
+
     async def open(self, scope: Scope, config: RunnableConfig, limits: Limits, kind: type[R]) -> R:
         """The live run, loaded from its journal after a resume, with any new answers saved in it."""
-        if not isinstance(self._run, kind):
-            self._run = await kind.open(scope, config, self.id, limits)
-        if self.questions:
-            await take_answers(CallContext(scope, config, self._run), self.questions)
-        return self._run
+        run = self._run
+        if not isinstance(run, kind):
+            run = await kind.open(scope, config, self.id, limits, self.journal_name)
+            # A release that did not count its records had saved at least one by the time that it paused.
+            if run.journal.size < max(self.records, 1 if self.questions and saver_of(config) else 0):
+                raise SetupError(_JOURNAL_LOST)
+        answers = checked_answers(config, self.questions)
+        journal = run.journal
+        if any(journal.has_answer(id) and digest(journal.answer(id)) != digest(new) for id, new in answers.items()):
+            run = await self._fork(scope, config, run, answers)
+        for id, answer in answers.items():
+            if not run.journal.has_answer(id):
+                await run.journal.save_answer(scope, id, answer)
+        self._run = run
+        return run
+
+    async def _fork(self, scope: Scope, config: RunnableConfig, run: R, answers: dict[str, Any]) -> R:
+        """The run as it was at this pause, knowing of the effects that the first answer has led to."""
+        name = digest(self.journal_name, answers)
+        # Foreign code and remote workers keep records of their own, which cannot be wound back.
+        is_foreign = any(question.id in answers for question in run.journal.paused_calls())
+        if is_foreign or not await run.journal.branch(scope, name, self.records):
+            raise PlannerError(_CANNOT_FORK)
+        self.fork = name
+        forked = await type(run).open(scope, config, self.id, run.limits, name)
+        await forked.effects.inherit(scope, run.effects.report())
+        return forked
 
     def await_answer(self, run: Run) -> None:
         """If the node left questions open, the graph pauses here until one has been answered."""
@@ -54,7 +102,8 @@ class Turn(BaseModel):
             raise GraphInterrupt(tuple(self.questions))
 
     def then(self, next: str, **changes: Any) -> Self:
-        return self.model_copy(update={"next": next, "questions": [], **changes})
+        records = self._run.journal.size if self._run else self.records
+        return self.model_copy(update={"next": next, "questions": [], "records": records, **changes})
 
     async def pause(self, ctx: CallContext, node: str, questions: Sequence[Interrupt[Any]]) -> Self:
         """The node returns what it has and is entered again to pause, so that `get_state` shows its work."""

@@ -13,6 +13,7 @@ Trigger = Literal["start", "finish", "answer", "resolve", "cancel"]
 #
 #   start    A slot is free, and all that the attempt needs has settled.
 #   finish   Its worker has stopped: with a result, with a question for a person, or to be started again.
+#            It is skipped if one of its calls was held, because it has acted before.
 #   answer   A person has answered its question.
 #   resolve  It gets a result without running: it is skipped, a fan-out is gathered, or a `rerun` keeps a result.
 #   cancel   A revision has replaced or dropped it, or the run was halted.
@@ -25,7 +26,7 @@ TRANSITIONS: dict[Status, dict[Trigger, set[Status]]] = {
         "cancel": {"cancelled"},
     },
     "running": {
-        "finish": {"done", "failed", "contradicted", "waiting", "pending"},
+        "finish": {"done", "failed", "contradicted", "skipped", "waiting", "pending"},
         "cancel": {"cancelled"},
     },
     "waiting": {
@@ -60,6 +61,8 @@ class Attempt:
     """Whether dependants may use an attempt that failed or was contradicted. None while that is undecided."""
     cleared: Collection[str] = ()
     """Subtasks written after its contradiction was seen, which may use it whatever the verdict."""
+    held: bool = False
+    """It stopped at a call that may be made only if a patch says `redo`."""
     vetoed: bool = False
     """A person rejected it, or it rests on something that was rejected or contradicted."""
 
@@ -99,6 +102,10 @@ class Node:
     """Its attempt has finished, and awaits no re-plan."""
     parent: "Node | None" = None
     item: Any = None
+    line: str = ""
+    """Names the work across revisions: the id, or for a child, a name that follows its item."""
+    is_gap: bool = False
+    """A child that stands where the fan-out before it has no output. It has nothing to run, and is no failure."""
     children: list["Node"] = field(default_factory=list)
 
     @property

@@ -13,10 +13,13 @@ class Start:
 
     key: str
     id: str
+    line: str
     subtask: Subtask
     item: Any
     needs: dict[str, SubtaskResult]
     steps: list[Step]
+    replies: list[str]
+    """Which of its needs, and whether its item, are a tool's reply as it came."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from planner_agent.concurrency.scope import GRACE, Scope, Signal
-from planner_agent.facts import Answered, Fact, Finished, Halted, Ready, Revised
+from planner_agent.facts import Answered, Fact, Finished, Halted, Ready, Resourced, Revised
 from planner_agent.react.input import SubtaskInput
 from planner_agent.runtime.config import session_of
 from planner_agent.runtime.effects import Parked
@@ -22,6 +22,7 @@ from planner_agent.scheduling.commands import Cancel, Start
 from planner_agent.scheduling.scheduler import Scheduler
 from planner_agent.text import preview
 from planner_agent.workers.executor import Executor
+from planner_agent.workers.registry import WorkerRegistry
 
 Revise = Callable[[CallContext], Coroutine[Any, Any, Revised]]
 
@@ -55,12 +56,15 @@ class Driver:
         ctx: CallContext,
         scheduler: Scheduler,
         executor: Executor,
-        input_for: Callable[[Start], SubtaskInput],
+        registry: WorkerRegistry,
+        input_for: Callable[[Start, CallContext], SubtaskInput],
         inbox: Inbox | None = None,
     ) -> None:
         """`inbox` is the one into which the planner is still writing, if it is."""
         self._scheduler, self._state = scheduler, scheduler.state
-        self._executor, self._input_for, self._inbox = executor, input_for, inbox or Inbox()
+        self._executor, self._registry, self._input_for = executor, registry, input_for
+        self._inbox = inbox or Inbox()
+        self._state.handle(Resourced(registry.resource_of))
         # Not the node's own scope, since attempts go on from one node to the next.
         self._scope = Scope(ctx.scope.loop, *enclosing_scopes(ctx.config), reuses=True)
         self._ctx = replace(ctx, scope=self._scope)
@@ -150,7 +154,7 @@ class Driver:
         """Record the facts, carry out the commands that follow, and fill the free slots."""
         run = self._ctx.run
         finished = [fact for fact in facts if isinstance(fact, Finished)]
-        if any(fact.result.status in ("failed", "contradicted") for fact in finished):
+        if any(fact.result.status in ("failed", "contradicted", "skipped") for fact in finished):
             run.effects.hold()  # saving takes a moment, in which no effect may begin
         for command in await self._scheduler.record(self._ctx, *facts):
             if isinstance(command, Cancel):
@@ -176,11 +180,22 @@ class Driver:
 
     def _start(self, start: Start) -> None:
         scope = self._attempts[start.key] = self._scope.child()
-        ctx, input = self._ctx.for_subtask(start.id, start.key, scope), self._input_for(start)
+        ctx = self._ctx.for_subtask(start.id, start.key, start.line, scope, self._registry.approvers(start.subtask))
+        input = self._input_for(start, ctx)
         about = {} if start.subtask.for_each is None else {"item": preview(start.item, 200)}
         ctx.emit("subtask_started", **about)
-        attempt = partial(traced, ctx, start.id, start.subtask.task, lambda ctx: self._executor.run(ctx, input))
+        attempt = partial(traced, ctx, start.id, start.subtask.task, partial(self._run, input))
         self._inbox.expect(scope, attempt)
+
+    async def _run(self, input: SubtaskInput, ctx: CallContext) -> Finished:
+        finished = await self._executor.run(ctx, input)
+        result = finished.result
+        if result.status == "done" and (objection := ctx.run.effects.objection_to_result(ctx.caller)):
+            return replace(finished, result=result.model_copy(update={"status": "skipped", "error": objection}))
+        effects = [step for step in result.steps if step.call and step.call.effects]
+        if effects and all(step.reused for step in effects):
+            return replace(finished, result=result.model_copy(update={"reused": True}))
+        return finished
 
     async def _shut_down(self, patient: bool) -> None:
         self._ctx.run.effects.hold()

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from planner_agent.results import SubtaskResult
+from planner_agent.scheduling.attempts import Node
 from planner_agent.text import is_table, parse_json, preview
 
 _BULLET = re.compile(r"\s*(?:[-*•]|\d+[.)])\s+(.+)")
@@ -44,24 +45,40 @@ def items_in(result: SubtaskResult) -> list[Any]:
     return items_of(result.value)
 
 
+def has_gap_at(source: SubtaskResult, position: int) -> bool:
+    """Whether the source is a fan-out whose child at this position gave nothing."""
+    if position >= len(source.children):
+        return False
+    return source.children[position].status != "done" and source.output[position] is None
+
+
 def _is_only_a_report(child: SubtaskResult) -> bool:
     """What a worker said of a contradiction is no row of the output."""
     return child.status == "contradicted" and isinstance(child.output, str) and child.output == child.error
 
 
-def gather(id: str, children: Sequence[SubtaskResult], usable: Sequence[bool]) -> SubtaskResult:
-    good = [child for child, ok in zip(children, usable, strict=True) if ok and not _is_only_a_report(child)]
-    lost = [child for child, ok in zip(children, usable, strict=True) if not ok]
-    by_error: dict[str, list[str]] = {}
-    for child in lost:
-        by_error.setdefault(preview(child.error, 200), []).append(preview(child.item, 80))
-    named = "; ".join(f"{preview(', '.join(items), 300)} ({error})" for error, items in list(by_error.items())[:10])
+def gather(id: str, children: Sequence[Node]) -> SubtaskResult:
+    """A child that gave nothing leaves None in its place, so that outputs stay in line with their items."""
+    results = [child.result for child in children]
+    usable = [bool(child.attempt and child.attempt.usable) for child in children]
+    rows = [
+        result if ok and not _is_only_a_report(result) else None for result, ok in zip(results, usable, strict=True)
+    ]
+    lost = [child.result for child, ok in zip(children, usable, strict=True) if not (ok or child.is_gap)]
+    has_artifacts = any(row.artifact is not None for row in rows if row)
     return SubtaskResult(
         id=id,
         status="failed" if lost else "done",
-        output=[child.output for child in good],
-        artifact=[child.value for child in good] if any(child.artifact is not None for child in good) else None,
-        error=f"{len(lost)} of {len(children)} items failed: {named}" if lost else None,
-        children=list(children),
-        reused=bool(children) and all(child.reused for child in children),
+        output=[row.output if row else None for row in rows],
+        artifact=[row.value if row else None for row in rows] if has_artifacts else None,
+        error=f"{len(lost)} of {len(children)} items failed: {_by_error(lost)}" if lost else None,
+        children=results,
+        reused=bool(results) and all(result.reused for result in results),
     )
+
+
+def _by_error(lost: Sequence[SubtaskResult]) -> str:
+    items: dict[str, list[str]] = {}
+    for child in lost:
+        items.setdefault(preview(child.error, 400), []).append(preview(child.item, 80))
+    return "; ".join(f"{preview(', '.join(each), 300)} ({error})" for error, each in list(items.items())[:10])

@@ -11,19 +11,35 @@ The same facts always give the same state, which is how a run resumes: it replay
 """
 
 from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
 from heapq import heappop, heappush
 from itertools import count
 from typing import Any, Literal
 
 import networkx as nx
 
-from planner_agent.facts import Answered, Drafted, Fact, Finished, Halted, Planned, Prioritized, Ready, Revised
+from planner_agent.facts import (
+    Answered,
+    Directive,
+    Drafted,
+    Fact,
+    Finished,
+    Halted,
+    Planned,
+    Prioritized,
+    Ready,
+    Resourced,
+    Revised,
+)
 from planner_agent.plan import Plan, Subtask
-from planner_agent.results import Problem, Revision, Status, Step, SubtaskResult, owner_of
+from planner_agent.plan.refs import ITEM, copy_of
+from planner_agent.results import Problem, Revision, Status, SubtaskResult, owner_of
 from planner_agent.scheduling.attempts import UNFINISHED, Attempt, InvalidState, Node, Trigger, cancelled, skipped
 from planner_agent.scheduling.commands import Cancel, Command, Report, Start
-from planner_agent.scheduling.fanout import gather, items_in, items_of
-from planner_agent.scheduling.naming import children_names, gathering_name, work_name
+from planner_agent.scheduling.fanout import gather, has_gap_at, items_in, items_of
+from planner_agent.scheduling.lanes import Lanes
+from planner_agent.scheduling.naming import children_lines, children_names, gathering_name, work_name
+from planner_agent.scheduling.rework import Rework
 from planner_agent.storage.codec import digest
 from planner_agent.storage.moved import unknown_data
 
@@ -36,12 +52,15 @@ class SchedulerState:
         """The whole plan, and each revision of it. Empty while the plan is a draft."""
         self.revisions: list[Revision] = []
         self.replans = 0
+        """How many revisions there have been, empty ones included."""
         self.problems: dict[str, Problem] = {}
         """What awaits a re-plan, by subtask."""
         self.notes: list[str] = []
         """Why problems went unmended, or the run was halted."""
         self.gaps: list[str] = []
         """What the answer was found to lack, and no patch supplied."""
+        self.rejections: dict[str, str] = {}
+        """The calls that were turned down, by subtask."""
         self.halted = False
         self.running: set[str] = set()
         self.retired: set[str] = set()
@@ -54,13 +73,13 @@ class SchedulerState:
         self._unblocked: deque[Node] = deque()
         self._queue: list[tuple[int, int, Node]] = []  # a heap of those that wait for a slot
         self._order = count()
+        self._lanes = Lanes()
 
         # What lasts through revisions.
         self._attempts: dict[str, Attempt] = {}  # by name
         self._retries: Counter[str] = Counter()
         self._dropped: dict[str, SubtaskResult] = {}
-        self._kept: dict[str, SubtaskResult] = {}  # from the run before a `rerun`
-        self._given_steps: dict[str, list[Step]] = {}
+        self._rework = Rework()
         self._commands: list[Command] = []
 
     def handle(self, fact: Fact) -> list[Command]:
@@ -73,9 +92,9 @@ class SchedulerState:
             case Ready():
                 self._fill_slots()
             case Drafted(subtask):
-                self._add(subtask)
-            case Planned(plan, kept, steps):
-                self._kept, self._given_steps = dict(kept), dict(steps)
+                self._lanes.add(self._add(subtask))
+            case Planned(plan):
+                self._rework.begin(fact)
                 self.plans.append(plan)
                 self._rebuild(was_draft=True)
             case Answered(key):
@@ -83,6 +102,9 @@ class SchedulerState:
                 self._enqueue(self._by_key[key])
             case Prioritized(key):
                 self._enqueue(self._by_key[key], first=True)
+            case Resourced(resource_of):
+                self._lanes = Lanes(resource_of)
+                self._lanes.arrange(self._nodes)
             case Revised():
                 self._revise(fact)
             case Halted(reason):
@@ -109,6 +131,32 @@ class SchedulerState:
         """The open questions, by the key of their attempt."""
         attempts = (node.attempt for node in self._by_key.values() if node.attempt)
         return {attempt.key: attempt.questions for attempt in attempts if attempt.status == "waiting"}
+
+    def may_replan(self, problems: Sequence[Problem], limit: int) -> bool:
+        used = self._rework.replans_used
+        return used <= limit if self.is_free(problems) else used < limit
+
+    def is_free(self, problems: Sequence[Problem]) -> bool:
+        """Whether a re-plan for these problems has been counted already."""
+        return self._rework.is_free(problems)
+
+    def directive(self, subtask: str, line: str) -> Directive | None:
+        return self._rework.directive(subtask, line)
+
+    def ancestors(self, subtask: str) -> set[str]:
+        found: set[str] = set()
+        stack = [subtask]
+        while stack:
+            node = self._nodes.get(stack.pop())
+            new = set(node.needs) - found if node else set()
+            found |= new
+            stack += new
+        return found
+
+    def shown_attempts(self) -> set[str]:
+        """The keys of the attempts whose outputs are in the results."""
+        attempts = (node.attempt for node in self._by_key.values() if node.attempt)
+        return {attempt.key for attempt in attempts if attempt.status in ("done", "contradicted")}
 
     def is_pending(self, key: str) -> bool:
         node = self._by_key.get(key)
@@ -145,7 +193,7 @@ class SchedulerState:
             require((attempt is None) == (unsettled > 0), "it has an attempt once it waits for nothing", node)
             require(not node.settled or (attempt and attempt.finished), "only finished work settles", node)
             if attempt and attempt.status == "pending":
-                require(node in queued, "a pending attempt waits for a slot", node)
+                require(node in queued or self._lanes.has(node), "a pending attempt waits for a slot", node)
             if attempt and attempt.finished and self.plans:
                 require(node.settled != (node.id in self.problems), "finished work is settled or a problem", node)
 
@@ -171,15 +219,31 @@ class SchedulerState:
         heappush(self._queue, (-priority, next(self._order), node))
 
     def _fill_slots(self) -> None:
+        for head in self._lanes.heads():
+            if head.attempt and head.attempt.status == "pending" and len(self.running) < self._slots:
+                self._enqueue(head)
         while self._queue and len(self.running) < self._slots:
             node = heappop(self._queue)[2]
             assert node.attempt
             if node.attempt.status != "pending":  # it was queued twice, or finished in a replay
                 continue
+            if not self._lanes.may_start(node):  # it is queued again when its turn has come
+                continue
             self._transition(node, "start", "running")
             needs = {id: self._nodes[id].result for id in node.needs}
-            steps = self._given_steps.get(node.id, [])
-            self._commands.append(Start(node.attempt.key, node.id, node.subtask, node.item, needs, steps))
+            steps = self._rework.steps.get(node.id, [])
+            is_written_in_plan = isinstance(node.subtask.for_each, list)
+            item = copy_of(node.item) if is_written_in_plan else node.item
+            start = Start(node.attempt.key, node.id, node.line, node.subtask, item, needs, steps, self._replies(node))
+            self._commands.append(start)
+
+    def _replies(self, node: Node) -> list[str]:
+        def is_seeded(other: Node) -> bool:
+            return other.subtask.args is not None and not other.subtask.follow_up
+
+        replies = [id for id in node.needs if is_seeded(self._nodes[id]) and self._nodes[id].subtask.for_each is None]
+        source = self._nodes.get(node.subtask.for_each) if isinstance(node.subtask.for_each, str) else None
+        return [*replies, ITEM] if source and source.children and is_seeded(source) else replies
 
     def _finish(self, fact: Finished) -> None:
         node, result = self._by_key.get(fact.key), fact.result
@@ -195,7 +259,12 @@ class SchedulerState:
         if attempt.status == "pending":
             self._transition(node, "start", "running")
         attempt.questions, attempt.mendable = fact.questions, fact.mendable
-        attempt.vetoed = result.status == "failed" and any(step.outcome == "rejected" for step in result.steps)
+        rejected = [step.observation for step in result.steps if step.outcome == "rejected"]
+        if rejected and result.status == "failed":
+            attempt.vetoed, self.rejections[node.id] = True, rejected[0]
+        if result.status == "skipped":
+            # The re-planner is asked only about what a patch has brought about, never about a person's `rerun`.
+            attempt.held, attempt.mendable = True, owner_of(node.id) in self._rework.revised
         self._conclude(node, "finish", result)
         self._proceed(node)
 
@@ -207,15 +276,16 @@ class SchedulerState:
             self._enqueue(node)
         if not attempt.finished:
             return
-        if attempt.status == "failed" and not attempt.verdict:
+        has_failed = attempt.status == "failed" or attempt.held
+        if has_failed and not attempt.verdict:
             if node.parent or not attempt.mendable:  # a child's failure is judged as its fan-out's
                 attempt.verdict = "lost"
             elif not self.plans:
                 return  # who needs it is not yet known
             elif not attempt.vetoed and self._all_dependants_do_without(node):
                 attempt.verdict = "lost"
-        if attempt.status in ("failed", "contradicted") and not attempt.verdict:
-            kind: Literal["failure", "contradiction"] = "failure" if attempt.status == "failed" else "contradiction"
+        if (has_failed or attempt.status == "contradicted") and not attempt.verdict:
+            kind: Literal["failure", "contradiction"] = "failure" if has_failed else "contradiction"
             self.problems[node.id] = Problem(kind=kind, subtask=node.id, observation=node.result.error or "")
             return
         node.settled = True
@@ -241,8 +311,9 @@ class SchedulerState:
 
     # Opening nodes.
 
-    def _add(self, subtask: Subtask, rank: int = 0) -> None:
-        node = Node(subtask.id, subtask, [name for name in subtask.needs if name not in self._inputs], rank)
+    def _add(self, subtask: Subtask, rank: int = 0) -> Node:
+        needs = [name for name in subtask.needs if name not in self._inputs]
+        node = Node(subtask.id, subtask, needs, rank, line=subtask.id)
         self._nodes[node.id] = node
         for name in node.needs:
             self._dependants[name].append(node)
@@ -250,6 +321,7 @@ class SchedulerState:
                 node.waits_for += 1
         if not node.waits_for:
             self._unblocked.append(node)
+        return node
 
     def _open_unblocked(self) -> None:
         # A queue, not recursion, since a failure may run down a very long chain.
@@ -265,7 +337,7 @@ class SchedulerState:
         needs = {id: attempt for id in node.needs if (attempt := self._nodes[id].attempt)}
         name = work_name(node.subtask, needs.values())
         missing = [id for id, need in needs.items() if self._blocks(node, id, need)]
-        if name in self._attempts or node.id in self._kept:
+        if name in self._attempts or node.id in self._rework.kept:
             self._attach(node, name)
         elif missing:
             vetoed = not all(needs[id].merely_failed for id in missing)
@@ -297,13 +369,17 @@ class SchedulerState:
             return
         # A child sees its item and not the whole list.
         shared = [id for id in needs if id != source or subtask.mentions(id)]
-        node.children = [
-            Node(f"{node.id}[{n}]", subtask, shared, node.rank, parent=node, item=item) for n, item in enumerate(items)
-        ]
+        for n, (item, line) in enumerate(zip(items, children_lines(node.id, items), strict=True)):
+            node.children.append(Node(f"{node.id}[{n}]", subtask, shared, node.rank, parent=node, item=item, line=line))
         node.waits_for = len(items)
         names = children_names(work_name(subtask, [needs[id] for id in shared]), node.children, list(needs.values()))
-        for child, child_name in zip(node.children, names, strict=True):
-            self._attach(child, child_name)
+        listed = self._nodes[source].result if isinstance(source, str) and source in needs else None
+        for n, (child, child_name) in enumerate(zip(node.children, names, strict=True)):
+            if listed and has_gap_at(listed, n):
+                child.is_gap = True
+                self._attach(child, f"gap {child_name}", skipped(child.id, listed.children[n]))
+            else:
+                self._attach(child, child_name)
 
     def _items(self, subtask: Subtask) -> list[Any]:
         source = subtask.for_each
@@ -319,23 +395,29 @@ class SchedulerState:
 
     def _gather(self, node: Node) -> None:
         """Every child of the fan-out has settled."""
-        attempts = [child.attempt for child in node.children if child.attempt]
-        result = gather(node.id, [child.result for child in node.children], [each.usable for each in attempts])
+        attempts = [child.attempt for child in node.children if child.attempt and not child.is_gap]
         # A contradicted child has had its re-plan already.
-        mendable = any(each.status == "failed" and each.mendable for each in attempts)
+        mendable = any(each.mendable and (each.status == "failed" or each.held) for each in attempts)
         vetoed = any(each.vetoed for each in attempts)
-        self._attach(node, gathering_name(node.id, attempts), result, mendable=mendable, vetoed=vetoed)
+        # A dependant that every contradicted child has cleared may use the others' outputs.
+        clearances = [set(each.cleared) for each in attempts if not each.usable]
+        cleared = set.intersection(*clearances) if clearances else set()
+        name, result = gathering_name(node.id, attempts), gather(node.id, node.children)
+        self._attach(node, name, result, mendable=mendable, vetoed=vetoed)
+        assert node.attempt
+        node.attempt.cleared = {*node.attempt.cleared, *cleared}
 
     def _attach(
         self, node: Node, name: str, result: SubtaskResult | None = None, *, mendable: bool = True, vetoed: bool = False
     ) -> None:
         """Give the node the attempt of this name, old or new. With `result`, a new one has nothing to run."""
-        node.attempt = self._attempts.get(name)
+        carried = None if result else self._rework.carried.get(node.line)
+        node.attempt = carried or self._attempts.get(name)
         if node.attempt is None:
             key = f"{name}-{self._retries[name]}"
             node.attempt = self._attempts[name] = Attempt(name, key, mendable=mendable, vetoed=vetoed)
-            if result is None and node.id in self._kept:
-                result = self._kept.pop(node.id)
+            if result is None and node.id in self._rework.kept:
+                result = self._rework.kept.pop(node.id)
                 if result.status == "contradicted":  # a `rerun` keeps one only if it was planned around
                     node.attempt.verdict = "accepted"
             if result:
@@ -347,53 +429,62 @@ class SchedulerState:
     # Revising the plan.
 
     def _revise(self, fact: Revised) -> None:
-        revision, old = fact.revision, self.plans[-1]
-        patch = revision.patch
+        revision, patch = fact.revision, fact.revision.patch
+        plan = self.plans[-1].apply(patch) if patch else self.plans[-1]
         self.replans += 1
         if fact.note:
             self.notes.append(fact.note)
-        written = {*patch.drop, *(subtask.id for subtask in patch.add)}
-        self._judge(revision, written)
+        self._rework.revise(fact, self._nodes, plan)
+        self._judge(fact)
         for id in patch.drop:
             result = self._nodes[id].result
             if result.status in (*UNFINISHED, "skipped"):
                 result = cancelled(result, "Dropped by a re-plan.")
                 self._commands.append(Report(result))
             self._dropped[id] = result
-        if self._kept or self._given_steps:  # what an earlier run gave no longer holds once something under it changes
-            stale = written | old.descendants(*(written & self._nodes.keys()))
-            self._kept = {id: each for id, each in self._kept.items() if owner_of(id) not in stale}
-            self._given_steps = {id: each for id, each in self._given_steps.items() if owner_of(id) not in stale}
         if patch:
             self.revisions.append(revision)
-            self.plans.append(old.apply(patch))
+            self.plans.append(plan)
         else:
             self.gaps += [problem.observation for problem in revision.problems if problem.kind == "gap"]
         self._rebuild()
 
-    def _judge(self, revision: Revision, written: set[str]) -> None:
+    def _judge(self, fact: Revised) -> None:
         """Close the problems that the re-planner was asked about, and retry what it wrote again."""
-        asked = {problem.subtask for problem in revision.problems}
-        changed = set(revision.patch.drop)
-        for subtask in revision.patch.add:
-            if subtask.id in self._nodes and digest(subtask) != digest(self._nodes[subtask.id].subtask):
-                changed.add(subtask.id)
+        patch, asked = fact.revision.patch, {problem.subtask for problem in fact.revision.problems}
+        written = {*patch.drop, *patch.redo, *(subtask.id for subtask in patch.add)}
+        named = written | set(patch.keep)
         for node in self._by_key.values():
             attempt, owner = node.attempt, (node.parent or node).id
             assert attempt
             if node.id in asked:
-                # All dependants go on only if the re-planner has plainly looked at them.
-                resting = {each.id for each in self._dependants[owner]}
-                looked = bool(written) and (resting <= written or not resting.isdisjoint(changed))
-                attempt.verdict = "accepted" if looked and attempt.status == "contradicted" else "lost"
-            if attempt.status == "contradicted" and attempt.verdict:
-                attempt.cleared = {*attempt.cleared, *written}
-            if owner in written and attempt.status in ("failed", "contradicted", "skipped"):
+                attempt.verdict = "accepted" if self._is_accepted(node, fact, named) else "lost"
+            if attempt.verdict and attempt.status == "contradicted":
+                attempt.cleared = {*attempt.cleared, *named}
+            is_retried = owner in written and attempt.status in ("failed", "contradicted", "skipped")
+            is_now_decided = owner in patch.keep and attempt.status == "skipped"
+            if is_retried or is_now_decided or owner in patch.redo:
                 self._forget(attempt)
+
+    def _is_accepted(self, node: Node, fact: Revised, named: set[str]) -> bool:
+        """Whether all dependants may use the output of a subtask that had a problem."""
+        patch, result = fact.revision.patch, node.result
+        if result.status == "failed":  # with an output, it failed only because its reply read as an error
+            return node.id in patch.keep and result.output is not None and not node.children
+        if result.status != "contradicted" or not named:
+            return False
+        resting = {each.id for each in self._dependants[owner_of(node.id)]}
+        if fact.is_format_1:
+            before = {id: digest(self._nodes[id].subtask) for id in resting}
+            if not resting.isdisjoint(patch.drop) or any(before.get(s.id) not in (None, digest(s)) for s in patch.add):
+                return True
+        return resting <= named
 
     def _forget(self, attempt: Attempt, was_draft: bool = False) -> None:
         """If the same work is wanted again, it gets a new attempt."""
-        self._attempts.pop(attempt.name, None)
+        if self._attempts.get(attempt.name) is not attempt:  # it has been forgotten already
+            return
+        del self._attempts[attempt.name]
         if not was_draft:  # a draft is not saved, so what happens to one must leave no trace in later keys
             self._retries[attempt.name] += 1
 
@@ -406,6 +497,7 @@ class SchedulerState:
         ranks = _longest_chains(plan)
         for subtask in plan.subtasks:
             self._add(subtask, ranks[subtask.id])
+        self._lanes.arrange(self._nodes)
         self._open_unblocked()
         self.retired = (self.retired | before.keys()) - self._by_key.keys()
 

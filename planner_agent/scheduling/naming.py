@@ -44,5 +44,15 @@ def children_names(stem: str, children: Sequence[Node], needs: Sequence[Attempt]
     return names
 
 
+def children_lines(id: str, items: Sequence[Any]) -> list[str]:
+    """Unlike its name, a child's line stays the same when its subtask is rewritten."""
+    seen: Counter[str] = Counter()
+    lines = []
+    for item in map(digest, items):
+        seen[item] += 1
+        lines.append(f"{id}[{item[:16]}-{seen[item]}]")
+    return lines
+
+
 def _basis(need: Attempt) -> str:
     return f"{need.key} {need.usable}"

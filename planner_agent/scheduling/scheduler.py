@@ -49,7 +49,7 @@ class Scheduler:
     def inform_effects(self, parking: bool = False, heard: Iterable[str] = ()) -> None:
         """Open or shut the gate, as the state now says."""
         state = self.state
-        self._run.effects.follow(allowed=state.effects_allowed, parking=parking, heard=heard, retired=state.retired)
+        self._run.effects.follow(state, allowed=state.effects_allowed, parking=parking, heard=heard)
 
 
 def _is_needed_to_resume(fact: Fact) -> bool:

@@ -28,7 +28,11 @@ from planner_agent.workers.registry import DEFAULT, WorkerRegistry
 class SmallPlanner(Planner):
     def model_call(self, situation: Situation, limits: Limits) -> ModelCall:
         inputs = prompts.section("Inputs, usable like ids", ", ".join(situation.inputs))
-        ask = HumanMessage(prompts.join(self.registry.description, inputs, _goal(situation, self.role)))
+        ask = HumanMessage(
+            prompts.join(
+                self.registry.description, inputs, situation.earlier_effects_text(0.1), _goal(situation, self.role)
+            )
+        )
         grammar = plan_grammar(_vocabulary(self.registry, list(situation.inputs)))
         return ModelCall(
             "planner",
@@ -50,7 +54,7 @@ class SmallReplanner(Replanner):
         plan, aliases = situation.plan, self.registry.all_tools.aliases
         ids = [subtask.id for subtask in plan.subtasks]
         failed = [subtask for subtask in plan.subtasks if situation.results[subtask.id].status == "failed"]
-        shown = _rewritable(ctx, situation, failed or plan.subtasks)
+        shown = _rewritable(situation, failed or plan.subtasks)
         choices = {}
         for subtask in shown:
             vocabulary = _vocabulary(self.registry, [*situation.inputs, *ids[: ids.index(subtask.id)]])
@@ -87,15 +91,24 @@ class SmallResponder(Responder):
             for subtask in situation.plan.subtasks
             for text in result_texts([situation.results[subtask.id]]).values()
         ]
-        share = fair_share([len(text) for _, text in found], int(short.RESULTS_CHARS * scale))
-        size = max(min(share, short.RESULT_CHARS), 40)
+        size = _size_of_each([text for _, text in found], scale)
         results = "\n\n".join(f"{preview(task, 200)}\n{cut(text, size)}" for task, text in found)
         ask = prompts.join(prompts.section("Results", results or situation.direct_answer), _goal(situation, self.role))
         return [*short.RESPONDER, HumanMessage(ask)]
 
+    def cut_results(self, situation: Situation, scale: float) -> set[str]:
+        texts = {subtask.id: result_texts([situation.results[subtask.id]]) for subtask in situation.plan.subtasks}
+        size = _size_of_each([text for each in texts.values() for text in each.values()], scale)
+        return {id for id, each in texts.items() if any(len(text) > size for text in each.values())}
 
-def _rewritable(ctx: CallContext, situation: Situation, candidates: list[Subtask]) -> list[Subtask]:
-    acted = {owner_of(intent.subtask) for intent, _ in ctx.run.effects.entries()}
+
+def _size_of_each(texts: list[str], scale: float) -> int:
+    share = fair_share(list(map(len, texts)), int(short.RESULTS_CHARS * scale))
+    return max(min(share, short.RESULT_CHARS), 40)
+
+
+def _rewritable(situation: Situation, candidates: list[Subtask]) -> list[Subtask]:
+    acted = {owner_of(effect.subtask) for effect in situation.effects}
     tried = {subtask.id for revision in situation.revisions for subtask in revision.patch.add}
     return [
         subtask

@@ -30,11 +30,15 @@ MOVED_CLASSES = {
 
 RENAMED_FIELDS: dict[str, dict[str, str | None]] = {
     "planner_agent.react.steps:ReactStep": {"steps": "observed"},
+    "planner_agent.temporal.messages:AskEffect": {"repeatable": None},
     "planner_agent.temporal.messages:Order": {"job": "input"},
 }
 """By the class's present name. A field that is renamed to None is no longer needed."""
 
-IMPLIED_FIELDS: dict[str, dict[str, object]] = {}
+IMPLIED_FIELDS: dict[str, dict[str, object]] = {
+    "planner_agent.scheduling.messages:Planned": {"is_format_1": True},
+    "planner_agent.scheduling.messages:Revised": {"is_format_1": True},
+}
 """By the stored name: fields that the data lacks, and for which today's defaults would be wrong."""
 
 

@@ -1,6 +1,6 @@
 """Standard, CoT, CoT-SC, Act-only, ReAct, and the two back-offs between ReAct and CoT-SC."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 from langgraph.graph import END
@@ -10,11 +10,11 @@ from planner_agent.examples import Examples
 from planner_agent.marks import ToolLike
 from planner_agent.models.faults import Refused
 from planner_agent.models.model import Model, ModelLike
-from planner_agent.react.approval import Approvals, InterruptOn
+from planner_agent.react.approval import InterruptOn, Reach
 from planner_agent.react.input import SubtaskInput
 from planner_agent.react.loop import ReactLoop
 from planner_agent.react.protocols import ToolMode
-from planner_agent.react.stages import GraphOptions, ReactOutput, ReactState, Stage, ended, stage_graph
+from planner_agent.react.stages import GraphOptions, GraphWithTools, ReactOutput, ReactState, Stage, ended, stage_graph
 from planner_agent.react.standalone import ReactGraph, loop_graph
 from planner_agent.react.steps import steps_of
 from planner_agent.react.subgraph import ReactSubgraph
@@ -109,7 +109,7 @@ def react_then_cot_sc(
         return update | {"steps": state["steps"] + update["steps"]}
 
     stages = {"react": (first, ["react", "cot_sc", END]), "cot_sc": (second, [END])}
-    return stage_graph(Graph, stages, graph_options("react_then_cot_sc", options), BackoffOutput, _BackoffState)
+    return _backoff("react_then_cot_sc", stages, subgraph, options)
 
 
 def cot_sc_then_react(
@@ -137,7 +137,15 @@ def cot_sc_then_react(
         return update
 
     stages = {"cot_sc": (first, ["react", END]), "react": (second, ["react", END])}
-    return stage_graph(Graph, stages, graph_options("cot_sc_then_react", options), BackoffOutput, _BackoffState)
+    return _backoff("cot_sc_then_react", stages, subgraph, options)
+
+
+def _backoff(
+    name: str, stages: Mapping[str, tuple[Stage, list[str]]], subgraph: ReactSubgraph, options: Options
+) -> Graph:
+    graph = stage_graph(GraphWithTools, stages, graph_options(name, options), BackoffOutput, _BackoffState)
+    graph.reach = Reach.of_tools(subgraph.loop.tools)
+    return graph
 
 
 def _both(
@@ -160,12 +168,12 @@ def _reasoner(model: ModelLike, options: Options, **manner: Any) -> Reasoner:
 def _loop(
     model: ModelLike, tools: Sequence[ToolLike], max_steps: int, options: ToolOptions, thinks: bool = True
 ) -> ReactLoop:
-    return ReactLoop(
+    return ReactLoop.of(
         Model.of(model),
         Toolbox(tools),
         options.get("system_prompt", ""),
-        Approvals(options.get("interrupt_on")),
-        options.get("tool_mode"),
+        options.get("interrupt_on"),
+        tool_mode=options.get("tool_mode"),
         examples=options.get("examples", ()),
         thinks=thinks,
         max_steps=step_limit(max_steps),
@@ -201,7 +209,7 @@ def _voted(ctx: CallContext, tally: Tally) -> dict[str, Any]:
 async def _acted(ctx: CallContext, input: SubtaskInput, subgraph: ReactSubgraph) -> dict[str, Any]:
     ran = await subgraph.run(ctx, input)
     if result := ran.result:
-        answer = result.output if result.error is None else result.error
+        answer = result.output if result.status == "done" else str(result.error)
         return ended(ctx, result.status, answer, ran.history[-1].message) | {"steps": result.steps}
     assert ran.stopped_by
     if not isinstance(ran.stopped_by, Unfinishable | Refused):

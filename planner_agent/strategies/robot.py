@@ -12,7 +12,7 @@ from planner_agent.examples import Example, Examples, examples_section, sort_exa
 from planner_agent.marks import ToolLike, exclusive
 from planner_agent.models.model import Model, ModelLike
 from planner_agent.react.act import tool_state
-from planner_agent.react.approval import Approvals, InterruptOn
+from planner_agent.react.approval import InterruptOn
 from planner_agent.react.input import SubtaskInput
 from planner_agent.react.loop import ReactLoop
 from planner_agent.react.stages import GraphOptions, ReactOutput
@@ -66,11 +66,11 @@ def saycan(
     texts, typed = sort_examples(examples)
     instructions = prompts.join(system_prompt, examples_section([*texts, *map(_shown, typed)]))
     policy = _SayCan(list(dict.fromkeys([*skills, DONE])), can)
-    loop = ReactLoop(
+    loop = ReactLoop.of(
         Model.of(model),
         Toolbox([tool]),
         instructions,
-        Approvals(interrupt_on),
+        interrupt_on,
         max_steps=step_limit(max_steps),
         policy=policy,
     )

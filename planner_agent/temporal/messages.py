@@ -1,7 +1,7 @@
 """What a coordinator and a worker say to each other about one subtask."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 from uuid import uuid4
 
 from planner_agent.facts import Finished
@@ -55,7 +55,9 @@ class Alarmed:
 class AskEffect:
     key: Key
     call: Call
-    repeatable: bool
+    identity: str = ""
+    step: int = 0
+    decision: Literal["approve", "edit"] | None = None
     id: str = field(default_factory=new_id)
 
 

@@ -14,10 +14,10 @@ from planner_agent.errors import PlannerError, SetupError
 from planner_agent.events import is_event
 from planner_agent.facts import Finished
 from planner_agent.limits import Limits
-from planner_agent.results import Call, Status, SubtaskResult
+from planner_agent.results import Status, SubtaskResult
 from planner_agent.runtime.budget import Amount, Budget, Hold, OverBudget
 from planner_agent.runtime.config import CACHE
-from planner_agent.runtime.effects import Parked
+from planner_agent.runtime.effects import EffectRequest, Parked
 from planner_agent.runtime.run import CallContext
 from planner_agent.storage.codec import Packer
 from planner_agent.storage.journal import Journal
@@ -93,8 +93,9 @@ class LogCoordinator:
         self._granted: WeakKeyDictionary[Hold, tuple[int, int]] = WeakKeyDictionary()
         self._numbers = count()
 
-    async def admit(self, scope: Scope, key: Key, call: Call, repeatable: bool) -> CallRecord | None:
-        record: CallRecord | None = await self._link.ask(scope, m.AskEffect(key, call, repeatable))
+    async def admit(self, scope: Scope, key: Key, request: EffectRequest) -> CallRecord | None:
+        ask = m.AskEffect(key, request.call, request.identity, request.step, request.decision)
+        record: CallRecord | None = await self._link.ask(scope, ask)
         return record
 
     async def finish(self, scope: Scope, key: Key, record: CallRecord | None) -> None:
@@ -169,6 +170,7 @@ async def _enter(agent: PlannerAgent, link: Link, order: m.Order) -> CallContext
         limits=order.limits,
         subtask=order.input.id,
         attempt=order.key,
+        approvers=agent.registry.approvers(order.input.subtask),
     )
     # A worker may have died between saving these and saying them.
     for event in journal.events:

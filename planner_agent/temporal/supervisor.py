@@ -13,7 +13,7 @@ from planner_agent.concurrency.scope import GRACE, Scope, Signal, Stopped, Task
 from planner_agent.facts import Finished
 from planner_agent.results import Status, SubtaskResult
 from planner_agent.runtime.budget import Hold, OverBudget
-from planner_agent.runtime.effects import Parked
+from planner_agent.runtime.effects import EffectRequest, Parked
 from planner_agent.runtime.run import CallContext
 from planner_agent.storage.codec import digest
 from planner_agent.storage.records import CallRecord, Key, Saved
@@ -116,9 +116,9 @@ class Supervisor(Signal):
             case m.Withdrawn(id):
                 await self._drop(id)
                 if id in self._granted:
-                    await effects.take_outcome(ctx.scope, self._granted.pop(id), [])  # an empty pause: it never began
+                    await effects.finish(ctx.scope, self._granted.pop(id), [])  # an empty pause: it never began
             case m.Outcome(key, record):
-                await effects.take_outcome(ctx.scope, key, record)
+                await effects.finish(ctx.scope, key, record)
             case m.Spent(hold, amount) if hold in self._holds:
                 self._holds.pop(hold).release(amount)
             case m.Cancelled():
@@ -151,7 +151,8 @@ class Supervisor(Signal):
             self._post(error)
 
     async def _grant(self, ctx: CallContext, ask: m.AskEffect) -> CallRecord | None:
-        record = await ctx.run.effects.grant(ctx.scope, ctx.caller, ask.key, ask.call, ask.repeatable)
+        request = EffectRequest(ask.call, ask.identity, ask.step, ask.decision)
+        record = await ctx.run.effects.grant(ctx.scope, ctx.caller, ask.key, request)
         if record is None:
             self._granted[ask.id] = ask.key
         return record

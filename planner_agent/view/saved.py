@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from planner_agent.errors import PlannerError
 from planner_agent.events import Event
 from planner_agent.plan import Plan, Subtask
-from planner_agent.results import InDoubt, Revision, RunStatus, Step, SubtaskResult
+from planner_agent.results import Effect, InDoubt, Revision, RunStatus, Step, SubtaskResult
 from planner_agent.text import jsonable
 from planner_agent.usage import usage_of
 from planner_agent.view.run_view import RunView
@@ -39,6 +39,7 @@ class _Run(BaseModel):
     plan: Plan | None = None
     revisions: list[Revision] = []
     results: dict[str, SubtaskResult] = {}
+    effects: list[Effect] = []
     in_doubt: list[InDoubt] = []
     events: list[Annotated[Event, Field(discriminator="type")]]
 

@@ -39,7 +39,8 @@ class LocalExecutor:
             assert ran.stopped_by
             return _stopped_short(ctx.attempt, input.id, ran.stopped_by, steps_of(ran.history))
         try:
-            return Finished(ctx.attempt, await run_foreign(ctx, input, name, self._registry.workers[name]))
+            result = await run_foreign(ctx, input, name, self._registry.workers[name], self._registry.model)
+            return Finished(ctx.attempt, result)
         except (Paused, Unfinishable, Refused, Stopped) as cause:
             return _stopped_short(ctx.attempt, input.id, cause, [])
 

@@ -4,36 +4,48 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 
 from planner_agent import prompts
+from planner_agent.compat.agents import tools_of
 from planner_agent.compat.config import runtime_of
-from planner_agent.plan.refs import ITEM
+from planner_agent.models.model import Model, ModelCall
+from planner_agent.models.reply import Reply
+from planner_agent.plan.refs import ITEM, copy_of
+from planner_agent.prompts.evidence import OBSERVATION_CHARS, cut
 from planner_agent.prompts.extras import with_attachments
 from planner_agent.react.input import SubtaskInput
 from planner_agent.react.protocols.base import read_ending
+from planner_agent.react.reason import report_contradiction
 from planner_agent.results import Call, Outcome, Status, Step, SubtaskResult, leaves
 from planner_agent.runtime.calls import Invocation, perform
+from planner_agent.runtime.effects import EffectRequest
 from planner_agent.runtime.graph import Graph
+from planner_agent.runtime.outcomes import reads_as_error
 from planner_agent.runtime.run import CallContext
-from planner_agent.text import describe_error
+from planner_agent.text import as_text, describe_error, preview
 from planner_agent.workers.worker import SubtaskContext, Worker
 
 
-async def run_foreign(ctx: CallContext, input: SubtaskInput, name: str, worker: Worker) -> SubtaskResult:
+async def run_foreign(
+    ctx: CallContext, input: SubtaskInput, name: str, worker: Worker, judge: Model | None
+) -> SubtaskResult:
+    """`judge` checks the subtask's assumption against what a function returns. A graph is asked to do that itself."""
     runner = worker.runner
     assert runner is not None
     is_graph = isinstance(runner, Runnable)
     if isinstance(runner, Runnable):
         invocation = _graph(runner, input, worker.instructions)
     else:
-        invocation = _function(runner, input)
+        invocation = replace(_function(runner, input), error_replies=worker.error_replies)
     about = {"subtask": input.id, "task": input.subtask.task}
     if input.subtask.for_each is not None:
-        about[ITEM] = input.item
+        about[ITEM] = copy_of(input.item)
     # Our own graphs gate and record each of their calls themselves.
     call = Call(name=name, args=about, effects=not (worker.read_only or isinstance(runner, Graph)))
-    step = await perform(ctx, ("worker",), call, replace(invocation, repeatable=True))
+    request = EffectRequest(call, _identity(ctx, name, input)) if call.effects else None
+    step = await perform(ctx, ("worker",), call, invocation, request)
     inner: list[Step] = step.artifact or []
     # A graph's own words are no evidence, so only its calls and any effect of the whole are kept.
     whole = [step.model_copy(update={"artifact": None})] if call.effects or not is_graph else []
@@ -43,12 +55,41 @@ async def run_foreign(ctx: CallContext, input: SubtaskInput, name: str, worker: 
 
     if step.outcome == "contradiction":
         return result("contradicted", step.observation, step.observation)
+    if step.outcome == "held":
+        return result("skipped", error=step.observation)
     if step.outcome != "ok":
-        return result("failed", error=step.observation)
+        is_reply = not is_graph and reads_as_error(step.observation)
+        return result("failed", step.observation if is_reply else None, preview(step.observation))
+    if judge and input.subtask.assumes and not is_graph and (seen := await _judge(ctx, judge, input, step.observation)):
+        return result("contradicted", step.observation, seen)
     try:
         return result("done", input.typed(step.observation, inner if is_graph else None))
     except ValueError as error:
         return result("failed", error=f"The output does not fit its schema: {describe_error(error)}")
+
+
+def _identity(ctx: CallContext, name: str, input: SubtaskInput) -> str:
+    """A worker's arguments are all that it is given."""
+    subtask = input.subtask
+    given = {f"value of {id}": value for id, value in input.values.items()}
+    return ctx.run.effects.identities.of(
+        name, {"task": subtask.task, "tool": subtask.tool, "args": subtask.args, **given}
+    )
+
+
+async def _judge(ctx: CallContext, model: Model, input: SubtaskInput, output: Any) -> str | None:
+    """What in the output contradicts the assumption, if anything does."""
+
+    def prompt(scale: float) -> list[BaseMessage]:
+        seen = f"Observation:\n{cut(as_text(output), int(OBSERVATION_CHARS * scale))}"
+        return [SystemMessage(prompts.WORKER), HumanMessage(prompts.join(input.brief(scale), seen, prompts.JUDGE))]
+
+    def may_save(reply: Reply) -> bool:
+        return report_contradiction(ctx, read_ending(reply.text)[0] == "contradiction")
+
+    reply = await model.ask(ctx, ("judge",), ModelCall("worker", prompt, before_saving=may_save))
+    ending, text = read_ending(reply.text)
+    return text if ending == "contradiction" else None
 
 
 def _function(function: Callable[[SubtaskContext], Any], input: SubtaskInput) -> Invocation:
@@ -58,9 +99,10 @@ def _function(function: Callable[[SubtaskContext], Any], input: SubtaskInput) ->
             id: need.value for id, need in needs if need.status == "done" or need.value is not None
         }
         missing = {id: need.error or need.status for id, need in needs if need.status in ("failed", "skipped")}
-        return SubtaskContext(
-            input.goal, input.subtask, inputs, input.item, runtime_of(config), missing, input.preferences
-        )
+        subtask = input.subtask
+        if subtask.args:
+            subtask = subtask.model_copy(update={"args": copy_of(subtask.args)})
+        return SubtaskContext(input.goal, subtask, inputs, input.item, runtime_of(config), missing, input.preferences)
 
     return Invocation.of(function, context)
 
@@ -89,7 +131,7 @@ def _graph(graph: Runnable[Any, Any], input: SubtaskInput, instructions: str) ->
     async def async_(config: RunnableConfig) -> Step:
         return read(await graph.ainvoke(start, config))
 
-    return Invocation(lambda config: read(graph.invoke(start, config)), async_)
+    return Invocation(lambda config: read(graph.invoke(start, config)), async_, approved=tools_of(graph)[1])
 
 
 def _calls_in(state: dict[str, Any], ours: bool) -> list[Step]:

@@ -7,20 +7,25 @@ from functools import cached_property
 from pydantic import BaseModel
 
 from planner_agent import prompts
+from planner_agent.compat.agents import tools_of
 from planner_agent.errors import PlanError, SetupError
 from planner_agent.limits import Limits
 from planner_agent.marks import ToolLike
 from planner_agent.models.model import Model
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.dag import unknown
-from planner_agent.plan.wire import Reader
+from planner_agent.plan.statements import own_tool
+from planner_agent.plan.wire import Reader, Signature
 from planner_agent.prompts import extras
-from planner_agent.react.approval import Approvals, InterruptOn
+from planner_agent.react.approval import Approvals, InterruptOn, Reach
 from planner_agent.react.loop import Policy, ReactLoop
 from planner_agent.react.protocols import ToolMode
+from planner_agent.react.stages import GraphWithTools
 from planner_agent.react.standalone import ReactGraph
 from planner_agent.react.subgraph import ReactSubgraph
-from planner_agent.react.tools import Toolbox
+from planner_agent.react.tools import Tool, Toolbox
+from planner_agent.runtime.graph import Graph
+from planner_agent.runtime.run import Approver
 from planner_agent.workers.worker import Runner, Worker
 
 DEFAULT = "default"
@@ -51,7 +56,6 @@ class WorkerRegistry:
             return replace(
                 loop,
                 instructions=prompts.join(system_prompt, loop.instructions, worker.instructions),
-                approvals=Approvals({**loop.approvals.rules, **(interrupt_on or {})}),
                 examples=[*loop.examples, *worker.examples] if loop.examples else worker.examples,
                 policy=loop.policy or policy_for(loop.model),
             )
@@ -71,18 +75,54 @@ class WorkerRegistry:
                 raise SetupError(f"The worker {name!r} must be a Worker, a compiled graph or a function.")
 
         self.loops = {name: subgraph.loop for name, subgraph in self.subgraphs.items()}
-        self.all_tools = Toolbox({tool.name: tool for loop in self.loops.values() for tool in loop.tools}.values())
-        for name in interrupt_on or {}:
-            if name not in self.all_tools.aliases:  # a misspelt name would let the call through unasked
-                raise SetupError(f"interrupt_on names an {unknown(name, self.all_tools.aliases, 'tool')}")
+        # One of each name, the default worker's if it has one.
+        named = {tool.name: tool for loop in reversed(self.loops.values()) for tool in loop.tools}
+        self.all_tools = Toolbox(named.values())
+        self.reach = Reach()
+        for name, worker in self.workers.items():
+            self.reach |= Reach.of_tools(self.loops[name].tools) if name in self.loops else _reach_of(worker.runner)
+        self._approvals = Approvals(interrupt_on, self.reach)
 
     @property
     def read_only(self) -> bool:
         foreign = [worker for name, worker in self.workers.items() if name not in self.loops]
-        return all(worker.read_only for worker in foreign) and not any(tool.effects for tool in self.all_tools)
+        tools = [tool for loop in self.loops.values() for tool in loop.tools]
+        return all(worker.read_only for worker in foreign) and not any(tool.effects for tool in tools)
+
+    def planned_tool(self, subtask: Subtask) -> Tool | None:
+        loop = self.loops.get(subtask.worker or DEFAULT)
+        return loop.tools.get(subtask.tool) if loop and subtask.tool else None
+
+    def is_one_effect(self, subtask: Subtask) -> bool:
+        """Whether running it is sure to be a call with effects. What a ReAct worker will call is not known."""
+        name = subtask.worker or DEFAULT
+        if name not in self.loops:
+            return not (self.workers[name].read_only or isinstance(self.workers[name].runner, Graph))
+        tool = self.planned_tool(subtask)
+        return bool(tool and tool.effects and not tool.is_agent and subtask.args is not None)
+
+    def resource_of(self, subtask: Subtask) -> object:
+        """The exclusive resource that its planned call uses, or None."""
+        tool = self.planned_tool(subtask)
+        return tool.slots if tool and tool.stateful else None
+
+    def approvers(self, subtask: Subtask) -> tuple[Approver, ...]:
+        """The agent's rules, and then its worker's own."""
+        loop = self.loops.get(subtask.worker or DEFAULT)
+        rules = [self._approvals, loop.approvals] if loop else [self._approvals]
+        return tuple(each for each in rules if each.names)
 
     def reader(self, inputs: Collection[str]) -> Reader:
-        return Reader(self.all_tools.signatures, inputs, self.types)
+        return Reader(self._signatures, inputs, self.types)
+
+    @cached_property
+    def _signatures(self) -> dict[str, Signature]:
+        signatures = dict(self.all_tools.signatures)
+        for name, loop in self.loops.items():
+            for alias, signature in loop.tools.signatures.items():
+                if signature != signatures.get(alias):
+                    signatures[own_tool(name, alias)] = signature
+        return signatures
 
     @cached_property
     def description(self) -> str:
@@ -94,7 +134,7 @@ class WorkerRegistry:
             if name != DEFAULT:
                 lines.append(f"{name}: {worker.description}".rstrip(": "))
                 own = list(self.loops[name].tools) if name in self.loops else []
-                lines += [f"  {tool.line}" for tool in own if default.get(tool.name) is None]
+                lines += [f"  {tool.line}" for tool in own if not _is_same(tool, default.get(tool.name))]
         return prompts.join(
             prompts.section("Tools", "\n".join(tool.line for tool in default)),
             prompts.section('Workers, chosen with .by("name"), each with any tools of its own', "\n".join(lines)),
@@ -112,8 +152,8 @@ class WorkerRegistry:
             return [f"Subtask {subtask.id!r} uses an {unknown(subtask.tool, known, 'tool')}"]
         return []
 
-    def check(self, plan: Plan, inputs: Collection[str], limits: Limits) -> None:
-        """Raise `PlanError` unless these workers can run the plan."""
+    def check(self, plan: Plan, inputs: Collection[str], limits: Limits, known_good: Collection[str] = ()) -> None:
+        """Raise `PlanError` unless these workers can run the plan. `known_good` are subtasks that it had before."""
         if len(plan.subtasks) > limits.max_subtasks:
             raise PlanError(f"The plan has {len(plan.subtasks)} subtasks; max_subtasks is {limits.max_subtasks}.")
         known = dict.fromkeys([*(subtask.id for subtask in plan.subtasks), *inputs])
@@ -128,5 +168,35 @@ class WorkerRegistry:
                 problems.append(f"Subtask {subtask.id!r} has more items than max_subtasks={limits.max_subtasks}.")
             if len(problems) >= 10:
                 break
-        if problems:
+        if problems := problems or self._premises_on_effects(plan, known_good):
             raise PlanError(*problems)
+
+    def _premises_on_effects(self, plan: Plan, known_good: Collection[str]) -> list[str]:
+        """An assumption is judged from its subtask's result, which is too late to guard that subtask's own effect.
+
+        It can only be meant to if nothing else rests on it, and may be if the call is about earlier results.
+        """
+        ids = {subtask.id for subtask in plan.subtasks}
+        needed = {name for subtask in plan.subtasks for name in subtask.needs}
+        return [
+            f"Subtask {subtask.id!r} calls {subtask.tool}, which has effects, and its assumption would be judged only "
+            "afterwards. Put the assumption on a subtask that it depends on, or on a task that reads its result. "
+            "If the tool only reads, mark it `read_only`."
+            for subtask in plan.subtasks
+            if subtask.assumes
+            and subtask.id not in known_good
+            and self.planned_tool(subtask)
+            and self.is_one_effect(subtask)
+            and (subtask.id not in needed or not ids.isdisjoint(subtask.needs))
+        ]
+
+
+def _reach_of(runner: object) -> Reach:
+    if isinstance(runner, GraphWithTools):
+        return runner.reach
+    names, asked = tools_of(runner)
+    return Reach(frozenset(names & asked), frozenset(names - asked))
+
+
+def _is_same(tool: Tool, other: Tool | None) -> bool:
+    return other is not None and other.line == tool.line

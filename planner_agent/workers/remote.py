@@ -2,7 +2,7 @@
 
 The remote process runs the subtask with a `LocalExecutor`, in the context that `remote_context` gives. That
 context asks a `Coordinator` before each call with effects and each model call. The executor carries these
-questions home, and answers them there with `Effects.grant`, `Effects.take_outcome` and a budget's `Hold`.
+questions home, and answers them there with `Effects.grant`, `Effects.finish` and a budget's `Hold`.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from planner_agent.concurrency.scope import Scope
 from planner_agent.limits import Limits
 from planner_agent.runtime.budget import Budget, BudgetCoordinator
 from planner_agent.runtime.effects import EffectsCoordinator
-from planner_agent.runtime.run import CallContext, Run
+from planner_agent.runtime.run import Approver, CallContext, Run
 from planner_agent.storage.journal import Journal
 
 
@@ -32,10 +32,11 @@ def remote_context(
     limits: Sequence[Limits],
     subtask: str,
     attempt: str,
+    approvers: tuple[Approver, ...],
 ) -> CallContext:
     """A subtask's place in a run that holds only its own records. `limits` go from its run's to the outermost."""
     run = Run(run_id, limits[0], journal, coordinator=coordinator)
     run.budget = Budget(limits[-1], coordinator=coordinator)
     for inner in reversed(limits[:-1]):
         run.budget = Budget(inner, run.budget)
-    return CallContext(scope, config, run, outer=Scope(None)).for_subtask(subtask, attempt, scope)
+    return CallContext(scope, config, run, outer=Scope(None)).for_subtask(subtask, attempt, subtask, scope, approvers)

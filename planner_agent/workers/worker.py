@@ -42,6 +42,8 @@ class Worker:
     description: str = ""
     read_only: bool = False
     """A runner's calls cannot be seen, so it counts as one call with effects unless this is set."""
+    error_replies: bool = True
+    """False for a function whose good results may begin with "Error", or have an `error` or `errors` key."""
     model: ModelLike | None = None
     tools: Sequence[ToolLike] | None = None
     instructions: str = ""

@@ -251,7 +251,7 @@ def test_a_nested_agent_that_is_retried_does_not_repeat_its_effect(run):
     )
 
     assert (sent, [call.role for call in model.calls].count("planner")) == ([1], 2)
-    assert "job: send(): ok" in outer.calls[0].prompt
+    assert "job: send(): made" in outer.calls[0].prompt
 
 
 def test_an_unfinished_agent_as_a_tool_is_an_error(run):

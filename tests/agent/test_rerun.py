@@ -153,7 +153,7 @@ def test_effects_and_reads_after_them_are_never_cached(run, tools, calls):
     for _ in range(2):
         run(agent, {"plan": plan})
 
-    assert (calls.count("send 12"), calls.count((7, 7)), calls.count((1, 1))) == (2, 2, 1)
+    assert (calls.count("send 12"), calls.count((7, 7)), calls.count((1, 1))) == (2, 2, 2)
 
 
 @pytest.mark.parametrize(

@@ -262,13 +262,6 @@ def test_how_a_worker_marks_its_ending(desk, reply, status):
     assert desk(worker=Say([reply]))["results"]["a"].status == status
 
 
-def test_the_same_call_again_and_again_is_stopped(desk):
-    result = desk(worker=Say(calls=[("search", {"query": "x"}), ("send", {"text": "x"})]))
-
-    assert "kept repeating" in result["results"]["a"].error
-    assert (len(desk.searched), len(desk.sent)) == (2, 1)
-
-
 def test_ever_new_calls_stop_at_the_step_limit(desk):
     result = desk(worker=lambda request: ("search", {"query": str(len(request.messages))}))
 

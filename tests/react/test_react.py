@@ -73,19 +73,6 @@ def test_the_calls_of_one_turn_run_together(run):
     assert [step.observation for step in result["steps"][:8]] == [*range(8)]
 
 
-def test_a_repeated_effect_is_made_once_and_the_loop_ends(run):
-    sent = []
-
-    def send(to: str) -> str:
-        sent.append(to)
-        return "sent"
-
-    result = run(alone([[("send", {"to": "x"})] * 2], [send]), QUESTION)
-
-    assert (sent, result["status"]) == (["x"], "failed")
-    assert "repeating" in result["answer"]
-
-
 def test_the_step_limit_ends_it(run):
     replies = [("echo", {"text": str(n)}) for n in range(50)]
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from planner_agent import Patch, Plan, Subtask, SubtaskResult
-from planner_agent.facts import Answered, Drafted, Finished, Planned, Ready, Revised
+from planner_agent.facts import Answered, Drafted, Finished, Planned, Ready, Resourced, Revised
 from planner_agent.results import Revision
 from planner_agent.scheduling.commands import Cancel
 from planner_agent.scheduling.machine import SchedulerState
@@ -27,6 +27,9 @@ def random_patch(rng, plan, fresh_id):
         [
             Patch(),
             Patch(add=[plan[victim]]),
+            Patch(redo=[victim]),
+            Patch(keep=[victim]),
+            Patch(add=[random_subtask(rng, ids[0], [])], keep=[id for id in ids[1:] if rng.random() < 0.5]),
             Patch(add=[random_subtask(rng, victim, [id for id in ids if id < victim])]),
             Patch(add=[random_subtask(rng, fresh_id, [id for id in ids if id not in gone])], drop=sorted(gone)),
         ]
@@ -60,6 +63,9 @@ def simulate(rng):
                 late.append(running.pop(command.key))
         machine.validate()
 
+    exclusive = set(rng.sample(ids, rng.choice([0, len(ids) // 2])))
+    machine.handle(Resourced(lambda subtask: "one" if subtask.id in exclusive else None))
+
     for _ in range(5000):
         for start in machine.handle(Ready()):
             work = start.key.rpartition("-")[0]
@@ -67,7 +73,9 @@ def simulate(rng):
             assert start.key not in running
             assert not any(id in machine.problems for id in start.needs)
             allowed = {"done", "contradicted", *(["failed", "skipped"] if start.subtask.allow_partial else [])}
-            assert {need.status for need in start.needs.values()} <= allowed
+            # A fan-out with a contradicted child has failed, but a subtask that was written since may use it.
+            needs = [need for need in start.needs.values() if "contradicted" not in [c.status for c in need.children]]
+            assert {need.status for need in needs} <= allowed
             running[start.key] = start
         assert machine.running == running.keys()
         assert len(running) <= slots
@@ -75,7 +83,11 @@ def simulate(rng):
         if len(running) < slots:  # no barrier: nothing that could run is left waiting
             results = machine.results()
             for subtask in plan.subtasks if not unsent else []:
-                if subtask.for_each is None and all(results[id].status == "done" for id in subtask.needs):
+                if (
+                    subtask.id not in exclusive
+                    and subtask.for_each is None
+                    and all(results[id].status == "done" for id in subtask.needs)
+                ):
                     assert results[subtask.id].status != "pending"
 
         asked = asked or (list(machine.problems.values()) if not unsent else None)
@@ -90,7 +102,7 @@ def simulate(rng):
                 status = rng.choices(["done", "failed", "contradicted", "waiting"], [7, 1, 1, 1])[0]
                 if status == "done":
                     succeeded.add(start.key.rpartition("-")[0])
-                output = None if status == "waiting" else [start.key, start.subtask.task]
+                output = None if status in ("waiting", "failed") else [start.key, start.subtask.task]
                 tell(Finished(start.key, SubtaskResult(id=start.id, status=status, output=output, error="why")))
             case "late":
                 start, before = late.pop(), statuses(machine)
@@ -98,6 +110,8 @@ def simulate(rng):
                 assert statuses(machine) == before, "a late result landed on its replacement"
             case "revise":
                 patch = random_patch(rng, plan, f"u{machine.replans}") if machine.replans < 4 else Patch()
+                if patch.redo:
+                    succeeded.clear()
                 tell(Revised(Revision(patch=patch, problems=asked)))
                 plan, asked = plan.apply(patch), None
             case "answer":

@@ -242,7 +242,7 @@ def test_allow_partial_runs_on_what_there_is_without_a_replan(run):
     result = run(agent_of(work, model), plan(task("each", for_each=[1, 0, 3]), task("sum", "each", allow_partial=True)))
 
     inputs, missing = result["results"]["sum"].output
-    assert inputs == {"each": [6, 2]}
+    assert inputs == {"each": [6, None, 2]}
     assert "1 of 3 items failed: 0 (ZeroDivisionError" in missing["each"]
     assert ([call.role for call in model.calls], result["status"]) == (["responder"], "partial")
 

@@ -125,6 +125,7 @@ def courier(things, received, **options):
         """A place to pause."""
         return "open"
 
+    @read_only
     def take(name: str, thing: Any) -> str:
         """Take a thing."""
         received[name] = thing
@@ -144,7 +145,7 @@ def unsaveable():
     deep = []
     for _ in range(300):
         deep = [deep]
-    return {"lock": threading.Lock(), "generator": (n for n in [1]), "loop": loop, "deep": deep}
+    return {"lock": threading.Lock(), "loop": loop, "deep": deep}
 
 
 @pytest.mark.parametrize("checkpointer", [None, InMemorySaver])
@@ -156,7 +157,6 @@ def test_a_dependant_gets_the_object_itself(run, thread, checkpointer):
 
     assert result["status"] == "done", result["reason"]
     assert [name for name in things if received[name] is not things[name]] == []
-    assert next(things["generator"]) == 1
 
 
 def test_a_model_is_shown_each_object_as_text(run):

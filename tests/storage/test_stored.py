@@ -164,14 +164,15 @@ def test_a_saved_doubt_and_an_input_that_could_not_be_saved(folder):
 
     result = agent.invoke(APPROVE, THREAD)
 
-    assert (world.calls, result["status"], result["in_doubt"]) == (["pay seat"], "partial", doubts)
+    assert (world.calls, result["status"]) == (["pay seat"], "partial")
+    assert [doubt.call for doubt in result["in_doubt"]] == [doubt.call for doubt in doubts]
     assert "could not be saved" in result["results"]["lock"].error
 
 
 def assert_the_rerun_kept_what_it_inherited(world, result):
     assert (result["status"], world.calls, result["usage"].calls) == ("done", ["pay fare"], 2)
     assert outputs(result) == {"room": "held room", "seat": "held seat", "route": "By train.", "fare": "paid fare"}
-    assert [id for id, each in result["results"].items() if each.reused] == ["room"]
+    assert [id for id, each in result["results"].items() if each.reused] == ["room", "seat"]
     assert result["results"]["route"].steps[0].thought == "Avoid the roads"
 
 

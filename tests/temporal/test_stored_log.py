@@ -42,7 +42,7 @@ KINDS = [
     {"alarmed": {}},
     {"saved_checkpoint": {"writes": {}}, "saved_writes": {"checkpoints": {}, "blobs": {}}},
     {"event": {"is_event": True}, "own_chunk": {"chunk": {"progress": 50}, "is_event": False}},
-    {"ask_effect": {"call": SEND, "repeatable": False}},
+    {"ask_effect": {"call": SEND}},
     {"ask_budget": {"hold": 0, "model": "scripted", "output_tokens": 128, "may_wait": True}},
     {"withdrawn": {"id": "ask"}},
     {"outcome": {"record": SENT}, "unknown_outcome": {"key": ("attempt", 0, 0, 0), "record": None}},

@@ -51,9 +51,22 @@ class ToolProtocol(Protocol):
 
 def read_ending(text: str) -> tuple[Ending, str]:
     for marked in _ENDING.finditer(text):
-        if marked[1]:
-            return "failed" if marked[1] == "FAILED" else "contradiction", text[marked.end() :].strip() or text
+        if not marked[1]:
+            continue
+        rest = text[marked.end() :].strip() or text
+        if marked[1] != "FAILED":
+            return "contradiction", rest
+        if _is_about_itself(text[: marked.start()].strip(), rest):
+            return "failed", rest
     return "result", text
+
+
+def _is_about_itself(before: str, rest: str) -> bool:
+    """Whether a FAILED mark is the worker's own, and not a line in a report of other things that failed.
+
+    It is if it opens the reply, or if it closes a reply that until then is one paragraph of whole sentences.
+    """
+    return not before or ("\n" not in before and before[-1] in ".!?。" and "\n" not in rest)
 
 
 def ending_step(reply: Reply, text: str, thought: str, ending: Ending = "result") -> ReactStep:

@@ -1,0 +1,43 @@
+"""Calls with effects as they are put before a model."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from planner_agent.results import Call, Effect, owner_of
+from planner_agent.text import arguments_text, preview
+
+EARLIER_TURNS = "Calls with effects in earlier turns (do not repeat one unless asked; never one that is in doubt)"
+_ROOM = 24_000
+_WORDS = {"ok": "made", "in_doubt": "in doubt: it may or may not have taken effect", "running": "under way"}
+
+
+def call_text(call: Call) -> str:
+    return f"{call.name}({arguments_text(call.args, 100)})"
+
+
+def effects_text(effects: Sequence[Effect], scale: float = 1, replies: bool = False) -> str:
+    """A line for each. None is left out: where they do not all fit, the oldest are counted by subtask and tool."""
+    room = int(_ROOM * scale)
+    lines: dict[int, str] = {}
+    # Calls in doubt have the first claim to room, and then the latest.
+    for n in sorted(range(len(effects)), key=lambda n: (effects[n].outcome != "in_doubt", -n)):
+        line = _line(effects[n], replies)
+        room -= len(line)
+        if room < 0:
+            break
+        lines[n] = line
+    rest = (effect for n, effect in enumerate(effects) if n not in lines)
+    counts = Counter((owner_of(effect.subtask), effect.call.name, _word(effect)) for effect in rest)
+    counted = [f"{subtask}: {n} more calls of {tool}: {word}" for (subtask, tool, word), n in counts.items()]
+    return "\n".join([*counted, *(lines[n] for n in sorted(lines))])
+
+
+def _line(effect: Effect, with_reply: bool) -> str:
+    line = f"{effect.subtask}: {call_text(effect.call)}: {_word(effect)}"
+    if with_reply and effect.outcome != "in_doubt" and effect.observation is not None:
+        line += f", and gave {' '.join(preview(effect.observation, 200).split())}"
+    return line
+
+
+def _word(effect: Effect) -> str:
+    return _WORDS.get(effect.outcome, "failed")

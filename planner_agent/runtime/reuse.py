@@ -1,0 +1,126 @@
+"""Work that runs again, after a patch or a `rerun`: whether each of its calls with effects is made again.
+
+A subtask that has already acted can go wrong in two ways: it may repeat an effect, or take an old outcome for a call
+whose world has changed. Where the ledger cannot tell which would be right, the call is *held* until a patch says.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Protocol
+
+from planner_agent.facts import Directive
+from planner_agent.results import owner_of
+from planner_agent.runtime.ledger import EARLIER_RUN, Entry, Ledger
+from planner_agent.storage.records import Intent
+from planner_agent.text import arguments_text
+
+
+class PlanView(Protocol):
+    """What these rules need to know of the plan."""
+
+    @property
+    def retired(self) -> Collection[str]:
+        """The attempts that a revision has taken out of the plan."""
+
+    def directive(self, subtask: str, line: str) -> Directive | None: ...
+
+    def ancestors(self, subtask: str) -> Collection[str]: ...
+
+
+@dataclass(frozen=True)
+class Held:
+    why: str
+
+
+def earlier_calls(ledger: Ledger, plan: PlanView, intent: Intent) -> list[Entry]:
+    """What earlier attempts at the same work began, and no later call has used up."""
+    entries = [entry for entry in ledger.of_line(intent.line) if entry.intent.attempt != intent.attempt]
+    if _is_item(intent) and (plan.retired or ledger.has_inherited):
+        # The list may now hold the item in another form. A sibling's call, though, is its own.
+        entries += [
+            entry
+            for entry in ledger.of_identity(intent.identity)
+            if entry.intent.line != intent.line
+            and owner_of(entry.intent.subtask) == owner_of(intent.subtask)
+            and (entry.intent.attempt in plan.retired or entry.intent.attempt.startswith(EARLIER_RUN))
+        ]
+    return [entry for entry in entries if entry.reused_by is None]
+
+
+def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool) -> Entry | Held | None:
+    """The earlier call that stands in for this one, or why it is held. None means that it is made.
+
+    `edited` says that a person has written the call's arguments.
+    """
+    directive = plan.directive(owner_of(intent.subtask), intent.line)
+    earlier = earlier_calls(ledger, plan, intent)
+    if directive == "redo" or not earlier:
+        return None
+    same_tool = [entry for entry in earlier if entry.intent.call.name == intent.call.name]
+    made = [entry for entry in same_tool if ledger.was_made(entry)]
+    identical = [entry for entry in made if entry.intent.identity == intent.identity]
+    if directive == "keep" and made:
+        return (identical or made)[0]
+    if directive == "format 1":
+        return next(iter(identical), None)
+    if identical:
+        fresh = (entry for entry in identical if not _is_outdated(ledger, plan, entry, intent))
+        return next(fresh, None) or _held(identical[0], "an effect that it depends on has been made since")
+    if directive == "written" or edited:
+        return None
+    doubtful = [entry for entry in same_tool if ledger.standing(entry) == "in_doubt" and not entry.intent.waived]
+    if others := made or doubtful:
+        return _held(others[0], "it would now be called with other arguments")
+    return None
+
+
+def left_undone(ledger: Ledger, plan: PlanView, attempt: str, subtask: str, line: str) -> Held | None:
+    """Why a finished attempt cannot rely on what it reused: an earlier one called on, then off, and it only on."""
+    if plan.directive(owner_of(subtask), line) in ("keep", "format 1"):
+        return None
+    entries = ledger.of_line(line)
+    own = [entry for entry in entries if entry.intent.attempt == attempt]
+    called_anew = {entry.intent.call.name for entry in own if _changed_the_world(ledger, entry)}
+    for source in (entry for entry in entries if entry.reused_by in own):
+        tool = source.intent.call.name
+        for other in entries:
+            follows = other.intent.attempt == source.intent.attempt and other.intent.step > source.intent.step
+            stands = other.intent.call.name == tool and other.reused_by is None and ledger.was_made(other)
+            if follows and stands and tool not in called_anew:
+                return _held(source, "it then made another call of that tool, which it has not asked for this time")
+    return None
+
+
+def _is_outdated(ledger: Ledger, plan: PlanView, earlier: Entry, intent: Intent) -> bool:
+    """Whether an effect that the call depends on has been made since the earlier one."""
+    for entry in ledger.of_line(intent.line):
+        if entry.intent.attempt == earlier.intent.attempt:
+            if entry.reused_by and entry.intent.step > earlier.intent.step:  # they would be reused out of order
+                return True
+        elif entry.number > earlier.number and _changed_the_world(ledger, entry):
+            beside_it = entry.intent.attempt == intent.attempt and entry.intent.step == intent.step
+            if not beside_it:
+                return True
+    for ancestor in plan.ancestors(owner_of(intent.subtask)):
+        later = (entry for entry in ledger.of_subtask(ancestor) if entry.number > earlier.number)
+        if any(_changed_the_world(ledger, entry) for entry in later):
+            return True
+    return False
+
+
+def _changed_the_world(ledger: Ledger, entry: Entry) -> bool:
+    may_have = ledger.standing(entry) in ("running", "in_doubt")
+    return entry.intent.reuses is None and (may_have or ledger.was_made(entry))
+
+
+def _is_item(intent: Intent) -> bool:
+    return owner_of(intent.subtask) != intent.subtask
+
+
+def _held(earlier: Entry, because: str) -> Held:
+    call, id = earlier.intent.call, owner_of(earlier.intent.subtask)
+    return Held(
+        f"It has already called {call.name}({arguments_text(call.args, 100)}), and {because}. A patch must say "
+        f"redo({id}) to make its calls again, or keep({id}) to let the earlier ones stand. "
+        f"With `rerun`, pass repeat=[{id!r}]."
+    )

@@ -1,0 +1,100 @@
+"""What the runs of one thread have done, so that each turn knows of the effects of those before it.
+
+A run notes here that it acts. The next turn reads that run's own ledger, however it ended, and leaves a short summary
+for the turns after it. A person's findings about calls in doubt are kept here too.
+"""
+
+from typing import Any, Self
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+
+from planner_agent.concurrency.scope import Scope
+from planner_agent.results import Effect
+from planner_agent.runtime.ledger import Ledger, settled_step
+from planner_agent.storage.journal import Journal
+from planner_agent.storage.records import Acted, Settlement
+from planner_agent.text import preview
+
+_SHOWN_CHARS = 200
+
+
+class ThreadLedger:
+    def __init__(
+        self, journal: Journal, saver: BaseCheckpointSaver[Any], thread: object, place: str, beside: str
+    ) -> None:
+        self._journal, self._saver, self._thread = journal, saver, thread
+        self._place, self._beside = place, beside
+        self._noted = False
+
+    @classmethod
+    async def open(
+        cls, scope: Scope, saver: BaseCheckpointSaver[Any], thread: object, place: str = "", beside: str = ""
+    ) -> Self:
+        """See `Acted` for `place` and `beside`."""
+        return cls(await Journal.open(scope, saver, thread, "thread"), saver, thread, place, beside)
+
+    def settlement(self, effect: str) -> Settlement | None:
+        return self._journal.settlement(effect)
+
+    async def settle(self, scope: Scope, effect: str, settlement: Settlement) -> None:
+        await self._journal.save_settlement(scope, effect, settlement)
+
+    async def note_acting(self, scope: Scope, run: Journal) -> None:
+        """Comes before the run's intents. Calls that begin side by side may each save it, which does no harm."""
+        if not self._noted:
+            await self._journal.save_acted(scope, Acted(run.name, self._session(run), self._place, self._beside))
+            self._noted = True
+
+    async def before(self, scope: Scope, run: Journal) -> list[Effect]:
+        """The effects of the other runs of the same graph, oldest first."""
+        effects = []
+        for acted in self._latest_notes():
+            may_be_running = bool(self._beside) and acted.beside == self._beside
+            if acted.journal == run.name or acted.place != self._place or may_be_running:
+                continue
+            summary = self._journal.summary(acted)
+            if summary is None:
+                summary = list(map(_in_short, await self._read(scope, acted)))
+                await self._journal.save_summary(scope, acted, summary)
+            effects += summary
+        return self._as_they_stand(effects)
+
+    async def everything(self, scope: Scope) -> list[Effect]:
+        """The effects of all runs on the thread. This saves nothing, since one of them may be running."""
+        effects = []
+        for acted in self._latest_notes():
+            summary = self._journal.summary(acted)
+            effects += await self._read(scope, acted) if summary is None else summary
+        return self._as_they_stand(effects)
+
+    def _session(self, run: Journal) -> int:
+        return sum(acted.journal == run.name for acted in self._journal.acted())
+
+    def _latest_notes(self) -> list[Acted]:
+        return list({acted.journal: acted for acted in self._journal.acted()}.values())
+
+    async def _read(self, scope: Scope, acted: Acted) -> list[Effect]:
+        journal = await Journal.open(scope, self._saver, self._thread, acted.journal)
+        return Ledger(journal, self.settlement).report()
+
+    def _as_they_stand(self, effects: list[Effect]) -> list[Effect]:
+        """Each once, though a `rerun` or a fork has inherited it, and as it has been settled."""
+        by_id = {}
+        for effect in effects:
+            if effect.outcome == "in_doubt" and (settlement := self.settlement(effect.id)):
+                step = settled_step(settlement)
+                effect = effect.model_copy(update={"outcome": step.outcome, "observation": step.observation})
+            by_id[effect.id] = effect
+        return list(by_id.values())
+
+
+def _in_short(effect: Effect) -> Effect:
+    """Enough to tell a model of it. A call in doubt stays whole, since a person must check it."""
+    call = effect.call
+    if effect.outcome != "in_doubt":
+        call = call.model_copy(update={"args": {name: _short(value) for name, value in call.args.items()}})
+    return effect.model_copy(update={"call": call, "observation": _short(effect.observation), "artifact": None})
+
+
+def _short(value: Any) -> Any:
+    return value if value is None or isinstance(value, int | float) else preview(value, _SHOWN_CHARS)

@@ -1,0 +1,105 @@
+"""What patches and `rerun` have said about work that has run before."""
+
+from collections.abc import Mapping, Sequence
+
+from planner_agent.facts import Directive, Planned, Revised
+from planner_agent.plan import Plan, Subtask
+from planner_agent.results import Problem, Step, SubtaskResult, owner_of
+from planner_agent.scheduling.attempts import Attempt, Node
+from planner_agent.scheduling.naming import fingerprint
+from planner_agent.storage.codec import digest
+
+
+class Rework:
+    def __init__(self) -> None:
+        self.kept: dict[str, SubtaskResult] = {}
+        """Results of the run before a `rerun`, each used once in place of running its subtask."""
+        self.steps: dict[str, list[Step]] = {}
+        """Steps from which a `rerun` has these subtasks go on."""
+        self.carried: dict[str, Attempt] = {}
+        """By line: finished attempts that a patch keeps, though their subtask or what it needs has changed."""
+        self.revised: set[str] = set()
+        """The subtasks that a patch has made run again."""
+        self.replans_used = 0
+        self._directives: dict[str, Directive] = {}  # by subtask, or by line for one child of a fan-out
+        self._otherwise: Directive | None = None
+        self._replanned_items: dict[str, set[str]] = {}
+
+    def directive(self, subtask: str, line: str) -> Directive | None:
+        return self._directives.get(line) or self._directives.get(subtask) or self._otherwise
+
+    def begin(self, planned: Planned) -> None:
+        self.kept, self.steps = dict(planned.kept), dict(planned.steps)
+        self._directives = dict(planned.directives)
+        self._otherwise = "format 1" if planned.is_format_1 else None
+
+    def is_free(self, problems: Sequence[Problem]) -> bool:
+        """The items of one fan-out count as one re-plan, however far apart their first problems arrive."""
+        ids = [problem.subtask or "" for problem in problems]
+        return bool(ids) and all(id not in self._replanned_items.get(owner_of(id), {id}) for id in ids)
+
+    def revise(self, fact: Revised, nodes: Mapping[str, Node], new: Plan) -> None:
+        """`nodes` are those of the plan before the patch."""
+        self._count(fact)
+        patch = fact.revision.patch
+        written = {subtask.id for subtask in patch.add}
+        again = {*written, *patch.redo}
+        below = new.descendants(*again)
+        stale = again | below | set(patch.drop)
+        keep = set(patch.keep)
+        if not fact.is_format_1:
+            self._otherwise = None
+            # Rewriting a partly failed fan-out runs only the items that are left.
+            keep |= {id for id in written - below - set(patch.redo) if _partly_failed(nodes.get(id))}
+
+        # Whatever was said of a subtask holds until it has run and something under it changes again.
+        outdated = {id for id in stale if id not in nodes or _has_started(nodes[id]) or id in again}
+        self._directives = {name: each for name, each in self._directives.items() if owner_of(name) not in outdated}
+        self.carried = {line: each for line, each in self.carried.items() if owner_of(line) not in stale - keep}
+        self.kept = {id: each for id, each in self.kept.items() if owner_of(id) not in stale - keep}
+        self.steps = {id: each for id, each in self.steps.items() if owner_of(id) not in stale}
+        self.revised |= stale
+
+        if not fact.is_format_1:
+            for subtask in patch.add:
+                self._directives |= _asked_for_by(subtask, nodes.get(subtask.id))
+        self._directives |= dict.fromkeys(patch.redo, "redo")
+        for id in keep & nodes.keys():
+            self._directives[id] = "keep"
+            self.carried |= {
+                each.line: each.attempt for each in _leaves(nodes[id]) if each.attempt and _is(each, "done")
+            }
+
+    def _count(self, fact: Revised) -> None:
+        problems = fact.revision.problems
+        if not (fact.is_edit or self.is_free(problems)):
+            self.replans_used += 1
+        for id in (problem.subtask for problem in problems if problem.subtask):
+            if owner_of(id) != id:
+                self._replanned_items.setdefault(owner_of(id), set()).add(id)
+
+
+def _asked_for_by(subtask: Subtask, before: Node | None) -> dict[str, Directive]:
+    """What it means that a patch has written this subtask."""
+    is_one_call = subtask.args is not None and not subtask.follow_up
+    if not (before and is_one_call and digest(fingerprint(subtask)) == digest(fingerprint(before.subtask))):
+        return {subtask.id: "written"}
+    # A call that is only copied out again does not ask to be made with other arguments. But if it brought the
+    # contradiction, to write it again is to ask for it again.
+    return {leaf.line: "redo" for leaf in _leaves(before) if _is(leaf, "contradicted")}
+
+
+def _leaves(node: Node) -> list[Node]:
+    return node.children or [node]
+
+
+def _is(node: Node, status: str) -> bool:
+    return node.attempt is not None and node.attempt.status == status
+
+
+def _has_started(node: Node) -> bool:
+    return any(each.attempt and each.attempt.status != "pending" for each in _leaves(node))
+
+
+def _partly_failed(node: Node | None) -> bool:
+    return node is not None and any(_is(child, "failed") or _is(child, "contradicted") for child in node.children)
