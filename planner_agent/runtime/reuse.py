@@ -11,6 +11,7 @@ from typing import Protocol
 from planner_agent.facts import Directive
 from planner_agent.results import owner_of
 from planner_agent.runtime.ledger import EARLIER_RUN, Entry, Ledger
+from planner_agent.storage.codec import digest
 from planner_agent.storage.records import Intent
 from planner_agent.text import arguments_text
 
@@ -66,6 +67,9 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool) -> Entr
     if identical:
         fresh = (entry for entry in identical if not _is_outdated(ledger, plan, entry, intent))
         return next(fresh, None) or _held(identical[0], "an effect that it depends on has been made since")
+    # A worker that acts as a whole has its inputs in its identity alone. If only they differ, its line is a mere copy.
+    if any(digest(entry.intent.call.args) == digest(intent.call.args) for entry in made):
+        return _held(made[0], "it would now work on other inputs")
     if directive == "written" or edited:
         return None
     doubtful = [entry for entry in same_tool if ledger.standing(entry) == "in_doubt" and not entry.intent.waived]
