@@ -1,12 +1,19 @@
 """The errors that users catch. Each message names the cause and, where there is one, the fix."""
 
 
-class PlannerError(Exception):
+class PlannerError(RuntimeError):
     """Base of every error that this package raises on purpose."""
+
+    # LangGraph's server hides the message of any error but a few built-in kinds. ValueError is one of them too,
+    # but pydantic would swallow that in a validator.
 
 
 class SetupError(PlannerError):
     """A fault that no retry mends: a missing key or extra, an unknown model, options that conflict."""
+
+
+class ThreadBusyError(PlannerError):
+    """Another run is under way on the thread. This one has done nothing, and can be tried again."""
 
 
 class PlanError(PlannerError):

@@ -1,13 +1,16 @@
 """A compiled graph with public hooks where LangGraph has only private ones."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_DURABILITY
+from langgraph._internal._config import ensure_config
+from langgraph._internal._constants import CONFIG_KEY_DURABILITY, CONFIG_KEY_SCRATCHPAD
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
 
+from planner_agent.compat.config import configurable, namespace_of
 from planner_agent.errors import SetupError
 
 Compiled = CompiledStateGraph[Any, Any, Any, Any]
@@ -26,6 +29,14 @@ class AdaptedGraph(Compiled):
     def adapt_checkpointer(self, checkpointer: BaseCheckpointSaver[Any]) -> BaseCheckpointSaver[Any]:
         """What to use in place of the checkpointer, be it the graph's own, a parent's or a server's."""
         return checkpointer
+
+    def full_config(self, config: RunnableConfig | None) -> RunnableConfig:
+        """The config that a call runs with, which takes in the graph's own and that of any node around the call."""
+        return ensure_config(self.config, config)
+
+    def checkpointer_for(self, full_config: RunnableConfig) -> BaseCheckpointSaver[Any] | None:
+        found = self._resolve_checkpointer(full_config)
+        return found if isinstance(found, BaseCheckpointSaver) else None
 
     def show_subgraph(self, node: str, subgraph: Compiled) -> None:
         """Have xray and `get_subgraphs` show it under the node. LangGraph finds only those in a closure."""
@@ -49,6 +60,20 @@ class AdaptedGraph(Compiled):
         if isinstance(checkpointer, BaseCheckpointSaver):
             return self.adapt_checkpointer(checkpointer)
         return checkpointer
+
+
+def reserve_namespace(full_config: RunnableConfig) -> tuple[str, dict[str, Any]]:
+    """A name for this call among the graphs that one node calls, and the config entries that keep its place.
+
+    LangGraph numbers them as they start, and a resume finds their checkpoints by those numbers. So the number
+    must be drawn before anything is awaited.
+    """
+    scratchpad = configurable(full_config).get(CONFIG_KEY_SCRATCHPAD)
+    if scratchpad is None:
+        return namespace_of(full_config), {}
+    number = scratchpad.subgraph_counter()
+    entries = {CONFIG_KEY_SCRATCHPAD: replace(scratchpad, subgraph_counter=lambda: number)}
+    return f"{namespace_of(full_config)}|{number}", entries
 
 
 def hide_keys(graph: Compiled, keys: Collection[str]) -> None:

@@ -1,5 +1,6 @@
 """Our own entries in a config. LangGraph saves none whose name begins with two underscores."""
 
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,6 +34,8 @@ class Session:
     """Whether the caller may be reading the custom stream."""
     lasting_scopes: set[Scope] = field(default_factory=set)
     """Scopes that one node has left to the next. They are closed with the session if the graph stops between."""
+    unlock: AsyncExitStack = field(default_factory=AsyncExitStack)
+    """Frees the thread, once nothing of the session is left to write to it."""
 
     @property
     def has_breakpoints(self) -> bool:
@@ -40,9 +43,10 @@ class Session:
 
     async def close(self) -> None:
         self.scope.stop()
-        for scope in list(self.lasting_scopes):
-            await scope.close(patient=True)
-        await self.scope.close()
+        async with self.unlock:
+            for scope in list(self.lasting_scopes):
+                await scope.close(patient=True)
+            await self.scope.close()
 
 
 def session_of(config: RunnableConfig) -> Session | None:

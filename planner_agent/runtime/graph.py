@@ -4,7 +4,7 @@ import asyncio
 import threading
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
-from contextlib import aclosing, suppress
+from contextlib import AsyncExitStack, aclosing
 from contextvars import ContextVar, copy_context
 from typing import Any
 
@@ -17,6 +17,8 @@ from planner_agent.compat.graph import AdaptedGraph
 from planner_agent.concurrency.scope import GRACE, Scope, drive
 from planner_agent.errors import PlannerError, SetupError
 from planner_agent.runtime.config import CACHE, SESSION, Session
+from planner_agent.runtime.durability import await_checkpoints
+from planner_agent.runtime.locking import lock_graph, lock_node
 from planner_agent.runtime.run import enclosing_scopes
 from planner_agent.storage.savers import with_planner_types
 
@@ -47,14 +49,17 @@ class Node(AsyncOrSync):
     async def run(self, loop: asyncio.AbstractEventLoop | None, config: RunnableConfig, state: Any) -> Any:
         scope = Scope(loop, *enclosing_scopes(config), reuses=True)
         interrupted = False
-        try:
-            scope.check()
-            return await self._logic(scope, config, state)
-        except BaseException as error:
-            interrupted = not isinstance(error, Exception)
-            raise
-        finally:
-            await scope.close(patient=interrupted)
+        async with AsyncExitStack() as unlock:
+            try:
+                scope.check()
+                state = await lock_node(scope, unlock, config, state)
+                await await_checkpoints(scope, config)
+                return await self._logic(scope, config, state)
+            except BaseException as error:
+                interrupted = not isinstance(error, Exception)
+                raise
+            finally:
+                await scope.close(patient=interrupted)
 
 
 class Router(Runnable[Any, str]):
@@ -76,6 +81,29 @@ def _aside(scope: Scope, work: Callable[[], Any]) -> Any:
     return task.result()
 
 
+def _stepped_aside(session: Session, chunks: Generator[Any]) -> Iterator[Any]:
+    # LangGraph waits for running nodes on its way out. It is stepped on another thread, so that Ctrl-C
+    # lands here and the nodes are told to stop first.
+    stepper, stepping = Scope(None, reuses=True), threading.Lock()
+    context, end = copy_context(), object()
+
+    def step() -> Any:
+        with stepping:
+            return context.run(next, chunks, end)
+
+    try:
+        while (chunk := _aside(stepper, step)) is not end:
+            yield chunk
+    finally:
+        session.scope.stop()
+        if stepping.acquire(timeout=2 * GRACE):
+            try:
+                context.run(chunks.close)
+            finally:
+                stepping.release()
+        drive(stepper.close())
+
+
 class Graph(AdaptedGraph):
     """A compiled graph like any other, with safer defaults."""
 
@@ -87,35 +115,19 @@ class Graph(AdaptedGraph):
         return with_planner_types(checkpointer)
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
-        self._refuse_to_block_checkpointer()
+        self._refuse_to_block_checkpointer(config)
         session = self._session(Scope(None, *_batch.get()), config, options)
-        chunks: Generator[Any] = super().stream(*self._arguments(session, input, config), **options)  # type: ignore[assignment]
-        # LangGraph waits for running nodes on its way out. It is stepped on another thread, so that Ctrl-C
-        # lands here and the nodes are told to stop first.
-        stepper, stepping = Scope(None, reuses=True), threading.Lock()
-        context, end = copy_context(), object()
-
-        def step() -> Any:
-            with stepping:
-                return context.run(next, chunks, end)
-
         try:
-            while (chunk := _aside(stepper, step)) is not end:
-                yield chunk
+            input, config = drive(self._begin(session, input, config))
+            yield from _stepped_aside(session, super().stream(input, config, **options))  # type: ignore[arg-type]
         finally:
-            session.scope.stop()
-            if stepping.acquire(timeout=2 * GRACE):
-                try:
-                    context.run(chunks.close)
-                finally:
-                    stepping.release()
-            drive(stepper.close())
             drive(session.close())
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
         session = self._session(Scope(asyncio.get_running_loop()), config, options)
         try:
-            chunks: Any = super().astream(*self._arguments(session, input, config), **options)
+            input, config = await self._begin(session, input, config)
+            chunks: Any = super().astream(input, config, **options)
             async with aclosing(chunks):
                 try:
                     async for chunk in chunks:
@@ -150,8 +162,8 @@ class Graph(AdaptedGraph):
             streams_events="custom" in modes or is_nested(ensure_config(config)),
         )
 
-    def _arguments(self, session: Session, input: Any, config: RunnableConfig | None) -> tuple[Any, RunnableConfig]:
-        """The input and the config that LangGraph is given."""
+    async def _begin(self, session: Session, input: Any, config: RunnableConfig | None) -> tuple[Any, RunnableConfig]:
+        """Lock the thread. Gives the input and the config for LangGraph."""
         if isinstance(input, dict):
             input = self.prepare(input)
         elif not (input is None or isinstance(input, Command)):
@@ -159,15 +171,19 @@ class Graph(AdaptedGraph):
         entries: dict[str, Any] = {SESSION: session}
         if self.cache is not None:
             entries[CACHE] = self.cache
-        return input, with_entries(config or {}, entries)
+        return input, await lock_graph(session.scope, session.unlock, self, with_entries(config or {}, entries))
 
-    def _refuse_to_block_checkpointer(self) -> None:
-        with suppress(RuntimeError):  # no loop is running
-            if getattr(self.checkpointer, "loop", None) is asyncio.get_running_loop():
-                raise SetupError(
-                    f"{type(self.checkpointer).__name__} needs the event loop that a sync call would block. "
-                    "Use `await agent.ainvoke(...)` or `astream`."
-                )
+    def _refuse_to_block_checkpointer(self, config: RunnableConfig | None) -> None:
+        try:
+            running = asyncio.get_running_loop()
+        except RuntimeError:
+            return
+        checkpointer = self.checkpointer_for(self.full_config(config))
+        if getattr(checkpointer, "loop", None) is running:
+            raise SetupError(
+                f"{type(checkpointer).__name__} needs the event loop that a sync call would block. "
+                "Use `await agent.ainvoke(...)` or `astream`."
+            )
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
         from planner_agent.view import graph_bundle  # LangGraph's own picture needs a public web service

@@ -20,6 +20,8 @@ from typing_extensions import TypedDict
 
 from planner_agent.compat import streams
 from planner_agent.compat.config import as_current, given_answers, isolated_config, runtime_of, subgraph_config
+from planner_agent.compat.graph import reserve_namespace
+from planner_agent.compat.savers import checkpoint_saves, postgres_cursor
 from planner_agent.compat.subgraph import LeanRunner
 from planner_agent.compat.tools import has_async_form, has_sync_form, injected_args
 from planner_agent.runtime.config import PARENT, saver_of
@@ -202,6 +204,46 @@ def test_the_methods_that_are_overridden_are_still_called(thread):
 
     assert (type(saver.serde).__module__, durability) == ("planner_agent.storage.savers", "sync")
     assert all(hasattr(CompiledStateGraph, name) for name in ("_repr_mimebundle_", "copy", "batch"))
+
+
+def test_a_node_finds_the_saving_of_the_checkpoint_of_each_graph_around_it(run, thread):
+    def node(state, config):
+        return {"seen": [[save.done() for save in checkpoint_saves(config)]]}
+
+    graph = graph_of(graph_of(node), InMemorySaver())
+
+    assert run(graph, {"seen": []}, thread, durability="sync")["seen"] == [[True, True]]
+    assert run(graph_of(node), {"seen": []})["seen"] == [[]]
+
+
+def test_a_graph_keeps_the_number_that_was_reserved_for_it(thread):
+    inner = graph_of(lambda state, config: {"seen": [config["configurable"]["checkpoint_ns"].split("|")[1:-1]]})
+
+    def node(state, config):
+        (first, early), (second, late) = reserve_namespace(config), reserve_namespace(config)
+        assert first != second
+        return {"seen": [inner.invoke(state, {"configurable": entries})["seen"][0] for entries in (late, early)]}
+
+    assert graph_of(node, InMemorySaver()).invoke({"seen": []}, thread)["seen"] == [["1"], []]
+
+
+def test_a_call_takes_its_thread_and_checkpointer_from_the_node_around_it(thread):
+    saver, inner = InMemorySaver(), Graph.adapt(graph_of(lambda state: None), State, private=())
+
+    def node(state):
+        inherited, own = inner.full_config(None), inner.full_config({"configurable": {"thread_id": "two"}})
+        assert inner.checkpointer_for(inherited).storage is saver.storage
+        assert inner.checkpointer_for(own) is None
+        return {"seen": [inherited["configurable"]["thread_id"]]}
+
+    assert graph_of(node, saver).invoke({"seen": []}, thread)["seen"] == ["one"]
+
+
+def test_the_postgres_checkpointer_lends_a_cursor_with_named_columns(postgres):
+    kind = pytest.importorskip("langgraph.checkpoint.postgres").PostgresSaver
+    with kind.from_conn_string(postgres) as saver, postgres_cursor(saver) as cursor:
+        assert cursor.execute("SELECT 1 AS value").fetchone() == {"value": 1}
+        assert saver.lock.locked()
 
 
 def test_an_interrupt_is_made_of_its_fields():

@@ -1,0 +1,1 @@
+"""One run at a time on a thread, across threads and processes."""
