@@ -1,5 +1,6 @@
 """The ready-made graphs under `langgraph dev`, with the real client and a scripted model server."""
 
+import json
 import os
 import shutil
 import signal
@@ -7,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import httpx
 import pytest
@@ -24,29 +25,44 @@ end"""
 pytest.importorskip("langgraph_api")
 
 
+@contextmanager
+def server_in(folder, settings):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    quiet = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGSMITH_TRACING": "false", "LANGGRAPH_NO_VERSION_CHECK": "true"}
+    command = [sys.executable, "-m", "langgraph_cli", "dev", "--no-browser", "--no-reload", "--port", str(port)]
+    server = subprocess.Popen(command, cwd=folder, env=os.environ | quiet | settings, start_new_session=True)
+    try:
+        url = f"http://127.0.0.1:{port}"
+        while server.poll() is None:
+            with suppress(httpx.TransportError):
+                if httpx.get(f"{url}/ok").is_success:
+                    break
+            time.sleep(0.2)
+        yield get_sync_client(url=url, api_key=None)
+    finally:
+        os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+
+
 @pytest.fixture
 def served(tmp_path):
     shutil.copytree(ROOT / "graphs", tmp_path / "graphs")  # the server keeps its state beside its config
     shutil.copy(ROOT / "langgraph.json", tmp_path)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     with Loopback(planner=PLAN, worker="North is up.", responder="Sent.") as model:
-        quiet = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGSMITH_TRACING": "false", "LANGGRAPH_NO_VERSION_CHECK": "true"}
         chosen = {"PLANNER_AGENT_MODEL": "openai:mock", "OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": KEY}
-        env = os.environ | quiet | chosen | {"PLANNER_AGENT_DOCS": str(ROOT / "docs")}
-        command = [sys.executable, "-m", "langgraph_cli", "dev", "--no-browser", "--no-reload", "--port", str(port)]
-        server = subprocess.Popen(command, cwd=tmp_path, env=env, start_new_session=True)
-        try:
-            url = f"http://127.0.0.1:{port}"
-            while server.poll() is None:
-                with suppress(httpx.TransportError):
-                    if httpx.get(f"{url}/ok").is_success:
-                        break
-                time.sleep(0.2)
-            yield get_sync_client(url=url, api_key=None), model
-        finally:
-            os.killpg(server.pid, signal.SIGKILL)
-            server.wait()
+        with server_in(tmp_path, chosen | {"PLANNER_AGENT_DOCS": str(ROOT / "docs")}) as client:
+            yield client, model
+
+
+@pytest.fixture(scope="module")
+def slow_server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("server")
+    shutil.copy(ROOT / "tests" / "support" / "served_graphs.py", folder)
+    graphs = {name: f"./served_graphs.py:{name}" for name in ("alone", "nested", "wired")}
+    (folder / "langgraph.json").write_text(json.dumps({"dependencies": ["."], "graphs": graphs}))
+    with server_in(folder, {}) as client:
+        yield client
 
 
 @pytest.mark.timeout(240)
@@ -76,3 +92,39 @@ def test_the_sdk_streams_a_run_and_resumes_its_interrupt(served):
     assert (result["status"], result["answer"]) == ("done", "Sent.")
     assert [request.role for request in model.requests] == ["planner", "worker", "responder"]
     assert len(client.threads.get_history(thread)) > 2
+
+
+@pytest.mark.timeout(240)
+@pytest.mark.parametrize("graph", ["alone", "nested", "wired"])
+def test_an_effect_waits_for_the_servers_checkpoint(slow_server, graph):
+    thread = slow_server.threads.create()["thread_id"]
+
+    result = slow_server.runs.wait(thread, graph, input={"goal": "Pay"})
+
+    assert result["results"]["paid"]["output"] == "saved"
+
+
+@pytest.mark.timeout(240)
+def test_the_server_can_interrupt_one_run_with_the_next(slow_server):
+    thread = slow_server.threads.create()["thread_id"]
+    parts = slow_server.runs.stream(thread, "alone", input={"goal": "Pay"}, stream_mode="updates")
+    next(part for part in parts if part.event == "updates")
+
+    result = slow_server.runs.wait(thread, "alone", input={"goal": "Pay again"}, multitask_strategy="interrupt")
+
+    assert result["goal"] == "Pay again"
+
+
+@pytest.mark.timeout(240)
+@pytest.mark.parametrize(
+    ("input", "error", "words"),
+    [
+        ({"goal": " "}, "PlannerError", "Give a goal"),
+        ({"plan": {"subtasks": [{"id": "a", "task": "A", "depends_on": ["a"]}]}}, "PlanError", "a"),
+    ],
+)
+def test_our_errors_reach_the_client(slow_server, input, error, words):
+    (told,) = [part.data for part in slow_server.runs.stream(None, "alone", input=input) if part.event == "error"]
+
+    assert told["error"] == error
+    assert words in told["message"] and "internal error" not in told["message"]
