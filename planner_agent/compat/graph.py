@@ -10,7 +10,8 @@ from langgraph._internal._constants import CONFIG_KEY_DURABILITY, CONFIG_KEY_SCR
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
 
-from planner_agent.compat.config import configurable, namespace_of
+from planner_agent.compat.config import configurable
+from planner_agent.compat.loops import position_of
 from planner_agent.errors import SetupError
 
 Compiled = CompiledStateGraph[Any, Any, Any, Any]
@@ -62,18 +63,18 @@ class AdaptedGraph(Compiled):
         return checkpointer
 
 
-def reserve_namespace(full_config: RunnableConfig) -> tuple[str, dict[str, Any]]:
-    """A name for this call among the graphs that one node calls, and the config entries that keep its place.
+def reserve_position(full_config: RunnableConfig) -> tuple[str, dict[str, Any]]:
+    """The position of this call among the graphs that one node calls, and the config entries that keep it.
 
     LangGraph numbers them as they start, and a resume finds their checkpoints by those numbers. So the number
     must be drawn before anything is awaited.
     """
     scratchpad = configurable(full_config).get(CONFIG_KEY_SCRATCHPAD)
     if scratchpad is None:
-        return namespace_of(full_config), {}
+        return position_of(full_config), {}
     number = scratchpad.subgraph_counter()
     entries = {CONFIG_KEY_SCRATCHPAD: replace(scratchpad, subgraph_counter=lambda: number)}
-    return f"{namespace_of(full_config)}|{number}", entries
+    return f"{position_of(full_config)}|{number}", entries
 
 
 def hide_keys(graph: Compiled, keys: Collection[str]) -> None:

@@ -7,7 +7,7 @@ import asyncio
 
 from langchain_core.runnables import RunnableConfig
 
-from planner_agent.compat.savers import Save, checkpoint_saves
+from planner_agent.compat.loops import Save, checkpoint_saves
 from planner_agent.concurrency.scope import GRACE, Scope, Signal
 from planner_agent.runtime.config import saver_of
 

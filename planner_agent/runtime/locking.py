@@ -1,8 +1,8 @@
 """What a graph or a node locks while it runs.
 
 - One of our graphs, called by itself, locks its thread.
-- Inside a graph of the user's it locks its own namespace, so that its siblings can run beside it.
-- A node that is wired by hand locks its run.
+- Inside a graph of the user's it locks its own position, so that its siblings can run beside it.
+- A node that is wired by hand locks its position and its run.
 - Whatever runs under one of these locks nothing more.
 """
 
@@ -14,7 +14,8 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END
 
 from planner_agent.compat.config import is_nested, with_entries
-from planner_agent.compat.graph import AdaptedGraph, reserve_namespace
+from planner_agent.compat.graph import AdaptedGraph, reserve_position
+from planner_agent.compat.loops import position_of
 from planner_agent.concurrency.scope import Scope
 from planner_agent.locks.lock import ThreadLock
 from planner_agent.runtime.config import saver_of, session_of, thread_of
@@ -37,8 +38,8 @@ async def lock_graph(
         return config
     if parent_of(full):
         return config
-    namespace, entries = reserve_namespace(full)
-    await _hold(ThreadLock(scope, saver, thread, namespace), unlock)
+    position, entries = reserve_position(full)
+    await _hold(ThreadLock(scope, saver, thread, position), unlock)
     return with_entries(config, entries)
 
 
@@ -47,13 +48,13 @@ async def lock_node(scope: Scope, unlock: AsyncExitStack, config: RunnableConfig
     saver = saver_of(config)
     if saver is None or session_of(config) or parent_of(config):
         return state
-    # The node either begins a run or goes on with the one in the state. A lock on the node's namespace
-    # would not do, since two resumes of one pause make different checkpoints from there on.
-    runs = {new_run_id(config)}
+    # The node either begins a run or goes on with the one in the state, which another resume may have taken
+    # to another node.
+    parts = {position_of(config), new_run_id(config)}
     if (turn := _turn_in(state)) and turn.next != END:
-        runs.add(turn.id)
-    for run in sorted(runs):
-        await _hold(ThreadLock(scope, saver, thread_of(config), run), unlock)
+        parts.add(turn.id)
+    for part in sorted(parts):
+        await _hold(ThreadLock(scope, saver, thread_of(config), part), unlock)
     return await _without_stale_run(scope, config, state)
 
 

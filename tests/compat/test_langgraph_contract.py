@@ -15,13 +15,14 @@ from langgraph.errors import GraphInterrupt
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import InjectedState, ToolRuntime
-from langgraph.types import Command, Interrupt, interrupt
+from langgraph.types import Command, Interrupt, Send, interrupt
 from typing_extensions import TypedDict
 
 from planner_agent.compat import streams
 from planner_agent.compat.config import as_current, given_answers, isolated_config, runtime_of, subgraph_config
-from planner_agent.compat.graph import reserve_namespace
-from planner_agent.compat.savers import checkpoint_saves, postgres_cursor
+from planner_agent.compat.graph import reserve_position
+from planner_agent.compat.loops import checkpoint_saves, position_of
+from planner_agent.compat.savers import postgres_cursor
 from planner_agent.compat.subgraph import LeanRunner
 from planner_agent.compat.tools import has_async_form, has_sync_form, injected_args
 from planner_agent.runtime.config import PARENT, saver_of
@@ -216,11 +217,24 @@ def test_a_node_finds_the_saving_of_the_checkpoint_of_each_graph_around_it(run, 
     assert run(graph_of(node), {"seen": []})["seen"] == [[]]
 
 
+def test_a_position_tells_siblings_apart_and_is_the_same_on_every_checkpoint(run, thread):
+    inner = graph_of(lambda state, config: {"seen": [position_of(config)]})
+    builder = StateGraph(State).add_node("node", inner)
+    graph = builder.add_conditional_edges(START, lambda state: [Send("node", {"seen": []})] * 2).compile(
+        InMemorySaver()
+    )
+
+    first = run(graph, {"seen": []}, thread)["seen"]
+
+    assert len(set(first)) == 2
+    assert run(graph, {"seen": []}, thread)["seen"] == first * 2
+
+
 def test_a_graph_keeps_the_number_that_was_reserved_for_it(thread):
     inner = graph_of(lambda state, config: {"seen": [config["configurable"]["checkpoint_ns"].split("|")[1:-1]]})
 
     def node(state, config):
-        (first, early), (second, late) = reserve_namespace(config), reserve_namespace(config)
+        (first, early), (second, late) = reserve_position(config), reserve_position(config)
         assert first != second
         return {"seen": [inner.invoke(state, {"configurable": entries})["seen"][0] for entries in (late, early)]}
 

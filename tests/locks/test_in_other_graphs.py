@@ -7,8 +7,9 @@ from typing import Annotated
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, StateGraph
-from langgraph.types import Command, Send
+from langgraph.types import Command, Send, interrupt
 from typing_extensions import TypedDict
 
 from benchmarks.double_approval import PLAN, build
@@ -33,6 +34,27 @@ async def test_a_second_resume_is_refused(connect, start, bank, thread, place):
     bank.go.set()
     assert (await paying)["status"] == (await start(second, None, thread))["status"] == "done"
     assert bank.payments == [100]
+
+
+@pytest.mark.parametrize("place", ["nested", "wired"])
+async def test_two_resumes_of_the_users_own_question_do_not_both_get_past_it(start, bank, thread, place):
+    both = threading.Barrier(2)
+
+    def ask(state):
+        interrupt("Go on?")
+        both.wait(20)
+
+    node = schedule_node(None, [bank.pay]) if place == "wired" else create_planner_agent(None, [bank.pay])
+    builder = StateGraph(PlannerState).add_sequence([ask, ("pay", node)]).add_edge(START, "ask")
+    graph = builder.compile(with_planner_types(InMemorySaver()))
+    await start(graph, {"plan": PLAN}, thread)
+
+    resumes = [start(graph, Command(resume=True), thread) for _ in range(2)]
+    (refused,), (paying,) = await asyncio.wait(resumes, return_when=asyncio.FIRST_COMPLETED)
+    bank.go.set()
+
+    assert isinstance(refused.exception(), ThreadBusyError)
+    assert ((await paying)["status"], bank.payments) == ("done", [100])
 
 
 async def test_a_resume_that_is_overtaken_between_two_nodes_does_not_pay_again(start, bank, thread):
@@ -84,6 +106,24 @@ async def test_siblings_run_side_by_side(connect, start, thread, siblings):
     result = await start(builder.compile(await connect()), {"statuses": []}, thread)
 
     assert result["statuses"] == ["done", "done"]
+
+
+def test_tasks_of_an_entrypoint_run_side_by_side(thread):
+    agent = meeting_agent()
+
+    @task
+    def inner():
+        return agent.invoke({"plan": PLAN})["status"]
+
+    @task
+    def outer():
+        return inner().result()
+
+    @entrypoint(checkpointer=InMemorySaver())
+    def both(input):
+        return [future.result() for future in (outer(), outer())]
+
+    assert both.invoke({}, thread) == ["done", "done"]
 
 
 @pytest.mark.parametrize(("kind", "mode"), [("SQLite", "async")])

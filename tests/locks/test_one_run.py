@@ -12,6 +12,7 @@ import pytest
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.types import Command
 
 from benchmarks.double_approval import PLACES, PLAN, build
@@ -184,6 +185,20 @@ async def test_an_async_stream_that_is_left_frees_the_thread(connect, bank, thre
                 break
 
     assert (await agent.ainvoke({"plan": PLAN}, thread))["status"] == "done"
+
+
+def test_a_stream_that_is_left_as_its_loop_ends_frees_the_thread(bank, thread, tmp_path):
+    bank.go.set()
+
+    async def leave():
+        async with AsyncSqliteSaver.from_conn_string(str(tmp_path / "runs.db")) as saver:
+            async for _ in build("alone", [bank.pay], saver).astream({"plan": PLAN}, thread):
+                break
+
+    asyncio.run(leave())
+
+    with SqliteSaver.from_conn_string(str(tmp_path / "runs.db")) as saver:
+        assert build("alone", [bank.pay], saver).invoke({"plan": PLAN}, thread)["status"] == "done"
 
 
 @on_disk

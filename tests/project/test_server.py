@@ -120,7 +120,7 @@ def test_the_server_can_interrupt_one_run_with_the_next(slow_server):
     ("input", "error", "words"),
     [
         ({"goal": " "}, "PlannerError", "Give a goal"),
-        ({"plan": {"subtasks": [{"id": "a", "task": "A", "depends_on": ["a"]}]}}, "PlanError", "a"),
+        ({"plan": {"subtasks": [{"id": "a", "task": "A", "depends_on": ["a"]}]}}, "PlanError", "itself"),
     ],
 )
 def test_our_errors_reach_the_client(slow_server, input, error, words):
