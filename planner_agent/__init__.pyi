@@ -10,6 +10,7 @@ from .errors import Contradiction as Contradiction
 from .errors import PlanError as PlanError
 from .errors import PlannerError as PlannerError
 from .errors import SetupError as SetupError
+from .errors import ThreadBusyError as ThreadBusyError
 from .events import Event as Event
 from .examples import Example as Example
 from .limits import Limits as Limits
