@@ -96,9 +96,16 @@ def judge(lines):
             if source and line["basis"] != results[source][1]:
                 yield "wrong results", line
 
-    for what, (id, _) in EFFECTS.items():
-        expected = "unknown" if what in doubts else receipts.get(what)
-        if expected is None or (id and results.get(id) != ["done", expected]):
+    for what, (id, source) in EFFECTS.items():
+        if what in doubts:
+            expected = ["failed", None]
+        elif source in doubts:  # with no receipt to pass on, it must not be made
+            expected = ["skipped", None]
+        else:
+            expected = ["done", receipts.get(what)]
+        if ((what in receipts) != (expected[0] == "done") and what not in doubts) or (
+            id and results.get(id) != expected
+        ):
             yield "wrong results", (what, results.get(id), expected)
     for id in ("price", "late", "hall"):
         taken = [r["value"] for r in of["reading"] if r["what"] == id and r["mark"] in end["marks"]]

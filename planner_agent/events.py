@@ -3,6 +3,7 @@
 Events are plain JSON. Long values appear as previews; the whole values are in the results.
 """
 
+from collections.abc import Sequence
 from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
@@ -26,6 +27,8 @@ class _Event(TypedDict):
 class RunStarted(_Event):
     type: Literal["run_started"]
     goal: str
+    origin: NotRequired[str]
+    """Names the run. Its reruns and forks have the same one."""
 
 
 class SubtaskPlanned(_Event):
@@ -140,3 +143,8 @@ Event = (
 def is_event(chunk: Any) -> bool:
     """A tool may write things of its own to the same stream."""
     return isinstance(chunk, dict) and {"type", "at", "subtask"} <= chunk.keys()
+
+
+def origin_of(events: Sequence[Event]) -> str:
+    """Empty for a run of release 0.1.0."""
+    return events[0].get("origin", "") if events and events[0]["type"] == "run_started" else ""

@@ -44,6 +44,8 @@ class Finished:
     questions: list[Any] = field(default_factory=list)
     mendable: bool = True
     """False where no other plan would help: a limit was reached, or the provider is down."""
+    acted: bool = False
+    """Whether it may have changed the world."""
 
 
 @dataclass(frozen=True)
@@ -102,3 +104,5 @@ class Earlier:
     effects: list[tuple[str, Step]] = field(default_factory=list)
     """Only in format 1, in place of `ledger`: the steps that had effects, each with its subtask's id."""
     ledger: list[Effect] = field(default_factory=list)
+    origin: str = ""
+    """See `RunStarted`."""

@@ -10,6 +10,7 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.graph.state import CompiledStateGraph
 
 from planner_agent.errors import PlanError
+from planner_agent.events import origin_of
 from planner_agent.facts import Directive, Earlier, Planned
 from planner_agent.plan import Patch, Plan
 from planner_agent.plan.dag import unknown
@@ -129,7 +130,13 @@ class _Change:
                 return (leaf.reused or leaf.id in replanned) and owner_of(leaf.id) not in blocking
             return leaf.status == "done" and not leaf.error  # with an error, it was cut off by a limit
 
-        return {leaf.id for leaf in leaves(self._results) if not stands(leaf)}
+        # A person may since have found that a call in doubt was not made.
+        doubted = {
+            effect.subtask
+            for effect in self._result.get("effects", ())
+            if effect.outcome == "in_doubt" and not (effect.waived or effect.superseded)
+        }
+        return {leaf.id for leaf in leaves(self._results) if leaf.id in doubted or not stands(leaf)}
 
     def _readers_of_inputs(self) -> set[str]:
         """A seeded call gets only the inputs that it names. A worker is given them all."""
@@ -195,7 +202,7 @@ class _Change:
                 [effect.subtask, owner_of(effect.subtask)]
             )
             ledger.append(effect.model_copy(update={"waived": True}) if is_waived else effect)
-        return Earlier(planned, ledger=ledger)
+        return Earlier(planned, ledger=ledger, origin=origin_of(self._result.get("events", ())))
 
 
 def _effect_steps(result: SubtaskResult) -> list[Step]:

@@ -51,15 +51,17 @@ class PlanNode:
         turn = turn_of(state)
         ctx, run = await open_turn(scope, config, state, self.limits)
         turn.await_answer(run)
+        earlier = given.get("earlier")
         if not run.journal.events:
-            ctx.emit("run_started", goal=turn.goal)
+            ctx.emit("run_started", goal=turn.goal, origin=(earlier and earlier.origin) or turn.id)
+            await run.recover(scope, given.get("effects", ()), given.get("in_doubt", ()))
         if self.planner.memory and not is_resumed:
             state["preferences"] = update["preferences"] = list(await self.planner.memory.recall(ctx, turn.goal))
 
         stream, plans = AnswerStream(ctx), run.scheduler.state.plans
         try:
             # The journal has a plan already if the run died just after saving it.
-            answer = None if plans else await self._plan(ctx, run, state, given.get("earlier"), stream, update)
+            answer = None if plans else await self._plan(ctx, run, state, earlier, stream, update)
         except Paused as paused:
             return update | account(run) | {"turn": await turn.pause(ctx, "plan", paused.questions)}
         except (PlanError, Unfinishable, Refused, Rejected) as error:
@@ -91,7 +93,7 @@ class PlanNode:
             unchanged = [each.id for each in plan.subtasks if earlier.planned.directives.get(each.id) != "written"]
             self.planner.check(plan, situation.inputs, run.limits, known_good=unchanged)
             effects = earlier.ledger or effects_from_steps(earlier.effects)
-            await run.effects.inherit(ctx.scope, effects, earlier.planned.kept)
+            await run.inherit(ctx.scope, effects, earlier.planned.kept)
             await run.scheduler.record(ctx, earlier.planned)
             return None
         written: Plan | str | Inbox

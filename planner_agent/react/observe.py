@@ -43,6 +43,8 @@ def observe(ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history: His
     seeded = seeded_output(input, history)
     if seeded and (last.ending == "result" or not input.subtask.assumes):
         return result("done", seeded.value)
+    if last.ending == "result" and input.conversation is None and (doubt := _unchecked_doubt(history)):
+        return result("failed", error=f"{doubt} The worker did not check, and wrote: {preview(last.text, 500)}")
     if last.ending == "result":
         limit = ctx.run.limits.max_steps
         was_told_to_conclude = not loop.max_steps and is_last_chance(history[:-1], limit)
@@ -72,6 +74,16 @@ def seeded_output(input: SubtaskInput, history: History) -> SeededOutput | None:
         return SeededOutput(input.typed(seen.observation, None))
     except ValueError:
         return None
+
+
+def _unchecked_doubt(history: History) -> str | None:
+    """A worker that has looked at nothing since a call in doubt cannot know that its task is done."""
+    for seen in reversed(observed_in(history)):
+        if seen.outcome == "in_doubt":
+            return str(seen.observation)
+        if seen.outcome == "ok":
+            break
+    return None
 
 
 def _reason_to_give_up(history: History, max_steps: int) -> str | None:

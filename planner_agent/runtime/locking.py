@@ -66,7 +66,7 @@ async def _hold(lock: ThreadLock, unlock: AsyncExitStack) -> None:
 async def _without_stale_run(scope: Scope, config: RunnableConfig, state: Any) -> Any:
     """Between two hand-wired nodes nothing is locked. If another resume has worked meanwhile, load its records."""
     turn = _turn_in(state)
-    run = turn._run if turn else None  # noqa: SLF001
+    run = turn.live_run if turn else None
     if turn is None or run is None:
         return state
     saved = await Journal.open(scope, saver_of(config), thread_of(config), run.journal.name)

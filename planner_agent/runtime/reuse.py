@@ -11,7 +11,6 @@ from typing import Protocol
 from planner_agent.facts import Directive
 from planner_agent.results import owner_of
 from planner_agent.runtime.ledger import EARLIER_RUN, Entry, Ledger
-from planner_agent.storage.codec import digest
 from planner_agent.storage.records import Intent
 from planner_agent.text import arguments_text
 
@@ -67,12 +66,15 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool) -> Entr
     if identical:
         fresh = (entry for entry in identical if not _is_outdated(ledger, plan, entry, intent))
         return next(fresh, None) or _held(identical[0], "an effect that it depends on has been made since")
-    # A worker that acts as a whole has its inputs in its identity alone. If only they differ, its line is a mere copy.
-    if any(digest(entry.intent.call.args) == digest(intent.call.args) for entry in made):
-        return _held(made[0], "it would now work on other inputs")
+    doubtful = [entry for entry in same_tool if ledger.standing(entry) == "in_doubt" and not entry.intent.waived]
+    if _is_a_whole_worker(intent):
+        # Its task is only words, so to reword it says nothing of a doubt, and to copy it out nothing of new inputs.
+        if doubtful:
+            return _held(doubtful[0], "that call is in doubt")
+        if any(entry.intent.call.args.get("task") == intent.call.args["task"] for entry in made):
+            return _held(made[0], "it would now work on other inputs")
     if directive == "written" or edited:
         return None
-    doubtful = [entry for entry in same_tool if ledger.standing(entry) == "in_doubt" and not entry.intent.waived]
     if others := made or doubtful:
         return _held(others[0], "it would now be called with other arguments")
     return None
@@ -115,6 +117,11 @@ def _is_outdated(ledger: Ledger, plan: PlanView, earlier: Entry, intent: Intent)
 def _changed_the_world(ledger: Ledger, entry: Entry) -> bool:
     may_have = ledger.standing(entry) in ("running", "in_doubt")
     return entry.intent.reuses is None and (may_have or ledger.was_made(entry))
+
+
+def _is_a_whole_worker(intent: Intent) -> bool:
+    """Whether the call stands for a function or a foreign graph. See `workers/foreign.py`."""
+    return intent.call.args.keys() == {"subtask", "task"}
 
 
 def _is_item(intent: Intent) -> bool:

@@ -1,6 +1,6 @@
 """A run while it is alive, and the place in it from which a call is made."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from time import monotonic
@@ -24,6 +24,7 @@ from planner_agent.concurrency.scope import Scope
 from planner_agent.errors import SetupError
 from planner_agent.events import Event
 from planner_agent.limits import MAX_AGENT_NESTING, Limits
+from planner_agent.results import Effect, InDoubt
 from planner_agent.runtime.budget import Budget
 from planner_agent.runtime.config import PARENT, saver_of, session_of, thread_of
 from planner_agent.runtime.effects import Caller, Effects, EffectsCoordinator
@@ -78,6 +79,7 @@ class Run:
             raise SetupError(f"Agents are nested more than {MAX_AGENT_NESTING} deep. Does one call itself?")
         self.budget: Budget = Budget(limits, parent.run.budget if parent else None, journal.events)
         self.effects: Effects = Effects(id, journal, parent.caller if parent else None, coordinator, thread)
+        self._thread = thread
         self.unreachable: set[int] = set()
         """Models that have used up their retries, so that later calls fail at once."""
         self._told: set[object] = {event.get("step") for event in journal.events}
@@ -97,6 +99,25 @@ class Run:
         run = cls(id, limits, journal, parent, thread=thread)
         await run.effects.recall_earlier_turns(scope)
         return run
+
+    async def inherit(self, scope: Scope, effects: Sequence[Effect], kept: Collection[str] = ()) -> None:
+        """Take on the effects of the run that this one repeats or forks, and of its other reruns and forks."""
+        others = await self._thread.of_kin(scope, self.journal, effects) if self._thread else []
+        await self.effects.inherit(scope, [*effects, *others], kept)
+
+    async def recover(self, scope: Scope, effects: Sequence[Effect], doubts: Sequence[InDoubt]) -> None:
+        """Take from the state of the last turn whatever the thread's journals have lost."""
+        shown = {effect.id: effect for effect in effects}
+        for doubt in doubts:
+            if doubt.id and doubt.id not in shown:
+                identity = self.effects.identities.of(doubt.call.name, doubt.call.args)
+                shown[doubt.id] = Effect(
+                    id=doubt.id, subtask=doubt.subtask, call=doubt.call, outcome="in_doubt", identity=identity
+                )
+        known = {effect.id for effect in self.effects.earlier_turns}
+        if self._thread and (lost := [effect for effect in shown.values() if effect.id not in known]):
+            await self._thread.restore(scope, self.id, lost)
+            await self.effects.recall_earlier_turns(scope)
 
     def within(self, limits: Limits, past: list[Event]) -> Self:
         """The same run, as seen by a worker that has limits of its own and has already spent `past`.

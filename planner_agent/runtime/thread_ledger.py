@@ -4,11 +4,13 @@ A run notes here that it acts. The next turn reads that run's own ledger, howeve
 for the turns after it. A person's findings about calls in doubt are kept here too.
 """
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from planner_agent.concurrency.scope import Scope
+from planner_agent.events import origin_of
 from planner_agent.results import Effect
 from planner_agent.runtime.ledger import Ledger, settled_step
 from planner_agent.storage.journal import Journal
@@ -42,7 +44,8 @@ class ThreadLedger:
     async def note_acting(self, scope: Scope, run: Journal) -> None:
         """Comes before the run's intents. Calls that begin side by side may each save it, which does no harm."""
         if not self._noted:
-            await self._journal.save_acted(scope, Acted(run.name, self._session(run), self._place, self._beside))
+            acted = Acted(run.name, self._session(run), self._place, self._beside, origin_of(run.events))
+            await self._journal.save_acted(scope, acted)
             self._noted = True
 
     async def before(self, scope: Scope, run: Journal) -> list[Effect]:
@@ -58,6 +61,26 @@ class ThreadLedger:
                 await self._journal.save_summary(scope, acted, summary)
             effects += summary
         return self._as_they_stand(effects)
+
+    async def of_kin(self, scope: Scope, run: Journal, known: Sequence[Effect]) -> list[Effect]:
+        """What other reruns and forks of the same run have done, besides the `known` effects."""
+        origin, ids = origin_of(run.events), {effect.id for effect in known}
+        found: list[Effect] = []
+        for acted in reversed(self._latest_notes()):  # the latest has inherited most of the others' effects
+            if not origin or acted.origin != origin or acted.journal == run.name:
+                continue
+            summary = self._journal.summary(acted)
+            if summary is None or any(effect.id not in ids for effect in summary):
+                new = [effect for effect in await self._read(scope, acted) if effect.id not in ids]
+                found[:0] = [effect.model_copy(update={"superseded": True}) for effect in new]
+                ids |= {effect.id for effect in new}
+        return found
+
+    async def restore(self, scope: Scope, run: str, effects: Sequence[Effect]) -> None:
+        """Keep the effects that the state showed when this run began, and whose journal is lost."""
+        acted = Acted(f"before {run}", 0, self._place, "")
+        await self._journal.save_summary(scope, acted, list(map(_in_short, effects)))
+        await self._journal.save_acted(scope, acted)
 
     async def everything(self, scope: Scope) -> list[Effect]:
         """The effects of all runs on the thread. This saves nothing, since one of them may be running."""

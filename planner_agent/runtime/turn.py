@@ -66,6 +66,11 @@ class Turn(BaseModel):
     def journal_name(self) -> str:
         return self.fork or self.id
 
+    @property
+    def live_run(self) -> Run | None:
+        """None if the turn was loaded from a checkpoint."""
+        return self._run
+
     async def open(self, scope: Scope, config: RunnableConfig, limits: Limits, kind: type[R]) -> R:
         """The live run, loaded from its journal after a resume, with any new answers saved in it."""
         run = self._run
@@ -93,7 +98,7 @@ class Turn(BaseModel):
             raise PlannerError(_CANNOT_FORK)
         self.fork = name
         forked = await type(run).open(scope, config, self.id, run.limits, name)
-        await forked.effects.inherit(scope, run.effects.report())
+        await forked.inherit(scope, run.effects.report())
         return forked
 
     def await_answer(self, run: Run) -> None:

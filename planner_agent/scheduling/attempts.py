@@ -65,6 +65,8 @@ class Attempt:
     """It stopped at a call that may be made only if a patch says `redo`."""
     vetoed: bool = False
     """A person rejected it, or it rests on something that was rejected or contradicted."""
+    acts_before: int = 0
+    """How many attempts had acted when it finished."""
 
     def transition(self, trigger: Trigger, status: Status) -> None:
         """The only place where a status changes."""

@@ -190,9 +190,11 @@ class Driver:
     async def _run(self, input: SubtaskInput, ctx: CallContext) -> Finished:
         finished = await self._executor.run(ctx, input)
         result = finished.result
+        effects = [step for step in result.steps if step.call and step.call.effects]
+        if any(step.outcome in ("ok", "in_doubt") and not step.reused for step in effects):
+            finished = replace(finished, acted=True)
         if result.status == "done" and (objection := ctx.run.effects.objection_to_result(ctx.caller)):
             return replace(finished, result=result.model_copy(update={"status": "skipped", "error": objection}))
-        effects = [step for step in result.steps if step.call and step.call.effects]
         if effects and all(step.reused for step in effects):
             return replace(finished, result=result.model_copy(update={"reused": True}))
         return finished

@@ -16,8 +16,6 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import Any, Literal
 
-import networkx as nx
-
 from planner_agent.facts import (
     Answered,
     Directive,
@@ -32,10 +30,11 @@ from planner_agent.facts import (
     Revised,
 )
 from planner_agent.plan import Plan, Subtask
-from planner_agent.plan.refs import ITEM, copy_of
+from planner_agent.plan.refs import copy_of
 from planner_agent.results import Problem, Revision, Status, SubtaskResult, owner_of
 from planner_agent.scheduling.attempts import UNFINISHED, Attempt, InvalidState, Node, Trigger, cancelled, skipped
 from planner_agent.scheduling.commands import Cancel, Command, Report, Start
+from planner_agent.scheduling.edges import ancestors, blocks, is_accepted, longest_chains, replies
 from planner_agent.scheduling.fanout import gather, has_gap_at, items_in, items_of
 from planner_agent.scheduling.lanes import Lanes
 from planner_agent.scheduling.naming import children_lines, children_names, gathering_name, work_name
@@ -144,14 +143,7 @@ class SchedulerState:
         return self._rework.directive(subtask, line)
 
     def ancestors(self, subtask: str) -> set[str]:
-        found: set[str] = set()
-        stack = [subtask]
-        while stack:
-            node = self._nodes.get(stack.pop())
-            new = set(node.needs) - found if node else set()
-            found |= new
-            stack += new
-        return found
+        return ancestors(self._nodes, subtask)
 
     def shown_attempts(self) -> set[str]:
         """The keys of the attempts whose outputs are in the results."""
@@ -210,7 +202,7 @@ class SchedulerState:
     def _conclude(self, node: Node, trigger: Trigger, result: SubtaskResult) -> None:
         assert node.attempt
         self._transition(node, trigger, result.status)
-        node.attempt.result = result
+        node.attempt.result, node.attempt.acts_before = result, self._rework.acts
         self._commands.append(Report(node.result))
 
     def _enqueue(self, node: Node, first: bool = False) -> None:
@@ -234,19 +226,15 @@ class SchedulerState:
             steps = self._rework.steps.get(node.id, [])
             is_written_in_plan = isinstance(node.subtask.for_each, list)
             item = copy_of(node.item) if is_written_in_plan else node.item
-            start = Start(node.attempt.key, node.id, node.line, node.subtask, item, needs, steps, self._replies(node))
+            start = Start(
+                node.attempt.key, node.id, node.line, node.subtask, item, needs, steps, replies(self._nodes, node)
+            )
             self._commands.append(start)
-
-    def _replies(self, node: Node) -> list[str]:
-        def is_seeded(other: Node) -> bool:
-            return other.subtask.args is not None and not other.subtask.follow_up
-
-        replies = [id for id in node.needs if is_seeded(self._nodes[id]) and self._nodes[id].subtask.for_each is None]
-        source = self._nodes.get(node.subtask.for_each) if isinstance(node.subtask.for_each, str) else None
-        return [*replies, ITEM] if source and source.children and is_seeded(source) else replies
 
     def _finish(self, fact: Finished) -> None:
         node, result = self._by_key.get(fact.key), fact.result
+        if fact.acted:
+            self._rework.note_act(result.id)
         if node is None or node.attempt is None or node.attempt.finished:
             # Too late to count, but the calls that a dropped subtask made are worth knowing.
             if (dropped := self._dropped.get(result.id)) and dropped.status == "cancelled":
@@ -336,8 +324,8 @@ class SchedulerState:
         """Everything that the node needs has settled."""
         needs = {id: attempt for id in node.needs if (attempt := self._nodes[id].attempt)}
         name = work_name(node.subtask, needs.values())
-        missing = [id for id, need in needs.items() if self._blocks(node, id, need)]
-        if name in self._attempts or node.id in self._rework.kept:
+        missing = [id for id in needs if blocks(node, self._nodes[id])]
+        if self._recall(node, name) or node.id in self._rework.kept:
             self._attach(node, name)
         elif missing:
             vetoed = not all(needs[id].merely_failed for id in missing)
@@ -346,15 +334,6 @@ class SchedulerState:
             self._fan_out(node, name, needs)
         else:
             self._attach(node, name)
-
-    def _blocks(self, node: Node, id: str, need: Attempt) -> bool:
-        """Whether the node cannot run, because of how the subtask `id` ended."""
-        if need.usable or node.id in need.cleared:
-            return False
-        if not (node.subtask.allow_partial and need.merely_failed):
-            return True
-        # Of a failed source of items, only a fan-out has any left.
-        return id == node.subtask.for_each and not self._nodes[id].children
 
     def _fan_out(self, node: Node, name: str, needs: dict[str, Attempt]) -> None:
         subtask, source = node.subtask, node.subtask.for_each
@@ -412,7 +391,7 @@ class SchedulerState:
     ) -> None:
         """Give the node the attempt of this name, old or new. With `result`, a new one has nothing to run."""
         carried = None if result else self._rework.carried.get(node.line)
-        node.attempt = carried or self._attempts.get(name)
+        node.attempt = carried or self._recall(node, name)
         if node.attempt is None:
             key = f"{name}-{self._retries[name]}"
             node.attempt = self._attempts[name] = Attempt(name, key, mendable=mendable, vetoed=vetoed)
@@ -423,8 +402,18 @@ class SchedulerState:
             if result:
                 self._conclude(node, "resolve", result)
         self._by_key[node.attempt.key] = node
-        self.retired.discard(node.attempt.key)  # a later revision may bring finished work back
+        self._rework.note_attempt(node.line, node.attempt)
+        self.retired.discard(node.attempt.key)
         self._proceed(node)
+
+    def _recall(self, node: Node, name: str) -> Attempt | None:
+        """The attempt of this name. One that a revision took out comes back only if its world is still the same."""
+        attempt = self._attempts.get(name)
+        if not (attempt and attempt.key in self.retired):
+            return attempt
+        if self._rework.is_outdated(node.line, attempt, self.ancestors(owner_of(node.id))):
+            self._forget(attempt)
+        return self._attempts.get(name)
 
     # Revising the plan.
 
@@ -458,27 +447,13 @@ class SchedulerState:
             attempt, owner = node.attempt, (node.parent or node).id
             assert attempt
             if node.id in asked:
-                attempt.verdict = "accepted" if self._is_accepted(node, fact, named) else "lost"
+                attempt.verdict = "accepted" if is_accepted(node, self._dependants[owner], fact) else "lost"
             if attempt.verdict and attempt.status == "contradicted":
                 attempt.cleared = {*attempt.cleared, *named}
             is_retried = owner in written and attempt.status in ("failed", "contradicted", "skipped")
             is_now_decided = owner in patch.keep and attempt.status == "skipped"
             if is_retried or is_now_decided or owner in patch.redo:
                 self._forget(attempt)
-
-    def _is_accepted(self, node: Node, fact: Revised, named: set[str]) -> bool:
-        """Whether all dependants may use the output of a subtask that had a problem."""
-        patch, result = fact.revision.patch, node.result
-        if result.status == "failed":  # with an output, it failed only because its reply read as an error
-            return node.id in patch.keep and result.output is not None and not node.children
-        if result.status != "contradicted" or not named:
-            return False
-        resting = {each.id for each in self._dependants[owner_of(node.id)]}
-        if fact.is_format_1:
-            before = {id: digest(self._nodes[id].subtask) for id in resting}
-            if not resting.isdisjoint(patch.drop) or any(before.get(s.id) not in (None, digest(s)) for s in patch.add):
-                return True
-        return resting <= named
 
     def _forget(self, attempt: Attempt, was_draft: bool = False) -> None:
         """If the same work is wanted again, it gets a new attempt."""
@@ -494,7 +469,7 @@ class SchedulerState:
         self._nodes, self._by_key, self._queue = {}, {}, []
         self._dependants.clear()
         self.problems.clear()
-        ranks = _longest_chains(plan)
+        ranks = longest_chains(plan)
         for subtask in plan.subtasks:
             self._add(subtask, ranks[subtask.id])
         self._lanes.arrange(self._nodes)
@@ -503,7 +478,11 @@ class SchedulerState:
 
         cancellations: list[Command] = []
         for key, node in before.items():
-            if key in self._by_key or not node.attempt or node.attempt.finished:
+            if key in self._by_key or not node.attempt:
+                continue
+            if node.attempt.finished:
+                if was_draft:
+                    self._forget(node.attempt, was_draft)
                 continue
             if node.attempt.status == "running":
                 cancellations.append(Cancel(key))
@@ -512,11 +491,3 @@ class SchedulerState:
             self._transition(node, "cancel", "cancelled")
             self._forget(node.attempt, was_draft)
         self._commands[:0] = cancellations  # before any result of the attempts that replace them
-
-
-def _longest_chains(plan: Plan) -> dict[str, int]:
-    graph = plan.to_networkx()
-    lengths: dict[str, int] = {}
-    for id in reversed(list(nx.topological_sort(graph))):
-        lengths[id] = 1 + max((lengths[later] for later in graph.succ[id]), default=0)
-    return lengths

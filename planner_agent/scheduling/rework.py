@@ -1,6 +1,6 @@
 """What patches and `rerun` have said about work that has run before."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from planner_agent.facts import Directive, Planned, Revised
 from planner_agent.plan import Plan, Subtask
@@ -21,6 +21,10 @@ class Rework:
         self.revised: set[str] = set()
         """The subtasks that a patch has made run again."""
         self.replans_used = 0
+        self.acts = 0
+        """How many attempts have acted."""
+        self._last_act: dict[str, int] = {}  # by subtask
+        self._latest: dict[str, Attempt] = {}  # by line
         self._directives: dict[str, Directive] = {}  # by subtask, or by line for one child of a fan-out
         self._otherwise: Directive | None = None
         self._replanned_items: dict[str, set[str]] = {}
@@ -32,6 +36,20 @@ class Rework:
         self.kept, self.steps = dict(planned.kept), dict(planned.steps)
         self._directives = dict(planned.directives)
         self._otherwise = "format 1" if planned.is_format_1 else None
+
+    def note_act(self, subtask: str) -> None:
+        self.acts += 1
+        self._last_act[owner_of(subtask)] = self.acts
+
+    def note_attempt(self, line: str, attempt: Attempt) -> None:
+        self._latest[line] = attempt
+
+    def is_outdated(self, line: str, attempt: Attempt, ancestors: Iterable[str]) -> bool:
+        """Whether finished work that comes back into the plan may have been undone while it was out."""
+        if self._otherwise == "format 1":
+            return False
+        was_replaced = self._latest.get(line, attempt) is not attempt
+        return was_replaced or any(self._last_act.get(id, 0) > attempt.acts_before for id in ancestors)
 
     def is_free(self, problems: Sequence[Problem]) -> bool:
         """The items of one fan-out count as one re-plan, however far apart their first problems arrive."""
@@ -64,8 +82,8 @@ class Rework:
             for subtask in patch.add:
                 self._directives |= _asked_for_by(subtask, nodes.get(subtask.id))
         self._directives |= dict.fromkeys(patch.redo, "redo")
+        self._directives |= dict.fromkeys(nodes.keys() & patch.keep, "keep")
         for id in keep & nodes.keys():
-            self._directives[id] = "keep"
             self.carried |= {
                 each.line: each.attempt for each in _leaves(nodes[id]) if each.attempt and _is(each, "done")
             }

@@ -53,6 +53,8 @@ class Acted:
     """Which of the thread's graphs it ran in."""
     beside: str
     """Runs that share this are part of one step of an outer graph, and so may be running at once."""
+    origin: str = ""
+    """See `RunStarted`."""
 
 
 @dataclass(frozen=True)

@@ -173,3 +173,20 @@ def test_a_call_reused_inside_as_tool_is_marked(run, rerun, shop):
     agent = shop.paying("as_tool", "q = echo(value=1)\np = PAY.after(q)")
     result = rerun(agent, run(agent, GOAL), Patch(add=[call("q", "echo", value=2)]))
     assert (shop.paid, result["results"]["p"].reused) == ([5], True)
+
+
+def test_a_line_that_is_changed_back_is_not_taken_as_done(run, shop):
+    shop.object_once(), shop.object_once()
+    lines = 'w = write(text="a")\nc = audit().after(w)', 'w = write(text="b")', 'w = write(text="a")', "redo(w)"
+    result = run(shop.agent(*lines), GOAL)
+    assert (result["status"], shop.file) == ("done", "a")
+
+
+def test_a_fan_out_over_the_same_items_is_outdated_by_an_effect_under_its_list(run, shop):
+    shop.object_once()
+    text = 'w = write(text="bad")\nl = echo(value=["x"]).after(w)\nm = mail(text=item).each(l)\nc = audit().after(m)'
+    agent = shop.agent(
+        text, replanner=lambda state: None if state["revisions"] else Patch(add=[call("w", "write", text="good")])
+    )
+    result = run(agent, GOAL)
+    assert (result["status"], result["results"]["m"].status == "done", shop.mailed) == ("partial", False, ["x"])

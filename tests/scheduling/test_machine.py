@@ -53,7 +53,7 @@ def simulate(rng):
     ids = [f"t{n:02}" for n in range(rng.randint(1, 12))]
     plan = Plan(subtasks=[random_subtask(rng, id, ids[:n]) for n, id in enumerate(ids)])
     unsent = [*map(Drafted, rng.sample(plan.subtasks, rng.randint(0, len(ids)))), Planned(plan)]
-    running, late, succeeded, asked = {}, [], set(), None
+    running, late, succeeded, asked = {}, [], {}, None
 
     def tell(fact):
         if not isinstance(fact, Drafted | Answered):
@@ -69,7 +69,7 @@ def simulate(rng):
     for _ in range(5000):
         for start in machine.handle(Ready()):
             work = start.key.rpartition("-")[0]
-            assert work not in succeeded, "finished work ran again"
+            assert work not in succeeded or succeeded[work] in machine.retired, "finished work ran again"
             assert start.key not in running
             assert not any(id in machine.problems for id in start.needs)
             allowed = {"done", "contradicted", *(["failed", "skipped"] if start.subtask.allow_partial else [])}
@@ -101,7 +101,7 @@ def simulate(rng):
                 start = running.pop(rng.choice(sorted(running)))
                 status = rng.choices(["done", "failed", "contradicted", "waiting"], [7, 1, 1, 1])[0]
                 if status == "done":
-                    succeeded.add(start.key.rpartition("-")[0])
+                    succeeded[start.key.rpartition("-")[0]] = start.key
                 output = None if status in ("waiting", "failed") else [start.key, start.subtask.task]
                 tell(Finished(start.key, SubtaskResult(id=start.id, status=status, output=output, error="why")))
             case "late":
