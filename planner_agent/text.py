@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from math import log10
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -17,44 +19,107 @@ def is_table(value: Any) -> bool:
 
 
 def _describe(value: Any) -> str:
-    if is_table(value):
-        columns = ", ".join(f"{name} ({kind})" for name, kind in list(value.dtypes.items())[:50])
-        rows = value.iloc[:10, :50].to_csv()
-        more = "..." if len(value) > 10 else ""
-        return f"Table of {len(value)} rows. Columns: {columns}\n{rows}{more}"
-    if isinstance(value, bytes | bytearray):
-        return f"<{len(value)} bytes, starting {bytes(value[:40])!r}>"
-    return str(value)
+    try:
+        if is_table(value):
+            columns = ", ".join(f"{name} ({kind})" for name, kind in list(value.dtypes.items())[:50])
+            rows = value.iloc[:10, :50].to_csv()
+            more = "..." if len(value) > 10 else ""
+            return f"Table of {len(value)} rows. Columns: {columns}\n{rows}{more}"
+        if isinstance(value, bytes | bytearray):
+            return f"<{len(value)} bytes, starting {bytes(value[:40])!r}>"
+        return str(value)
+    except Exception:
+        return _unprintable(value)
+
+
+def _unprintable(value: Any) -> str:
+    if type(value) is int:  # Python refuses to print more than a few thousand digits
+        return f"<an integer of about {int(log10(abs(value))) + 1} digits>"
+    return f"<{type(value).__name__} that cannot be shown>"
+
+
+def _utf8(text: str) -> str:
+    return text if str.isascii(text) else str.encode(text, errors="replace").decode()
+
+
+def key_text(key: Any) -> str:
+    """A dict's key as JSON has it."""
+    try:
+        return key if isinstance(key, str) else str(key)
+    except Exception:
+        return _unprintable(key)
 
 
 def jsonable(value: Any) -> Any:
-    """Plain JSON data, with a short description in place of anything that has no JSON form."""
-    if isinstance(value, str):
-        return value if value.isascii() else value.encode(errors="replace").decode()
-    if isinstance(value, dict):
-        return {key if isinstance(key, str) else str(key): jsonable(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [jsonable(inner) for inner in value]
-    if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
-        return value.item()
-    if isinstance(value, bytes | bytearray) or hasattr(value, "__next__"):  # reading an iterator would use it up
-        return _describe(value)
+    """Plain JSON data, with a short description in place of anything that has no JSON form. It never raises."""
     try:
+        return _jsonable(value)
+    except RecursionError:
+        return _too_deep(value)
+
+
+def _too_deep(value: Any) -> str:
+    return f"<{type(value).__name__} nested too deeply to show>"
+
+
+def _jsonable(value: Any) -> Any:
+    kind = type(value)
+    if value is None or kind is bool or (kind is int and value.bit_length() <= 64):
+        return value
+    try:
+        if isinstance(value, str):
+            return _utf8(value)
+        if isinstance(value, dict):
+            return {_utf8(key_text(key)): _jsonable(inner) for key, inner in value.items()}
+        if isinstance(value, list | tuple):
+            return [_jsonable(inner) for inner in value]
+        data = _converted(value)
+        if type(data) is int:
+            str(data)  # raises if it is too long to print
+        return _jsonable(data) if isinstance(data, str | dict | list) else data
+    except RecursionError:
+        raise  # a cycle is given up whole, since it may branch at every level
+    except Exception:
+        return _unprintable(value)
+
+
+def _converted(value: Any) -> Any:
+    """The JSON form of an object that is neither text nor a dict, list or tuple."""
+    if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
+        value = value.item()
+        if isinstance(value, float):
+            return value
+    try:
+        if isinstance(value, bytes | bytearray) or hasattr(value, "__next__"):  # reading an iterator would use it up
+            return _describe(value)
         return to_jsonable_python(value, fallback=_describe, bytes_mode="base64", inf_nan_mode="strings")
-    except ValueError:
+    except RecursionError:
+        raise
+    except Exception:
         return _describe(value)
 
 
 def as_text(value: Any) -> str:
+    data = jsonable(value)
     try:
-        data = jsonable(value)
+        return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
     except RecursionError:
-        return f"<{type(value).__name__} nested too deeply to show>"
-    return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+        return _too_deep(value)
 
 
 def preview(value: Any, size: int = PREVIEW_CHARS) -> str:
-    text = as_text(value)
+    return _cut(as_text(value), size)
+
+
+def description(value: Any, size: int) -> str:
+    """As `preview`, but an object's own text keeps any broken characters, since stored keys are made from it."""
+    with suppress(Exception):
+        if isinstance(text := _converted(value), str):
+            return _cut(text, size)
+    return preview(value, size)
+
+
+def _cut(text: str, size: int) -> str:
     return text if len(text) <= size else f"{text[:size]}… [{len(text) - size} more characters]"
 
 
@@ -70,18 +135,34 @@ def fair_share(sizes: Sequence[int], total: int) -> int:
 def parse_json(text: str) -> Any:
     """Strict JSON, bare or in a code fence. Raises ValueError; a cut value is never completed."""
     try:
-        return json.loads(text)
+        return _loads(text)
     except ValueError:
         if fenced := _FENCED.search(text):
-            return json.loads(fenced[1])
+            return _loads(fenced[1])
         raise
 
 
+def _loads(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise ValueError("The JSON is nested too deeply") from None
+
+
 def describe_error(error: BaseException) -> str:
-    if callable(details := getattr(error, "errors", None)):
-        # Pydantic's own text quotes the input, which for a tool includes the runtime context.
-        return "; ".join(f"{'.'.join(map(str, d['loc'])) or 'value'}: {d['msg']}" for d in details()[:10])
-    return preview(f"{type(error).__name__}: {error}")
+    with suppress(Exception):  # another library's `errors` may be anything
+        if callable(details := getattr(error, "errors", None)):
+            # Pydantic's own text quotes the input, which for a tool includes the runtime context.
+            return "; ".join(f"{'.'.join(map(str, d['loc'])) or 'value'}: {d['msg']}" for d in details()[:10])
+    return preview(f"{type(error).__name__}: {error_text(error)}")
+
+
+def error_text(error: BaseException) -> str:
+    """`str(error)`, or its arguments where that raises."""
+    try:
+        return str(error)
+    except Exception:
+        return ", ".join(map(as_text, error.args))
 
 
 def is_plain(value: Any) -> bool:
@@ -91,8 +172,8 @@ def is_plain(value: Any) -> bool:
 
 def arguments_text(args: dict[str, Any], size: int = 300) -> str:
     """Arguments as in a call, each short enough to show."""
-    quoted = {key: json.dumps(v, ensure_ascii=False) if isinstance(v, str) else v for key, v in args.items()}
-    return ", ".join(f"{key}={preview(value, size)}" for key, value in quoted.items())
+    quoted = {key: json.dumps(v, ensure_ascii=False) if issubclass(type(v), str) else v for key, v in args.items()}
+    return ", ".join(f"{key_text(key)}={preview(value, size)}" for key, value in quoted.items())
 
 
 def storable(text: str) -> str:

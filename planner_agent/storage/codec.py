@@ -20,14 +20,16 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from langchain_core.messages import BaseMessage
-from langgraph.types import Interrupt
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.types import Interrupt, Send
 from pydantic import BaseModel
 
+from planner_agent.errors import SetupError
 from planner_agent.plan.classes import class_name, loaded_class
 from planner_agent.plan.schemas import restored, stored
 from planner_agent.storage import tables
 from planner_agent.storage.moved import IMPLIED_FIELDS, RENAMED_FIELDS, is_ours, our_class, unknown_data
-from planner_agent.text import preview
+from planner_agent.text import description
 
 TAG = "$planner"
 _PLAIN = (type(None), bool, float)
@@ -59,6 +61,7 @@ _BASES: dict[type, Callable[[Any], Any]] = {
 _SURROGATE = re.compile("[\ud800-\udfff]")
 MAX_DEPTH = 60
 _LARGE = 256
+_serialise = JsonPlusSerializer().dumps_typed
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,12 @@ class Unsaved:
 
 def _is_langgraphs(value: Any) -> bool:
     """Whether LangGraph must find this object in a checkpoint as it is."""
-    return isinstance(value, BaseMessage | BaseException) or type(value).__module__.startswith("langgraph.")
+    return isinstance(value, (BaseMessage, BaseException)) or type(value).__module__.startswith("langgraph.")
+
+
+def _is_machinery(value: Any) -> bool:
+    """Whether it steers a graph or a checkpointer, so that nothing could stand in for it."""
+    return type(value) is Send or type(value).__module__.startswith("langgraph.checkpoint.serde.")
 
 
 def _is_utf8(text: str) -> bool:
@@ -78,11 +86,17 @@ def _is_utf8(text: str) -> bool:
 
 
 def has_plain_keys(value: dict[Any, Any]) -> bool:
-    return TAG not in value and all(type(key) is str and _is_utf8(key) for key in value)
+    for key in value:
+        if type(key) is not str or not (key.isascii() or _is_utf8(key)):
+            return False
+    return TAG not in value
 
 
 class Packer:
-    """A `canonical` packing is for naming. It leaves out the classes, which a resumed run may not have."""
+    """Packs any value without raising. What cannot be read or stored becomes an `Unsaved`.
+
+    A `canonical` packing is for naming. It leaves out the classes, which a resumed run may not have.
+    """
 
     def __init__(self, share: bool = True, canonical: bool = False) -> None:
         self._canonical = canonical
@@ -91,18 +105,32 @@ class Packer:
         self._within: set[int] = set()
         self.lossy = False
         self.stand_ins: list[Unsaved] = []
+        self.trial: Callable[[Any], object] | None = _serialise
+        """What the packing is for. An object such as a message is left as it is only if this takes it."""
 
     def pack(self, value: Any) -> Any:
         kind = type(value)
         if kind in _PLAIN or (kind is str and len(value) < _LARGE and value.isascii()):
+            return value
+        if kind is int and abs(value) < 2**63:
             return value
         if self._shared and id(value) in self._shared:
             return {TAG: "same", "v": self._shared[id(value)][0]}
         if id(value) in self._within or len(self._within) >= MAX_DEPTH:
             return self._lose(f"{kind.__name__}: it contains itself, or is nested too deeply")
         self._within.add(id(value))
-        packed = self._pack(value)
-        self._within.remove(id(value))
+        shared_before = len(self._shared or ())
+        try:
+            return self._keep(value, self._pack(value))
+        except Exception:  # reading an object runs its own code
+            while self._shared and len(self._shared) > shared_before:  # these went with the half-packed value
+                self._shared.popitem()
+            return self._lose(f"{kind.__name__}: {description(value, 500)}")
+        finally:
+            self._within.remove(id(value))
+
+    def _keep(self, value: Any, packed: Any) -> Any:
+        """What stands in the place of a value that has been packed."""
         if self._shared is None or not _is_worth_sharing(value):
             return packed
         number = len(self._shared)
@@ -114,7 +142,7 @@ class Packer:
         if kind is str:
             return value if _is_utf8(value) else {TAG: "surrogates", "v": value.encode(errors="surrogatepass")}
         if kind is int:
-            return value if abs(value) < 2**63 else {TAG: "int", "v": hex(value)}
+            return {TAG: "int", "v": hex(value)}
         if kind is list or (kind is tuple and self._canonical):
             return [pack(item) for item in value]
         if isinstance(value, dict):
@@ -123,7 +151,7 @@ class Packer:
             return {TAG: "dict", "v": [[pack(key), pack(item)] for key, item in value.items()]}
         if kind is Interrupt and not self._canonical:
             return self._instance(value, {field.name: getattr(value, field.name) for field in fields(value)})
-        if kind in _NATIVE or _is_langgraphs(value):
+        if kind is bytes or ((kind in _NATIVE or _is_langgraphs(value)) and self.can_leave(value)):
             return value
         if isinstance(value, BaseModel):
             known = kind.__pydantic_fields__
@@ -139,7 +167,9 @@ class Packer:
             return self._instance(value, list(value))
         if kind in _COLLECTIONS:
             items = [pack(item) for item in value]
-            return {TAG: kind.__name__, "v": sorted(items, key=repr) if kind in (set, frozenset) else items}
+            if kind in (set, frozenset) and self._shared is None:  # a shared value must come before its repeats
+                items.sort(key=repr)
+            return {TAG: kind.__name__, "v": items}
         if kind in (datetime, time) and type(value.tzinfo) not in (type(None), timezone, ZoneInfo):
             offset = value.utcoffset()  # another library's zone is kept as its offset
             value = value.replace(tzinfo=None if offset is None else timezone(offset))
@@ -152,7 +182,17 @@ class Packer:
         for base, plain in _BASES.items():
             if isinstance(value, base):
                 return pack(plain(value))
-        return self._lose(f"{kind.__name__}: {preview(value, 500)}")
+        return self._lose(f"{kind.__name__}: {description(value, 500)}")
+
+    def can_leave(self, value: Any) -> bool:
+        """Whether an object of LangGraph's can stay as it is. A message may hold a 20-digit integer, for one."""
+        if self.trial is None or _is_machinery(value):
+            return True
+        try:
+            self.trial(value)
+        except Exception:
+            return False
+        return True
 
     def _instance(self, value: Any, state: Any) -> Any:
         packed = self._pack(state) if type(state) in (dict, list) else self.pack(state)
@@ -187,31 +227,45 @@ class Unpacker:
         if TAG not in data:
             return {key: self.unpack(item) for key, item in data.items()}
         tag, value = data[TAG], self.unpack(data["v"])
-        match tag:
-            case "shared":
-                return self._shared.setdefault(data["number"], value)
-            case "same":
-                return self._shared[value]
-            case "surrogates":
-                return value.decode(errors="surrogatepass")
-            case "int":
-                return int(value, 16)
-            case "dict":
-                return dict(value)
-            case "schema":
-                return restored(value)
-            case "table":
-                return tables.put_together(value)
-            case "object":
-                if is_ours(data["class"]):
-                    return _rebuild_ours(our_class(data["class"]), IMPLIED_FIELDS.get(data["class"], {}) | value)
-                return _rebuild(loaded_class(data["class"]), value)
-            case "made":
-                folded = {"fold": value.pop()} if data["kind"] in ("datetime", "time") else {}
-                return _STANDARD[data["kind"]](*value, **folded)
-        if tag not in _STANDARD:
-            raise unknown_data(f"a value of the kind {tag!r}")
-        return _STANDARD[tag](value)
+        if tag == "shared":
+            return self._shared.setdefault(data["number"], value)
+        if tag == "same":
+            return self._shared[value]
+        if tag == "object" and is_ours(data["class"]):
+            return _rebuild_ours(our_class(data["class"]), IMPLIED_FIELDS.get(data["class"], {}) | value)
+        try:
+            return _make(data, value)
+        except (SetupError, ImportError, MemoryError):  # these can be mended, and the run then resumed
+            raise
+        except Exception as error:  # such as a key whose class is gone, and whose fields cannot be hashed
+            return Unsaved(f"{data.get('class', tag)}: it could not be made again ({type(error).__name__})")
+
+
+def _make(data: dict[str, Any], value: Any) -> Any:
+    """The object that tagged data stands for, from its unpacked parts."""
+    match data[TAG]:
+        case "surrogates":
+            return value.decode(errors="surrogatepass")
+        case "int":
+            return int(value, 16)
+        case "dict":
+            return dict(value)
+        case "schema":
+            return restored(value)
+        case "table":
+            return tables.put_together(value)
+        case "object":
+            return _rebuild(loaded_class(data["class"]), value)
+        case "made":
+            folded = {"fold": value.pop()} if data["kind"] in ("datetime", "time") else {}
+            return _standard(data["kind"])(*value, **folded)
+    return _standard(data[TAG])(value)
+
+
+def _standard(kind: str) -> Any:
+    if kind not in _STANDARD:
+        raise unknown_data(f"a value of the kind {kind!r}")
+    return _STANDARD[kind]
 
 
 def _rebuild_ours(cls: Any, stored: dict[str, Any]) -> Any:
@@ -262,5 +316,7 @@ def lost_in(value: Any) -> list[Unsaved]:
 
 def digest(*values: Any, packer: Packer | None = None) -> str:
     """A name for these values that is the same in every process, in the form of an interrupt id."""
-    packed = (packer or Packer(share=False, canonical=True)).pack(list(values))
-    return blake2b(repr(packed).encode(), digest_size=16).hexdigest()
+    packer = packer or Packer(share=False, canonical=True)
+    packer.trial = repr
+    text = repr(packer.pack(list(values)))
+    return blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()

@@ -17,7 +17,15 @@ class _Serde:
         self.saver = saver
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
+        try:
+            return self.saver.serde.dumps_typed(self._pack(obj, careful=False))
+        except Exception:  # trying each message first would double the cost of every long conversation
+            return self.saver.serde.dumps_typed(self._pack(obj, careful=True))
+
+    def _pack(self, obj: Any, careful: bool) -> Any:
         packer, alone = Packer(), Packer(share=False)
+        if not careful:
+            packer.trial = None
 
         def walk(value: Any, depth: int) -> Any:
             # LangGraph's own structure is left as it is, for whatever else reads checkpoints.
@@ -25,13 +33,13 @@ class _Serde:
                 return packer.pack(value)
             if type(value) is dict and has_plain_keys(value):
                 return {key: walk(inner, depth + 1) for key, inner in value.items()}
-            if type(value) is list or (type(value) is tuple and value and isinstance(value[0], Interrupt)):
+            if type(value) is list or (type(value) is tuple and value and type(value[0]) is Interrupt):
                 return [walk(inner, depth + 1) for inner in value]
-            if isinstance(value, Interrupt):
+            if type(value) is Interrupt and packer.can_leave(value):
                 return value
-            return (alone if isinstance(value, str | bytes) else packer).pack(value)
+            return (alone if issubclass(type(value), str | bytes) else packer).pack(value)
 
-        return self.saver.serde.dumps_typed(walk(obj, 0))
+        return walk(obj, 0)
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
         return unpack(self.saver.serde.loads_typed(data))
