@@ -226,6 +226,9 @@ class Unpacker:
             return data
         if TAG not in data:
             return {key: self.unpack(item) for key, item in data.items()}
+        return self._tagged(data)
+
+    def _tagged(self, data: dict[str, Any]) -> Any:
         tag, value = data[TAG], self.unpack(data["v"])
         if tag == "shared":
             return self._shared.setdefault(data["number"], value)

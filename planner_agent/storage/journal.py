@@ -2,7 +2,8 @@
 
 A record is found by its key, never by the order of calls, so a resumed run cannot mix two up. With a
 checkpointer, the journal is one checkpoint in a namespace of its own, and each record a pending write on it:
-saving costs one insert, and loading one read.
+saving costs one insert, and loading one read. A record's large values go on the journal's shelf first, where each
+is stored once.
 
 Keys are a stored format, and no other file spells one out.
 """
@@ -25,11 +26,14 @@ from planner_agent.plan import Plan
 from planner_agent.results import Effect
 from planner_agent.storage.codec import digest, pack, unpack
 from planner_agent.storage.moved import unknown_data
+from planner_agent.storage.pieces import Cutter
 from planner_agent.storage.records import Acted, CallRecord, Intent, Key, Round, SavedReply, Settlement
+from planner_agent.storage.shelf import Shelf, Shelved
 
 FORMAT = 2
 _KINDS = {"reply", "intent", "call", "answer", "resumed", "facts", "given", "learned", "round", "coordinator", "events"}
 _KINDS |= {"acted", "summary", "settled"}  # in the journal of a whole thread
+_LARGE = 4096  # bytes from which a value is worth a second insert
 
 
 class Journal:
@@ -42,6 +46,7 @@ class Journal:
         """How many records the checkpointer holds."""
         self._saver, self._thread = saver, str(thread)
         self._address: RunnableConfig | None = None  # of its checkpoint, once that exists
+        self._shelf = Shelf(saver, self._thread, name) if saver else None
         self._records: dict[Key, Any] = {}
         self._counts: Counter[Key] = Counter()  # of the records under each first two parts of a key
         self._next_number = self._saved_events = 0
@@ -209,6 +214,11 @@ class Journal:
             raise SetupError("A newer planner-agent saved this run. Upgrade to resume it.")
         self._address, self.resumed = saved.config, True
         writes = [unpack(write[2]) for write in saved.pending_writes or ()]
+        if shelved := [write for write in writes if type(write["value"]) is Shelved]:
+            assert self._shelf
+            pieces = await self._shelf.load(scope)
+            for write in shelved:
+                write["value"] = pieces.join(write["value"].piece)
         return sorted(writes, key=lambda write: (write.get("number", -1), write["at"]))  # format 1 has no numbers
 
     def _load(self, writes: list[dict[str, Any]]) -> None:
@@ -227,18 +237,30 @@ class Journal:
     async def _save(self, scope: Scope, key: Key, value: object) -> None:
         if saver := self._saver:
             address = self._address or await self._create(scope, saver)
+            packed = await self._pack(scope, value)
             with self._lock:
                 events, number = self.events[self._saved_events :], self._next_number
                 self._saved_events += len(events)
                 self._next_number += 1
             at = events[0]["at"] if events else 0
-            write = pack({"key": list(key), "value": value, "events": events, "at": at, "number": number})
+            write = pack({"key": list(key), "events": events, "at": at, "number": number}) | {"value": packed}
             name = str(UUID(digest(*key)))
             await scope.call(saver.put_writes, saver.aput_writes, address, [("record", write)], name)
             with self._lock:
                 if key not in self._records:
                     self.size += 1
         self._remember(key, value)
+
+    async def _pack(self, scope: Scope, value: object) -> Any:
+        """The value as it is stored, or if it is large, a reference to it once it has been saved."""
+        cutter = Cutter(_LARGE)
+        packed = cutter.pack(value)
+        if not cutter.pieces:
+            return packed
+        assert self._shelf
+        shelved = Shelved(self._shelf.name, cutter.add(packed))
+        await self._shelf.save(scope, cutter.pieces)
+        return pack(shelved)
 
     async def _create(self, scope: Scope, saver: BaseCheckpointSaver[Any]) -> RunnableConfig:
         checkpoint = empty_checkpoint()

@@ -7,6 +7,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Interrupt
 
 from planner_agent.storage.codec import Packer, has_plain_keys, unpack
+from planner_agent.storage.shelving import Shelving
 
 Saver = TypeVar("Saver", bound=BaseCheckpointSaver[Any])
 _STRUCTURE = 4  # levels, from a checkpoint down to the items of a channel's value
@@ -46,11 +47,14 @@ class _Serde:
 
 
 def with_planner_types(checkpointer: Saver) -> Saver:
-    """The same checkpointer, able to store `PlannerState` exactly. Only graphs wired by hand need this."""
+    """The same checkpointer, able to store `PlannerState` exactly and compactly. Only hand-wired graphs need this."""
     if isinstance(checkpointer.serde, _Serde):
         return checkpointer
-    view = copy.copy(checkpointer)
-    view.serde = _Serde(checkpointer)
+    typed = copy.copy(checkpointer)
+    typed.serde = _Serde(checkpointer)
+    # A copy of its own, because a checkpointer's methods call each other, and a value must be shelved only once.
+    view = copy.copy(typed)
+    vars(view).update(Shelving(checkpointer, typed).methods())
     # Under strict msgpack LangGraph widens the allowlist, which belongs to the serialiser underneath.
     vars(view)["with_allowlist"] = lambda extra: with_planner_types(checkpointer.with_allowlist(extra))
     return view
