@@ -11,6 +11,7 @@ from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
+from functools import cache
 from hashlib import blake2b
 from ipaddress import IPv4Address, IPv6Address
 from operator import attrgetter
@@ -33,6 +34,8 @@ from planner_agent.text import description
 
 TAG = "$planner"
 _PLAIN = (type(None), bool, float)
+_NESTED = (list, dict)
+_SIMPLE = (str, int, float)
 _NATIVE = (bytes, date, timedelta, Decimal, UUID, re.Pattern)  # LangGraph stores these safely and exactly
 _COLLECTIONS = (tuple, set, frozenset, deque)
 _CLOCK = ("hour", "minute", "second", "microsecond", "tzinfo", "fold")
@@ -61,6 +64,7 @@ _BASES: dict[type, Callable[[Any], Any]] = {
 _SURROGATE = re.compile("[\ud800-\udfff]")
 MAX_DEPTH = 60
 _LARGE = 256
+_our_class = cache(our_class)
 _serialise = JsonPlusSerializer().dumps_typed
 
 
@@ -73,7 +77,8 @@ class Unsaved:
 
 def _is_langgraphs(value: Any) -> bool:
     """Whether LangGraph must find this object in a checkpoint as it is."""
-    return isinstance(value, (BaseMessage, BaseException)) or type(value).__module__.startswith("langgraph.")
+    kind = type(value)
+    return BaseMessage in kind.__mro__ or isinstance(value, BaseException) or kind.__module__.startswith("langgraph.")
 
 
 def _is_machinery(value: Any) -> bool:
@@ -101,7 +106,8 @@ class Packer:
     def __init__(self, share: bool = True, canonical: bool = False) -> None:
         self._canonical = canonical
         # An observation is often the output too; `share` stores such a value once.
-        self._shared: dict[int, tuple[int, Any]] | None = {} if share else None
+        self._share = share
+        self._seen: dict[int, tuple[Any, Any]] = {}  # by identity: what it is stored under, and the object
         self._within: set[int] = set()
         self.lossy = False
         self.stand_ins: list[Unsaved] = []
@@ -110,32 +116,41 @@ class Packer:
 
     def pack(self, value: Any) -> Any:
         kind = type(value)
-        if kind in _PLAIN or (kind is str and len(value) < _LARGE and value.isascii()):
+        if kind is str:
+            if len(value) < _LARGE and value.isascii():
+                return value
+        elif kind in _PLAIN or (kind is int and abs(value) < 2**63):
             return value
-        if kind is int and abs(value) < 2**63:
-            return value
-        if self._shared and id(value) in self._shared:
-            return {TAG: "same", "v": self._shared[id(value)][0]}
-        if id(value) in self._within or len(self._within) >= MAX_DEPTH:
+        identity, within = id(value), self._within
+        if identity in self._seen and (repeat := self._repeat(value)):
+            return repeat
+        if identity in within or len(within) >= MAX_DEPTH:
             return self._lose(f"{kind.__name__}: it contains itself, or is nested too deeply")
-        self._within.add(id(value))
-        shared_before = len(self._shared or ())
+        within.add(identity)
+        seen_before = len(self._seen)
         try:
-            return self._keep(value, self._pack(value))
+            packed = self._pack(value)
+        except MemoryError:
+            raise
         except Exception:  # reading an object runs its own code
-            while self._shared and len(self._shared) > shared_before:  # these went with the half-packed value
-                self._shared.popitem()
+            while len(self._seen) > seen_before:  # these went with the half-packed value
+                self._seen.popitem()
             return self._lose(f"{kind.__name__}: {description(value, 500)}")
         finally:
-            self._within.remove(id(value))
+            within.remove(identity)
+        return self._keep(value, packed)
 
     def _keep(self, value: Any, packed: Any) -> Any:
         """What stands in the place of a value that has been packed."""
-        if self._shared is None or not _is_worth_sharing(value):
+        if not (self._share and _is_worth_sharing(value)):
             return packed
-        number = len(self._shared)
-        self._shared[id(value)] = number, value
+        number = len(self._seen)
+        self._seen[id(value)] = number, value
         return {TAG: "shared", "v": packed, "number": number}
+
+    def _repeat(self, value: Any) -> dict[str, Any] | None:
+        """What stands for an object that has been kept before, unless it must be packed again."""
+        return {TAG: "same", "v": self._seen[id(value)][0]}
 
     def _pack(self, value: Any) -> Any:
         kind, pack = type(value), self.pack
@@ -154,11 +169,10 @@ class Packer:
         if kind is bytes or ((kind in _NATIVE or _is_langgraphs(value)) and self.can_leave(value)):
             return value
         if isinstance(value, BaseModel):
-            known = kind.__pydantic_fields__
-            given = {name: v for name, v in value if name not in known or not _is_default(v, known[name].default)}
-            return self._instance(value, given)
+            return self._instance(value, _given_fields(value))
         if kind is Unsaved:
             self.stand_ins.append(value)
+            self.lossy |= self._canonical  # so it is named as the object was before the resume
         if is_dataclass(value) and not isinstance(value, type):
             return self._instance(value, {f.name: getattr(value, f.name, None) for f in fields(value)})
         if isinstance(value, Enum):
@@ -167,7 +181,7 @@ class Packer:
             return self._instance(value, list(value))
         if kind in _COLLECTIONS:
             items = [pack(item) for item in value]
-            if kind in (set, frozenset) and self._shared is None:  # a shared value must come before its repeats
+            if kind in (set, frozenset) and not self._share:  # a shared value must come before its repeats
                 items.sort(key=repr)
             return {TAG: kind.__name__, "v": items}
         if kind in (datetime, time) and type(value.tzinfo) not in (type(None), timezone, ZoneInfo):
@@ -211,8 +225,16 @@ def _is_worth_sharing(value: Any) -> bool:
     return tables.is_array(value)
 
 
-def _is_default(value: Any, default: Any) -> bool:
-    return value is default or (type(value) is type(default) and type(value) in (str, int, float) and value == default)
+def _given_fields(model: BaseModel) -> dict[str, Any]:
+    """Those that do not have their default."""
+    known, given = type(model).__pydantic_fields__, {}
+    for name, value in model:
+        if name in known:
+            default = known[name].default
+            if value is default or (type(value) is type(default) and type(value) in _SIMPLE and value == default):
+                continue
+        given[name] = value
+    return given
 
 
 class Unpacker:
@@ -221,11 +243,11 @@ class Unpacker:
 
     def unpack(self, data: Any) -> Any:
         if type(data) is list:
-            return [self.unpack(item) for item in data]
+            return [self.unpack(item) if type(item) in _NESTED else item for item in data]
         if type(data) is not dict:
             return data
         if TAG not in data:
-            return {key: self.unpack(item) for key, item in data.items()}
+            return {key: self.unpack(item) if type(item) in _NESTED else item for key, item in data.items()}
         return self._tagged(data)
 
     def _tagged(self, data: dict[str, Any]) -> Any:
@@ -235,7 +257,7 @@ class Unpacker:
         if tag == "same":
             return self._shared[value]
         if tag == "object" and is_ours(data["class"]):
-            return _rebuild_ours(our_class(data["class"]), IMPLIED_FIELDS.get(data["class"], {}) | value)
+            return _rebuild_ours(_our_class(data["class"]), IMPLIED_FIELDS.get(data["class"], {}) | value)
         try:
             return _make(data, value)
         except (SetupError, ImportError, MemoryError):  # these can be mended, and the run then resumed

@@ -16,7 +16,7 @@ from langgraph.types import Interrupt
 
 from planner_agent.errors import SetupError
 from planner_agent.storage.codec import TAG, Packer, Unpacker
-from planner_agent.storage.moved import PACKAGE
+from planner_agent.storage.moved import is_ours
 
 _GROUP = 1024  # bytes, on average
 # Equal values must give equal bytes, which a checkpointer's own serialiser does not promise. It gets them later.
@@ -36,14 +36,11 @@ class Cutter(Packer):
         self.pieces: dict[str, bytes] = {}
         self._smallest, self._table = smallest, table
         # An object that comes again is not read again, and is one object when it is loaded. Equal ones stay apart.
-        self._names: dict[int, str] = {}
         self._latest: dict[str, object] = {}
 
-    def pack(self, value: Any) -> Any:
-        name = self._names.get(id(value))
-        if name and self._latest[name] is value:
-            return {TAG: "again", "v": name}
-        return super().pack(value)
+    def _repeat(self, value: Any) -> dict[str, Any] | None:
+        name, _ = self._seen[id(value)]
+        return {TAG: "again", "v": name} if self._latest[name] is value else None
 
     def add(self, packed: Any) -> str:
         """Make it a piece, whatever its size."""
@@ -57,7 +54,7 @@ class Cutter(Packer):
         return name
 
     def _keep(self, value: Any, packed: Any) -> Any:
-        if type(value) in (list, dict) and not value:
+        if type(packed) is list and not packed:
             return packed
         data = _bytes(packed)
         if len(data) < self._smallest:
@@ -65,7 +62,8 @@ class Cutter(Packer):
         if type(value) is type(packed) and (value is self._table or _holds_records(value)):
             data = _bytes(self._grouped(packed))
         name = self._add(data)
-        self._names[id(value)], self._latest[name] = name, value
+        self._seen[id(value)] = name, value
+        self._latest[name] = value
         return {TAG: "piece", "v": name}
 
     def _grouped(self, packed: Any) -> Any:
@@ -83,10 +81,10 @@ class Cutter(Packer):
 
 def _holds_records(value: Any) -> bool:
     """A tool's own data is left in one piece, which is quicker, since it seldom changes in part."""
-    if type(value) not in (list, dict):
+    if type(value) not in (list, dict) or not value:
         return False
     kind = type(next(iter(value.values() if type(value) is dict else value)))
-    return kind is Interrupt or kind.__module__.startswith(f"{PACKAGE}.")
+    return kind is Interrupt or is_ours(str(kind.__module__))
 
 
 def _groups(items: list[Any]) -> Iterator[list[Any]]:

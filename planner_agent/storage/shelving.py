@@ -126,7 +126,7 @@ class Shelving:
                 whole = list(value) if channel == INTERRUPT and type(value) is tuple else value
                 cutter = Cutter(_SMALLEST, table=whole)
                 packed = cutter.pack(whole)
-                if cutter.pieces:
+                if cutter.pieces or cutter.lossy:  # left in the checkpoint, a cycle would be cut at another place
                     value = Shelved(shelf.name, cutter.add(packed))
                     pieces |= cutter.pieces
             stored.append((channel, value))
