@@ -97,7 +97,7 @@ CASES = {
     "100 outputs of 100 B": (outputs, 100, 100),
     "1,000 outputs of 100 B": (outputs, 1000, 100),
     "100 calls, each approved in turn": (outputs, 0, 0, 100),
-    "1,000 calls, each approved in turn": (outputs, 0, 0, 1000),
+    "300 calls, each approved in turn": (outputs, 0, 0, 300),
     "1 MB passed to 100 items": (fan_out, 100, 1_000_000),
     "1 MB passed to 1,000 items": (fan_out, 1000, 1_000_000),
     "20 turns with answers of 1 KB": (conversation, 20, 1000),
