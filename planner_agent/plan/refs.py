@@ -106,13 +106,14 @@ def decode(value: Any) -> Any:
     return _each(value, decode)
 
 
-def copy_of(value: Any, depth: int = 0) -> Any:
+def copy_of(value: Any, within: tuple[int, ...] = ()) -> Any:
     """A value that is written in a plan, for code that might change it. Objects other than plain data are shared."""
-    if depth > MAX_NESTING:
+    kind = type(value)
+    if len(within) > MAX_NESTING or id(value) in within:
         return value
-    if type(value) in (set, bytearray):
-        return type(value)(value)
-    if isinstance(value, BaseModel) or (is_dataclass(value) and not isinstance(value, type | Ref | Text)):
-        with suppress(TypeError):  # it holds something that cannot be copied, such as a connection
+    if kind in (set, bytearray):
+        return kind(value)
+    if issubclass(kind, BaseModel) or (is_dataclass(kind) and kind not in (Ref, Text)):
+        with suppress(Exception):  # it holds something that cannot be copied, such as a connection
             return deepcopy(value)
-    return _each(value, lambda inner: copy_of(inner, depth + 1))
+    return _each(value, lambda inner: copy_of(inner, (*within, id(value))))

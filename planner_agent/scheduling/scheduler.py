@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from planner_agent.facts import Drafted, Fact, Finished, Halted, Planned, Prioritized, Revised
+from planner_agent.plan import Patch, Plan, Subtask
 from planner_agent.results import Problem, SubtaskResult
 from planner_agent.runtime.run import CallContext, Run
 from planner_agent.scheduling.commands import Command, Report
@@ -62,16 +63,26 @@ def problems_json(problems: list[Problem]) -> list[dict[str, Any]]:
     return [{**problem.model_dump(), "observation": preview(problem.observation)} for problem in problems]
 
 
+def _dump(model: Subtask | Plan | Patch, exclude_defaults: bool = False) -> Any:
+    try:
+        return jsonable(model.model_dump(exclude_defaults=exclude_defaults))
+    except Exception:  # reading a literal argument runs its own code
+        if isinstance(model, Subtask):
+            plain = {"args": jsonable(model.args), "for_each": jsonable(model.for_each)}
+            return jsonable(model.model_copy(update=plain).model_dump(exclude_defaults=exclude_defaults))
+        field = "subtasks" if isinstance(model, Plan) else "add"
+        rest = model.model_dump(exclude={field}, exclude_defaults=exclude_defaults)
+        return jsonable(rest) | {field: [_dump(each, exclude_defaults) for each in getattr(model, field)]}
+
+
 def _announce(ctx: CallContext, fact: Fact) -> None:
     match fact:
         case Drafted(subtask):
-            replace(ctx, subtask=subtask.id).emit("subtask_planned", spec=jsonable(subtask.model_dump()))
+            replace(ctx, subtask=subtask.id).emit("subtask_planned", spec=_dump(subtask))
         case Planned(plan):
-            ctx.emit("plan_ready", plan=jsonable(plan.model_dump(exclude_defaults=True)))
+            ctx.emit("plan_ready", plan=_dump(plan, exclude_defaults=True))
         case Revised(revision):
-            ctx.emit(
-                "plan_revised", patch=jsonable(revision.patch.model_dump()), problems=problems_json(revision.problems)
-            )
+            ctx.emit("plan_revised", patch=_dump(revision.patch), problems=problems_json(revision.problems))
 
 
 def _announce_result(ctx: CallContext, result: SubtaskResult) -> None:

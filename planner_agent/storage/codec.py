@@ -166,6 +166,10 @@ class Packer:
             return {TAG: "dict", "v": [[pack(key), pack(item)] for key, item in value.items()]}
         if kind is Interrupt and not self._canonical:
             return self._instance(value, {field.name: getattr(value, field.name) for field in fields(value)})
+        if self._canonical and isinstance(value, BaseException):
+            return pack(repr(value))  # which is how it comes back from a checkpoint
+        if kind is re.Pattern and isinstance(value.pattern, str) and not _is_utf8(value.pattern):
+            return self._lose(f"Pattern: {description(value, 500)}")
         if kind is bytes or ((kind in _NATIVE or _is_langgraphs(value)) and self.can_leave(value)):
             return value
         if isinstance(value, BaseModel):

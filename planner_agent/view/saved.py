@@ -14,7 +14,7 @@ from planner_agent.errors import PlannerError
 from planner_agent.events import Event
 from planner_agent.plan import Plan, Subtask
 from planner_agent.results import Effect, InDoubt, Revision, RunStatus, Step, SubtaskResult
-from planner_agent.text import jsonable
+from planner_agent.text import jsonable, key_text
 from planner_agent.usage import usage_of
 from planner_agent.view.run_view import RunView
 from planner_agent.view.text import one_line
@@ -74,14 +74,20 @@ def _plain(value: Any, reasoning: Reasoning, inside: tuple[int, ...] = ()) -> An
     """The JSON form, with `reasoning` applied to every step, however deep it lies."""
     if id(value) in inside or len(inside) > _DEEPEST:
         return "…"
-    inside = (*inside, id(value))
+    try:
+        return _opened(value, reasoning, (*inside, id(value)))
+    except Exception:  # reading an object runs its own code
+        return jsonable(value)
+
+
+def _opened(value: Any, reasoning: Reasoning, inside: tuple[int, ...]) -> Any:
     if isinstance(value, Step):
         value = value.model_copy(update={"thought": _thought(value.thought, reasoning)})
     if isinstance(value, BaseModel):
         # A subtask's own serialisers write its refs and schemas.
         value = value.model_dump(exclude_defaults=True) if isinstance(value, Subtask) else dict(value)
     if isinstance(value, dict):
-        return {str(key): _plain(inner, reasoning, inside) for key, inner in value.items()}
+        return {key_text(key): _plain(inner, reasoning, inside) for key, inner in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(inner, reasoning, inside) for inner in value]
     return str(value) if isinstance(value, float) and not isfinite(value) else jsonable(value)

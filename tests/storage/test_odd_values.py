@@ -13,7 +13,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-from planner_agent import Plan, Ref, Subtask, create_planner_agent, with_planner_types
+from planner_agent import Plan, Ref, Subtask, create_planner_agent, load_run, save_run, with_planner_types
 from planner_agent.storage.codec import Unsaved, digest, pack, unpack
 from planner_agent.testing import ScriptedModel
 from planner_agent.text import arguments_text, as_text, jsonable, parse_json
@@ -92,6 +92,8 @@ ODD = {
     "no elements": NoElements([1]),
     "lazy field": [Lazy(LONG), LONG],
     "exception": Unspeakable(),
+    "plain exception": ValueError("no"),
+    "pattern": re.compile("\ud83d"),
     "broken text": BrokenText(),
     "odd keys": {HUGE: 1, (1, 2): 2, None: 3, NoRepr(): 4, "\ud83d": 5, b"x": 6, frozenset([1]): 7},
     "cycle": cycle(),
@@ -158,6 +160,26 @@ def test_it_passes_through_a_run_that_pauses(run, thread, odd, source):
     # An item that was stored only in part has another name after the resume, so its result is not found.
     is_renamed = any(odd() is ODD[name] for name in ("deep", "very deep"))
     assert result["status"] == "done" or (is_renamed and "could not be saved" in result["reason"])
+
+
+def test_it_can_be_written_in_a_plan(run, thread, odd):
+    def use(input):
+        return "used"
+
+    plan = Plan(subtasks=[Subtask(id="used", task="Use", worker="use", for_each=[odd()])])
+    agent = create_planner_agent(None, workers={"use": use}, checkpointer=strict_saver())
+
+    assert run(agent, {"plan": plan}, thread)["status"] == "done"
+
+
+def test_a_run_that_holds_it_can_be_saved(tmp_path, odd):
+    def create():
+        """Create."""
+        return odd()
+
+    result = create_planner_agent(None, [create]).invoke({"plan": Plan(subtasks=[call("a", "create")])})
+
+    assert load_run(save_run(result, tmp_path / "run.json"))["status"] == result["status"]
 
 
 def test_a_call_that_holds_it_can_be_approved(run, thread, odd):
