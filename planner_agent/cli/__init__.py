@@ -2,7 +2,7 @@
 
 import typer
 
-from planner_agent.cli.commands import resume, run, runs, show
+from planner_agent.cli.commands import resume, run, runs, settle, show
 from planner_agent.cli.evaluate import evaluate
 from planner_agent.cli.output import reporting
 from planner_agent.cli.worker import worker
@@ -13,6 +13,6 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (run, resume, runs, show, worker):
+for command in (run, resume, settle, runs, show, worker):
     app.command()(reporting(command))
 app.command("eval")(reporting(evaluate))

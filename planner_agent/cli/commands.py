@@ -1,4 +1,4 @@
-"""`run`, `resume`, `runs` and `show`."""
+"""`run`, `resume`, `settle`, `runs` and `show`."""
 
 import sys
 from contextlib import chdir, redirect_stdout
@@ -58,8 +58,7 @@ def run(
 
     Exit codes: 0 done, 1 failed, 2 set-up fault, 3 partial, 4 paused, 130 Ctrl-C.
     """
-    # Bytes that the locale could not read are taken as UTF-8.
-    goal = (sys.stdin.read() if goal == "-" else goal).encode(errors="surrogateescape").decode(errors="replace")
+    goal = _as_utf8(sys.stdin.read() if goal == "-" else goal)
     if not goal.strip():
         raise SetupError("The goal is empty.")
     if base_url and urlsplit(base_url).password:
@@ -101,10 +100,40 @@ def resume(
     save: SaveOption = None,
     runs_dir: RunsOption = store.DEFAULT_FOLDER,
 ) -> None:
-    """Go on with a paused, stopped or killed run, with the options that it was started with."""
+    """Go on with a paused, stopped, killed or settled run, with the options that it was started with."""
     with store.reopen(runs_dir, run) as kept:
         kept.settings = _with_output(kept.settings, json, html, save)
         _carry_on(kept)
+
+
+def settle(
+    run: Annotated[str, Argument(metavar="RUN", help="A run's id.")],
+    call: Annotated[
+        str | None, Argument(metavar="[CALL]", help="The id of a call in doubt. Without it, they are listed.")
+    ] = None,
+    made: Annotated[bool, Option("--made", help="The call took effect.")] = False,
+    not_made: Annotated[bool, Option("--not-made", help="It did not, so `resume` makes it.")] = False,
+    result: Annotated[str | None, Option(metavar="TEXT", help="With --made: what the tool would have replied.")] = None,
+    runs_dir: RunsOption = store.DEFAULT_FOLDER,
+) -> None:
+    """Say whether a call in doubt took effect, so that `resume` can go on."""
+    if call is None and (made or not_made or result is not None):
+        raise SetupError("Name the call to settle. With only the run's id, `settle` lists its calls in doubt.")
+    if call is not None and made == not_made:
+        raise SetupError("Give either --made or --not-made.")
+    if not_made and result is not None:
+        raise SetupError("--result goes with --made: a call that was not made has no result.")
+
+    from langgraph.checkpoint.sqlite import SqliteSaver
+
+    from planner_agent.cli.doubts import Doubts
+
+    with store.reopen(runs_dir, run) as kept:
+        doubts = Doubts(kept, SqliteSaver(kept.db))
+        if call is None:
+            doubts.print_all()
+        else:
+            doubts.settle(call, made, result and _as_utf8(result))
 
 
 def runs(runs_dir: RunsOption = store.DEFAULT_FOLDER) -> None:
@@ -129,6 +158,11 @@ def show(
         print(f"\n{printable(answer)}")
     if html:
         say(f"Wrote {view.save_html(result, html)}")
+
+
+def _as_utf8(text: str) -> str:
+    """Bytes that the locale could not read are taken as UTF-8."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def _with_output(settings: store.Settings, json: bool, html: Path | None, save: Path | None) -> store.Settings:

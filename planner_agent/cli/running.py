@@ -6,21 +6,23 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import Any, TextIO
 
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, RunnablePassthrough
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.types import Command, Interrupt
+from langgraph.types import Command, Interrupt, StateSnapshot
 
 from planner_agent.agent import PlannerAgent, create_planner_agent
 from planner_agent.cli import asking
+from planner_agent.cli.doubts import Doubts
 from planner_agent.cli.mcp import mcp_tools
 from planner_agent.cli.options import chat_model, load_tools
 from planner_agent.cli.output import Exit, console, say
-from planner_agent.cli.store import KeptRun
+from planner_agent.cli.store import UNFINISHED, KeptRun
 from planner_agent.concurrency.scope import Scope, drive
 from planner_agent.events import Event, is_event
+from planner_agent.rerunning import rerun
 from planner_agent.storage.journal import Journal
 from planner_agent.storage.savers import with_planner_types
-from planner_agent.text import arguments_text, jsonable
+from planner_agent.text import jsonable
 from planner_agent.view import save_html, save_run
 from planner_agent.view.terminal import progress
 from planner_agent.view.text import printable
@@ -51,6 +53,7 @@ class _Sitting:
     def __init__(self, kept: KeptRun, agent: PlannerAgent, saver: SqliteSaver, stdout: TextIO) -> None:
         self._kept, self._agent, self._saver, self._stdout = kept, agent, saver, stdout
         self._config: RunnableConfig = {"configurable": {"thread_id": kept.id}}
+        self._doubts = Doubts(kept, saver)
         # A model that fails midway starts its answer again, and a file or a pipe could not take that back.
         self._streams = stdout.isatty() and sys.stderr.isatty() and not kept.settings.as_json
         self._line, self._spoken = "", False
@@ -61,19 +64,31 @@ class _Sitting:
         try:
             state = self._agent.get_state(self._config)
             if state.next or not state.values:
-                self._stream(None if state.values else {"goal": kept.settings.goal})
-            while (state := self._agent.get_state(self._config)).interrupts:
-                if not (answers := asking.ask(state.interrupts)):
-                    break
-                self._stream(Command(resume=answers))
+                self._stream(None if state.values else {"goal": kept.settings.goal}, self._events())
+            state = self._ask()
+            if not state.interrupts and self._doubts.outdate(state.values):
+                say("Going on with what has been settled.", "dim")
+                # `rerun` cannot stream, so it is made to hand back the input that it would give the agent.
+                self._stream(rerun(RunnablePassthrough(), state.values), past=())
+                kept.set_state(UNFINISHED)
+                state = self._ask()
         except BaseException:
             if kept.worth_keeping:
-                say(f"\nStopped. To go on: {kept.resume_command}")
+                say(f"\nStopped. To go on: {kept.command('resume')}")
             raise
         if state.interrupts:
-            return self._report({**state.values, "events": self._events()}, state.interrupts)
-        kept.finish(state.values["status"])
+            now = {"events": self._events(), "in_doubt": self._doubts.left_in(state.values)}
+            return self._report(state.values | now, state.interrupts)
+        kept.set_state(state.values["status"])
         return self._report(state.values, ())
+
+    def _ask(self) -> StateSnapshot:
+        """Put questions to the person until the run has ended or they give no answer."""
+        while (state := self._agent.get_state(self._config)).interrupts:
+            if not (answers := asking.ask(state.interrupts)):
+                break
+            self._stream(Command(resume=answers), self._events())
+        return state
 
     def _events(self) -> list[Event]:
         """Those of an unfinished run. The journal has more of them than the graph's state."""
@@ -82,10 +97,10 @@ class _Sitting:
             return []
         return drive(Journal.open(Scope(None), self._saver, self._kept.id, turn.journal_name)).events
 
-    def _stream(self, input: Any) -> None:
+    def _stream(self, input: Any, past: Sequence[Event]) -> None:
         events: Any = self._agent.stream(input, self._config, stream_mode="custom")
         with progress(console) as show, closing(events):
-            for event in self._events():
+            for event in past:
                 show(event, past=True)
             for event in events:
                 if not is_event(event):
@@ -108,7 +123,7 @@ class _Sitting:
                 say(line)
         elif event["type"] == "run_ended" and not event.get("within"):
             say(self._line)
-            self._spoken = True
+            self._line, self._spoken = "", True
 
     def _write(self, text: str) -> None:
         print(printable(text) if self._stdout.isatty() else text, end="", file=self._stdout, flush=True)
@@ -123,10 +138,9 @@ class _Sitting:
         elif not (questions or self._spoken):
             self._write(f"{result['answer']}\n")
         for doubt in result.get("in_doubt", ()):
-            call = f"{doubt.call.name}({arguments_text(doubt.call.args)})"
-            say(f"In doubt: {call} in {doubt.subtask}. Check whether it took effect; it was not repeated.", "yellow")
+            self._doubts.warn_of(doubt)
         if questions:
-            say(f"Paused. To answer, run this in a terminal: {kept.resume_command}")
+            say(f"Paused. To answer, run this in a terminal: {kept.command('resume')}")
         for path, save in ((settings.save, save_run), (settings.html, save_html)):
             if path:
                 say(f"Wrote {save(result, path)}", "dim")

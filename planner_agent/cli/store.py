@@ -17,6 +17,7 @@ from planner_agent.limits import Limits
 
 DEFAULT_FOLDER = user_data_path("planner-agent", appauthor=False) / "runs"
 UNFINISHED = "unfinished"
+SETTLED = "settled"  # a person has settled a call in doubt, and the run has yet to go on from there
 
 
 class Settings(BaseModel):
@@ -53,14 +54,15 @@ class KeptRun:
     def id(self) -> str:
         return self.path.stem
 
-    @property
-    def resume_command(self) -> str:
+    def command(self, name: str, *arguments: str) -> str:
+        """The command line that does this to the run."""
         folder = [] if self.path.parent == DEFAULT_FOLDER else ["--runs-dir", str(self.path.parent)]
-        return shlex.join(["planner-agent", "resume", self.id, *folder])
+        return shlex.join(["planner-agent", name, self.id, *arguments, *folder])
 
-    def finish(self, status: str) -> None:
+    def set_state(self, state: str) -> None:
         with self.db:
-            self.db.execute("UPDATE run SET state = ?", (status,))
+            self.db.execute("UPDATE run SET state = ?", (state,))
+        self.state = state
 
 
 @contextmanager
@@ -122,7 +124,7 @@ def listing(folder: Path) -> Iterator[tuple[str, str, str]]:
 @contextmanager
 def reopen(folder: Path, id: str | None) -> Iterator[KeptRun]:
     """The named run, or the latest unfinished one. One that is running is refused, never passed over."""
-    id = id or next((id for id, state, _ in listing(folder) if state in (UNFINISHED, "running")), None)
+    id = id or next((id for id, state, _ in listing(folder) if state in (UNFINISHED, SETTLED, "running")), None)
     if not (path := next((path for path in _files(folder) if path.stem == id), None)):
         missing = f"run {id!r}" if id else "unfinished run"
         raise SetupError(f"There is no {missing} in {folder}. `planner-agent runs` lists what is kept.")

@@ -8,9 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
-from planner_agent.cli import app
 from tests.support.command import command
 from tests.support.loopback import KEY, Error, Loopback, Say
 from tests.support.paths import MCP_SERVER
@@ -20,17 +18,6 @@ SUM = 'total = calculator(expression="2 + 3")\nend'
 
 def on(server):
     return ["--model", "mock", "--base-url", server.url]
-
-
-@pytest.fixture
-def cli(tmp_path, monkeypatch):
-    """The command in this process, which spares the imports."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
-    for name in [name for name in os.environ if name.startswith(("OPENAI_", "PLANNER_AGENT_"))]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("PLANNER_AGENT_RUNS_DIR", str(tmp_path / "runs"))
-    return lambda *args, **options: CliRunner().invoke(app, args, catch_exceptions=False, **options)
 
 
 def test_help_imports_no_framework():
