@@ -12,6 +12,7 @@ from planner_agent.errors import PlannerError, SetupError
 from planner_agent.results import InDoubt
 from planner_agent.runtime.config import thread_of
 from planner_agent.runtime.thread_ledger import ThreadLedger
+from planner_agent.storage.codec import digest
 from planner_agent.storage.records import Settlement
 from planner_agent.storage.savers import underlying
 
@@ -68,6 +69,8 @@ async def _settle(scope: Scope, agent: Agent, config: RunnableConfig, call: InDo
     if earlier := ledger.settlement(id):
         if earlier.made != finding.made:
             raise PlannerError(f"The call {id!r} has already been settled as {'made' if earlier.made else 'not made'}.")
+        if digest(earlier.result) != digest(finding.result):
+            raise PlannerError(f"The call {id!r} has already been settled, with another result.")
         return
     ids = [doubt.id for doubt in await _doubts(scope, ledger)]
     if id not in ids:

@@ -24,6 +24,8 @@ class PlanView(Protocol):
 
     def directive(self, subtask: str, line: str) -> Directive | None: ...
 
+    def has(self, subtask: str) -> bool: ...
+
     def ancestors(self, subtask: str) -> Collection[str]: ...
 
 
@@ -35,16 +37,19 @@ class Held:
 def earlier_calls(ledger: Ledger, plan: PlanView, intent: Intent) -> list[Entry]:
     """What earlier attempts at the same work began, and no later call has used up."""
     entries = [entry for entry in ledger.of_line(intent.line) if entry.intent.attempt != intent.attempt]
-    if _is_item(intent) and (plan.retired or ledger.has_inherited):
-        # The list may now hold the item in another form. A sibling's call, though, is its own.
-        entries += [
-            entry
-            for entry in ledger.of_identity(intent.identity)
-            if entry.intent.line != intent.line
-            and owner_of(entry.intent.subtask) == owner_of(intent.subtask)
-            and (entry.intent.attempt in plan.retired or entry.intent.attempt.startswith(EARLIER_RUN))
-        ]
+    if plan.retired or ledger.has_inherited:
+        others = (entry for entry in ledger.of_identity(intent.identity) if entry.intent.line != intent.line)
+        entries += [entry for entry in others if _may_have_moved(plan, entry.intent, intent)]
     return [entry for entry in entries if entry.reused_by is None]
+
+
+def _may_have_moved(plan: PlanView, earlier: Intent, intent: Intent) -> bool:
+    """Whether an identical call on another line may be the same work. That of a line still in the plan is its own."""
+    if not (earlier.attempt in plan.retired or earlier.attempt.startswith(EARLIER_RUN)):
+        return False
+    owner = owner_of(earlier.subtask)
+    is_item_in_another_form = _is_item(intent) and owner == owner_of(intent.subtask)
+    return is_item_in_another_form or not plan.has(owner)
 
 
 def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool) -> Entry | Held | None:
@@ -65,18 +70,18 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool) -> Entr
         return next(iter(identical), None)
     if identical:
         fresh = (entry for entry in identical if not _is_outdated(ledger, plan, entry, intent))
-        return next(fresh, None) or _held(identical[0], "an effect that it depends on has been made since")
+        return next(fresh, None) or _held(intent, identical[0], "an effect that it depends on has been made since")
     doubtful = [entry for entry in same_tool if ledger.standing(entry) == "in_doubt" and not entry.intent.waived]
     if _is_a_whole_worker(intent):
         # Its task is only words, so to reword it says nothing of a doubt, and to copy it out nothing of new inputs.
         if doubtful:
-            return _held(doubtful[0], "that call is in doubt")
+            return _held(intent, doubtful[0], "that call is in doubt")
         if any(entry.intent.call.args.get("task") == intent.call.args["task"] for entry in made):
-            return _held(made[0], "it would now work on other inputs")
+            return _held(intent, made[0], "it would now work on other inputs")
     if directive == "written" or edited:
         return None
     if others := made or doubtful:
-        return _held(others[0], "it would now be called with other arguments")
+        return _held(intent, others[0], "it would now be called with other arguments")
     return None
 
 
@@ -93,7 +98,7 @@ def left_undone(ledger: Ledger, plan: PlanView, attempt: str, subtask: str, line
             follows = other.intent.attempt == source.intent.attempt and other.intent.step > source.intent.step
             stands = other.intent.call.name == tool and other.reused_by is None and ledger.was_made(other)
             if follows and stands and tool not in called_anew:
-                return _held(source, "it then made another call of that tool, which it has not asked for this time")
+                return _held(own[0].intent, source, "it then made another call of that tool, but has not this time")
     return None
 
 
@@ -107,6 +112,10 @@ def _is_outdated(ledger: Ledger, plan: PlanView, earlier: Entry, intent: Intent)
             beside_it = entry.intent.attempt == intent.attempt and entry.intent.step == intent.step
             if not beside_it:
                 return True
+    if earlier.intent.line != intent.line:  # what its own subtask did next may have undone it
+        later = (entry for entry in ledger.of_line(earlier.intent.line) if entry.number > earlier.number)
+        if any(_changed_the_world(ledger, entry) for entry in later):
+            return True
     for ancestor in plan.ancestors(owner_of(intent.subtask)):
         later = (entry for entry in ledger.of_subtask(ancestor) if entry.number > earlier.number)
         if any(_changed_the_world(ledger, entry) for entry in later):
@@ -128,10 +137,11 @@ def _is_item(intent: Intent) -> bool:
     return owner_of(intent.subtask) != intent.subtask
 
 
-def _held(earlier: Entry, because: str) -> Held:
-    call, id = earlier.intent.call, owner_of(earlier.intent.subtask)
+def _held(intent: Intent, earlier: Entry, because: str) -> Held:
+    call, id, before = earlier.intent.call, owner_of(intent.subtask), owner_of(earlier.intent.subtask)
+    who = "It" if before == id else f"The dropped subtask {before!r}"
     return Held(
-        f"It has already called {call.name}({arguments_text(call.args, 100)}), and {because}. A patch must say "
+        f"{who} has already called {call.name}({arguments_text(call.args, 100)}), and {because}. A patch must say "
         f"redo({id}) to make its calls again, or keep({id}) to let the earlier ones stand. "
         f"With `rerun`, pass repeat=[{id!r}]."
     )

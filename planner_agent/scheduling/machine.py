@@ -142,6 +142,9 @@ class SchedulerState:
     def directive(self, subtask: str, line: str) -> Directive | None:
         return self._rework.directive(subtask, line)
 
+    def has(self, subtask: str) -> bool:
+        return subtask in self._nodes
+
     def ancestors(self, subtask: str) -> set[str]:
         return ancestors(self._nodes, subtask)
 

@@ -156,6 +156,7 @@ def test_a_mistake_is_explained_and_changes_nothing(cli):
     assert cli("runs").stdout.split()[:2] == [id, "partial"]
 
     cli("settle", id, call, "--made")
-    assert "nothing has changed" in cli("settle", id, call, "--made", "--result", "late").stderr
+    assert "nothing has changed" in cli("settle", id, call, "--made").stderr
+    assert "with another result" in cli("settle", id, call, "--made", "--result", "late").stderr
     refused = cli("settle", id, call, "--not-made")
     assert refused.exit_code == 2 and "already been settled as made" in refused.stderr

@@ -190,3 +190,28 @@ def test_a_fan_out_over_the_same_items_is_outdated_by_an_effect_under_its_list(r
     )
     result = run(agent, GOAL)
     assert (result["status"], result["results"]["m"].status == "done", shop.mailed) == ("partial", False, ["x"])
+
+
+def test_a_doubt_that_was_made_is_not_made_again_under_another_name(run, rerun, settle, shop, thread):
+    shop.after_paying = [TimeoutError()]
+    agent = shop.agent(
+        "p = pay(amount=5)",
+        "drop(p)\np2 = pay(amount=5)",
+        subtasks={"p": "FAILED: unknown", "p2": "FAILED: unknown"},
+        checkpointer=InMemorySaver(),
+    )
+    first = run(agent, GOAL, thread)
+    settle(agent, thread, first["in_doubt"][0], made=True)
+    assert (rerun(agent, first, config=thread)["status"], shop.paid) == ("done", [5])
+
+
+def test_a_dropped_workers_call_is_not_made_again_under_another_name(run, shop):
+    script = {"t": [("pay", {"amount": 5}), "FAILED: no receipt"]}
+    result = run(shop.agent('t = task("Pay")', "drop(t)\np = pay(amount=5)", subtasks=script), GOAL)
+    assert (result["status"], shop.paid, result["results"]["p"].reused) == ("done", [5], True)
+
+
+def test_a_dropped_workers_call_does_not_stand_in_once_it_was_undone(run, shop):
+    script = {"t": [("write", {"text": "a"}), ("write", {"text": "b"}), "FAILED: lost"]}
+    result = run(shop.agent('t = task("Write")', 'drop(t)\nw = write(text="a")', "redo(w)", subtasks=script), GOAL)
+    assert (result["status"], shop.file) == ("done", "a")

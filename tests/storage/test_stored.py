@@ -148,7 +148,8 @@ def test_a_call_that_was_under_way_is_in_doubt_and_not_repeated(folder):
 
     result = runs.in_doubt(world).invoke(None, THREAD)
 
-    assert (world.calls, world.model_calls, result["usage"].calls) == ([], ["book", "book", "responder"], 5)
+    assert (world.calls, world.model_calls) == ([], ["book", "book", "replanner", "responder"])
+    assert result["usage"].calls == 6
     [doubt] = result["in_doubt"]
     assert (doubt.subtask, doubt.call) == ("book", Call(name="wire", args={"what": "fare"}, effects=True))
     steps = result["results"]["book"].steps
