@@ -35,10 +35,14 @@ _CUT_OFF = {
     *("ServerDisconnectedError", "ClientPayloadError", "ClientOSError"),  # aiohttp
     *("APITimeoutError", "APIConnectionError", "ConnectionClosedError"),  # many providers' clients
 }
+# No socket raises these very classes. Clients raise them, often without `from`, in place of what they have caught.
+_WRAP_WITHOUT_SAYING = {"ConnectionError", "APIConnectionError", "ConnectTimeoutError", "MaxRetryError"}
+_DEEPEST = 8
 
 
 def reads_as_error(reply: Any) -> bool:
     """A whole reply that begins with "Error", or that has a non-empty `error` or `errors` at its top level."""
+    reply = _as_text_if_blocks(reply)
     if isinstance(reply, str):
         if _ERROR_TEXT.match(reply):
             return True
@@ -56,24 +60,67 @@ def _says_something(field: Any) -> bool:
 
 
 def is_empty(reply: Any) -> bool:
+    reply = _as_text_if_blocks(reply)
     if isinstance(reply, str):
         return not reply.strip()
     return reply is None or (type(reply) in (list, tuple, dict, bytes) and not reply)
 
 
+def _as_text_if_blocks(reply: Any) -> Any:
+    """Content blocks that are all text, as an MCP server gives them, are read as that text."""
+    if type(reply) is list and reply and all(map(_is_text_block, reply)):
+        return "\n".join(block["text"] for block in reply)
+    return reply
+
+
+def _is_text_block(value: Any) -> bool:
+    return type(value) is dict and isinstance(value.get("text"), str) and value.get("type") == "text"
+
+
 def leaves_outcome_unknown(error: BaseException) -> bool:
-    """A timeout or a broken connection does: the request may have arrived. A failure to connect does not."""
-    kinds = {cls.__name__ for cause in _causes(error) for cls in type(cause).__mro__}
-    return bool(kinds & _CUT_OFF) and not kinds & _NEVER_CONNECTED
+    """A timeout or a broken connection does: the request may have arrived. A failure to connect does not.
+
+    An error that was being handled when another was raised is of an earlier try, and each try is judged alone.
+    """
+    tries = [error]
+    seen: set[int] = set()
+    while tries:
+        if id(latest := tries.pop()) in seen:
+            continue
+        if _was_cut_off(latest):
+            return True
+        parts = list(_with_wrapped(latest))
+        seen.update(map(id, parts))
+        tries += [part.__context__ for part in parts if part.__context__ is not None]
+    return False
 
 
-def _causes(error: BaseException, depth: int = 0) -> Iterator[BaseException]:
+def _was_cut_off(error: BaseException, depth: int = 0) -> bool:
+    if _is_one_of(error, _NEVER_CONNECTED) or depth > _DEEPEST:
+        return False
+    if _is_one_of(error, _CUT_OFF) and not any(_is_one_of(part, _NEVER_CONNECTED) for part in _with_wrapped(error)):
+        return True
+    return any(_was_cut_off(inner, depth + 1) for inner in _wrapped(error))
+
+
+def _is_one_of(error: BaseException, names: set[str]) -> bool:
+    return any(cls.__name__ in names for cls in type(error).__mro__)
+
+
+def _wrapped(error: BaseException) -> list[BaseException]:
     """Libraries wrap an error in their own, as its cause or as an argument."""
+    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+    inner = [each for each in (error.__cause__, *error.args, *members) if isinstance(each, BaseException)]
+    if not inner and error.__context__ is not None and type(error).__name__ in _WRAP_WITHOUT_SAYING:
+        return [error.__context__]
+    return list({id(each): each for each in inner}.values())
+
+
+def _with_wrapped(error: BaseException, depth: int = 0) -> Iterator[BaseException]:
     yield error
-    if depth < 8:
-        inner = [error.__cause__ or error.__context__, *error.args, *getattr(error, "exceptions", ())]
-        for cause in dict.fromkeys(each for each in inner if isinstance(each, BaseException)):
-            yield from _causes(cause, depth + 1)
+    if depth < _DEEPEST:
+        for inner in _wrapped(error):
+            yield from _with_wrapped(inner, depth + 1)
 
 
 def with_iterator_read(step: Step) -> Step:
