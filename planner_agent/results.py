@@ -36,6 +36,14 @@ class Step(_Record):
     """The call was not made again: this is the outcome of an identical one that an earlier attempt made."""
 
 
+def was_made(call: "Step | Effect") -> bool:
+    """Whether a call with effects is known to have changed the world. A worker may have made calls before it failed."""
+    if call.outcome == "in_doubt":
+        return False
+    inner = call.artifact if isinstance(call.artifact, list) else []
+    return call.outcome == "ok" or any(isinstance(each, Step) and each.outcome == "ok" for each in inner)
+
+
 class SubtaskResult(_Record):
     """How far one subtask, or one child of a fan-out, has come, and what it gave."""
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from planner_agent.results import Call, Effect, owner_of
+from planner_agent.results import Call, Effect, owner_of, was_made
 from planner_agent.text import arguments_text, preview
 
 EARLIER_TURNS = "Calls with effects in earlier turns (do not repeat one unless asked; never one that is in doubt)"
@@ -40,4 +40,4 @@ def _line(effect: Effect, with_reply: bool) -> str:
 
 
 def _word(effect: Effect) -> str:
-    return _WORDS.get(effect.outcome, "failed")
+    return _WORDS.get(effect.outcome, "failed, but only after it had made calls" if was_made(effect) else "failed")

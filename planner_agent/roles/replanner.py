@@ -13,7 +13,7 @@ from planner_agent.plan.wire import Reader
 from planner_agent.plan.writing import write_subtask
 from planner_agent.prompts.effects import effects_text
 from planner_agent.prompts.evidence import blocks, result_texts
-from planner_agent.results import Problem, SubtaskResult, by_id, owner_of
+from planner_agent.results import Problem, SubtaskResult, by_id, owner_of, was_made
 from planner_agent.roles.repair import Feedback, ask_for_lines
 from planner_agent.roles.role import BoundRole
 from planner_agent.roles.situation import Situation
@@ -72,7 +72,9 @@ class Replanner:
             each.id for each in patch.add if each.id not in before or _call_of(each) != _call_of(before[each.id])
         }
         new_effects = [id for id in [*changed, *patch.redo] if self.registry.is_one_effect(plan[id])]
-        acted = {owner_of(effect.subtask) for effect in situation.effects if effect.outcome in ("ok", "running")}
+        acted = {
+            owner_of(effect.subtask) for effect in situation.effects if was_made(effect) or effect.outcome == "running"
+        }
         decided = {*changed, *patch.redo, *patch.keep}
         return [
             f"Subtask {id!r} has already acted, and would run again after a new effect. "

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from planner_agent.concurrency.scope import Scope
-from planner_agent.results import Effect, Outcome, Step, owner_of
+from planner_agent.results import Effect, Outcome, Step, owner_of, was_made
 from planner_agent.runtime.identity import Identities
 from planner_agent.storage.codec import digest
 from planner_agent.storage.journal import Journal
@@ -99,7 +99,8 @@ class Ledger:
         step = record if isinstance(record, Step) else None
         is_unknown = step.outcome == "in_doubt" if step else record is None and not entry.running
         if is_unknown and (settlement := self._settlement(entry.intent.id)):
-            return settled_step(settlement).model_copy(update={"call": entry.intent.call})
+            inner = step.artifact if step else None  # a worker's other calls stand, whatever became of this one
+            return settled_step(settlement).model_copy(update={"call": entry.intent.call, "artifact": inner})
         return step
 
     def standing(self, entry: Entry) -> Standing:
@@ -110,12 +111,8 @@ class Ledger:
         return "running" if entry.running else "in_doubt"
 
     def was_made(self, entry: Entry) -> bool:
-        """Whether it is known to have changed the world. A graph that failed may have made calls before it did."""
         step = self.outcome(entry)
-        if step is None or step.outcome == "in_doubt":
-            return False
-        inner = step.artifact if isinstance(step.artifact, list) else []
-        return step.outcome == "ok" or any(isinstance(each, Step) and each.outcome == "ok" for each in inner)
+        return step is not None and was_made(step)
 
     def is_in_doubt(self, identity: str) -> bool:
         candidates = self._maybe_in_doubt.get(identity, set())
