@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.tools import BaseTool, tool
 
+from planner_agent.compat.tools import says_read_only
 from planner_agent.errors import SetupError
 
 ToolLike = BaseTool | Callable[..., Any]
@@ -39,6 +40,4 @@ def exclusive(tool: ToolLike, at_once: int = 1, *, resource: str | None = None) 
 
 
 def is_read_only(tool: BaseTool) -> bool:
-    marks = tool.metadata or {}
-    hints = {**marks, **marks.get("mcp", {}).get("tool", {}).get("annotations", {})}
-    return any(hints.get(name) is True for name in ("read_only", "read_only_hint", "readOnlyHint"))
+    return says_read_only(tool.metadata or {})

@@ -1,5 +1,8 @@
 """What LangChain's tools know about themselves, but do not say in public."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from langchain_core._api import suppress_langchain_beta_warning
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt.tool_node import _get_all_injected_args as injected_args
@@ -18,3 +21,9 @@ def has_async_form(tool: BaseTool) -> bool:
     if hasattr(tool, "coroutine"):
         return bool(tool.coroutine)
     return type(tool)._arun is not BaseTool._arun
+
+
+def says_read_only(metadata: Mapping[str, Any]) -> bool:
+    """Whether a tool's metadata has our mark, or an MCP server's hint in any of the places where adapters put it."""
+    hints = {**metadata, **metadata.get("mcp", {}).get("tool", {}).get("annotations", {})}
+    return any(hints.get(name) is True for name in ("read_only", "read_only_hint", "readOnlyHint"))

@@ -14,7 +14,7 @@ from planner_agent.plan.dag import unknown
 from planner_agent.react.steps import ToolRequest
 from planner_agent.react.tools import Tool
 from planner_agent.results import Step
-from planner_agent.runtime.review import decide
+from planner_agent.runtime.review import decide, rejection_text
 from planner_agent.runtime.run import CallContext, Review
 from planner_agent.text import arguments_text, jsonable
 
@@ -137,8 +137,7 @@ def _decided(request: ToolRequest, shown: dict[str, Any], decision: dict[str, An
         return Reviewed(replace(request, name=edited.get("name", request.name), args=args), "edit")
     if decision["type"] == "respond":
         return Reviewed(request, answer=Step(observation=decision["message"]))
-    reason = decision.get("message") or "No reason was given."
-    text = f"A person rejected the call to {request.name}: {reason}"
+    text = rejection_text(request.name, decision)
     return Reviewed(request, answer=Step(observation=text, outcome="rejected"))
 
 

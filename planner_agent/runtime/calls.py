@@ -18,7 +18,7 @@ from planner_agent.compat.config import isolated_config
 from planner_agent.concurrency.scope import GRACE, Scope, Stopped, Task
 from planner_agent.concurrency.slots import Slots
 from planner_agent.errors import Contradiction, SetupError, Vetoed
-from planner_agent.results import Call, Outcome, Step
+from planner_agent.results import Call, Outcome, Step, was_made
 from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.cache import outdate_cached_reads
 from planner_agent.runtime.config import PARENT, SESSION, saver_of
@@ -30,6 +30,7 @@ from planner_agent.runtime.outcomes import (
     with_async_iterator_read,
     with_iterator_read,
 )
+from planner_agent.runtime.review import rejections_in
 from planner_agent.runtime.run import CallContext, Paused
 from planner_agent.storage.codec import digest, lost_in
 from planner_agent.storage.records import CallRecord, Key
@@ -37,6 +38,7 @@ from planner_agent.text import describe_error
 
 _LOST = "An argument could not be saved, and was lost when the run stopped: {}"
 _BUSY = "The tool is still busy with a call that timed out."
+_MADE = "made"  # ends the key of the calls that a worker made before it paused
 _LOOP_HINT = " If this async tool is bound to your own event loop, use `await agent.ainvoke(...)`."
 
 Answers = list[dict[str, Any]]
@@ -60,6 +62,8 @@ class Invocation:
     on_start: Callable[[], None] = lambda: None
     trusted: bool = False
     """Part of the agent itself, so that its errors are raised, not observed."""
+    hides_rejections: bool = False
+    """It tells its model of a person's rejection and goes on, so only the answers that it was given show one."""
 
     @classmethod
     def of(
@@ -185,7 +189,9 @@ async def _run(ctx: CallContext, key: Key, call: Call, invocation: Invocation, a
             scope.check()
         invocation.on_start()
         inside = replace(ctx, scope=scope, acting=call.effects)
-        task = _launch(inside, digest(ctx.run.id, *key[:-1]), invocation, answers)
+        meter = Meter(inside, invocation.approved, call.name if invocation.atomic else None)
+        config = _foreign_config(inside, digest(ctx.run.id, *key[:-1]), answers, meter)
+        task = _launch(scope, config, invocation)
         try:
             timed_out = not await scope.wait(task, invocation.timeout)
         except Stopped:
@@ -195,7 +201,12 @@ async def _run(ctx: CallContext, key: Key, call: Call, invocation: Invocation, a
         on_borrowed_loop = not (invocation.sync or scope.loop)
         if timed_out:
             return _timed_out(call, invocation, on_borrowed_loop)
-        return _outcome(call, task, invocation, on_borrowed_loop)
+        record = _outcome(call, task, invocation, on_borrowed_loop)
+        if meter.doubts and not (isinstance(record, Step) and record.outcome == "in_doubt"):
+            record = in_doubt(call, "; ".join(meter.doubts.values()))  # whatever the code made of it
+        if invocation.hides_rejections and isinstance(record, Step):
+            record = _with_rejections(ctx, key, record)
+        return record if invocation.atomic else await _with_calls_made(ctx, key, record, meter.made)
     finally:
         scope.stop()
         if task and task.cancel:
@@ -204,9 +215,40 @@ async def _run(ctx: CallContext, key: Key, call: Call, invocation: Invocation, a
             invocation.slots.release(task, hung=timed_out)
 
 
-def _launch(ctx: CallContext, name: str, invocation: Invocation, answers: Answers) -> Task[Step]:
-    config = _foreign_config(ctx, name, answers, invocation.approved)
+def _earlier_pauses(key: Key) -> list[Key]:
+    *place, resumes = key
+    assert isinstance(resumes, int)
+    return [(*place, n) for n in range(resumes)]
 
+
+def _with_rejections(ctx: CallContext, key: Key, step: Step) -> Step:
+    journal = ctx.run.journal
+    rejections = []
+    for pause in _earlier_pauses(key):
+        questions, given = journal.call(pause), journal.resumed_with(pause) or {}
+        for question in questions if isinstance(questions, list) else ():
+            if question.id in given:
+                rejections += rejections_in(question.value, given[question.id])
+    if not rejections or step.outcome not in ("ok", "error"):
+        return step
+    return step.model_copy(update={"outcome": "rejected", "observation": "\n".join(rejections)})
+
+
+async def _with_calls_made(ctx: CallContext, key: Key, record: CallRecord, made: list[Step]) -> CallRecord:
+    """A worker that ends badly has the calls that it made as its artifact, so that it is known to have acted."""
+    journal = ctx.run.journal
+    if not isinstance(record, Step):
+        if made:  # a graph goes on from its checkpoint, so they will not be seen again
+            await journal.save_call(ctx.scope, (*key, _MADE), Step(artifact=made))
+        return record
+    if was_made(record):
+        return record
+    saved = (journal.call((*pause, _MADE)) for pause in _earlier_pauses(key))
+    made = [*(step for each in saved if isinstance(each, Step) for step in each.artifact), *made]
+    return record.model_copy(update={"artifact": [*made, *(record.artifact or ())]}) if made else record
+
+
+def _launch(scope: Scope, config: RunnableConfig, invocation: Invocation) -> Task[Step]:
     def sync() -> Step:
         assert invocation.sync
         var_child_runnable_config.set(config)
@@ -220,14 +262,14 @@ def _launch(ctx: CallContext, name: str, invocation: Invocation, answers: Answer
         except SystemExit as error:  # it would take the event loop down with it
             raise RuntimeError(f"exit({error.code!r}) was called") from error
 
-    return ctx.scope.launch(sync if invocation.sync else None, async_ if invocation.async_ else None)
+    return scope.launch(sync if invocation.sync else None, async_ if invocation.async_ else None)
 
 
-def _foreign_config(ctx: CallContext, name: str, answers: Answers, approved: Collection[str]) -> RunnableConfig:
+def _foreign_config(ctx: CallContext, name: str, answers: Answers, meter: Meter) -> RunnableConfig:
     """The code gets a namespace of its own, a meter on its model calls, and this call as the parent of any agent."""
     config = isolated_config(ctx.config, name, answers, saver_of(ctx.config))
     config["configurable"] |= {SESSION: None, PARENT: ctx}
-    meter, callbacks = Meter(ctx, approved), config.get("callbacks")
+    callbacks = config.get("callbacks")
     if isinstance(callbacks, BaseCallbackManager):
         config["callbacks"] = callbacks = callbacks.copy()
         callbacks.add_handler(meter)

@@ -6,12 +6,16 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.outputs import LLMResult
 
+from planner_agent.compat.tools import says_read_only
 from planner_agent.errors import SetupError
+from planner_agent.results import Call, Step
 from planner_agent.runtime.budget import Hold, OverBudget, estimate_tokens
+from planner_agent.runtime.outcomes import leaves_outcome_unknown
 from planner_agent.runtime.run import CallContext
+from planner_agent.text import arguments_text, describe_error
 
 ROLE = "planner_role"
 """The metadata key on our own model calls, which count themselves."""
@@ -27,7 +31,7 @@ def charge(ctx: CallContext, hold: Hold, role: str, began: float, message: BaseM
 
 
 class Refusal(BaseException):
-    """Carries its cause out of foreign code. LangChain would log an `Exception`, and the code might retry it."""
+    """Ends foreign code, carrying any cause. LangChain would log an `Exception`, and the code might retry it."""
 
 
 @contextmanager
@@ -42,19 +46,43 @@ class Meter(BaseCallbackHandler):
     run_inline = raise_error = True
     ignore_chain = ignore_retriever = ignore_custom_event = True
 
-    def __init__(self, ctx: CallContext, approved: Collection[str] = ()) -> None:
-        self._ctx, self._approved = ctx, approved
+    def __init__(self, ctx: CallContext, approved: Collection[str] = (), tool: str | None = None) -> None:
+        """`tool` names the foreign code, if that is itself a tool."""
+        self._ctx, self._approved, self._tool = ctx, approved, tool
+        self._acting: dict[UUID, Call] = {}
+        self.made: list[Step] = []
+        """The calls with effects that the code has made through LangChain tools."""
+        self.doubts: dict[str, str] = {}
+        """For each tool that was cut off in such a call, what happened."""
         self._open: dict[UUID, tuple[Hold, float]] = {}
 
-    def on_tool_start(self, serialized: dict[str, Any], *args: Any, **kwargs: Any) -> None:
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any) -> None:
         self._ctx.scope.check()
-        name = serialized.get("name")
-        is_innermost = (kwargs.get("metadata") or {}).get(METER) == id(self)
-        if is_innermost and name not in self._approved and any(name in each.names for each in self._ctx.approvers):
+        name, metadata = serialized.get("name", ""), kwargs.get("metadata") or {}
+        if metadata.get(METER) != id(self):
+            return
+        if name not in self._approved and any(name in each.names for each in self._ctx.approvers):
             raise Refusal from SetupError(
                 f"`interrupt_on` names {name!r}, but a tool or a worker called it in a way that cannot be put to a "
                 "person. Give the tool to a ReAct worker, or ask with `interrupt()` and call its plain function."
             )
+        if name in self.doubts:  # whatever its arguments, since without the schema two spellings look like two calls
+            raise Refusal
+        # One of our own agents records each of its calls itself.
+        has_effects = not (says_read_only(metadata) or metadata.get("is_planner_agent"))
+        if self._ctx.acting and has_effects and name != self._tool:
+            args = kwargs.get("inputs")
+            self._acting[run_id] = Call(name=name, args={"input": input_str} if args is None else args)
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        call, is_message = self._acting.pop(run_id, None), isinstance(output, ToolMessage)
+        if call and not (is_message and output.status == "error"):
+            self.made.append(Step(call=call, observation=output.content if is_message else output))
+
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        if (call := self._acting.pop(run_id, None)) and leaves_outcome_unknown(error):
+            text = f"its call {call.name}({arguments_text(call.args, 100)}) ended with {describe_error(error)}"
+            self.doubts[call.name] = text
 
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **kwargs: Any

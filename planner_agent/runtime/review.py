@@ -54,6 +54,21 @@ def is_review(value: Any) -> bool:
     return isinstance(value, dict) and {"action_requests", "review_configs"} <= value.keys()
 
 
+def rejections_in(request: Any, answer: Any) -> list[str]:
+    """What a person has rejected in this answer, in words. The middleware may also ask about each call alone."""
+    if is_review(request):
+        decided = list(zip(request["action_requests"], answer["decisions"], strict=False))
+    elif isinstance(request, dict) and request.get("type") == "tool_approval" and isinstance(answer, dict):
+        decided = [(request, answer)]
+    else:
+        return []
+    return [rejection_text(action.get("name"), each) for action, each in decided if each.get("type") == "reject"]
+
+
+def rejection_text(tool: str, decision: dict[str, Any]) -> str:
+    return f"A person rejected the call to {tool}: {decision.get('message') or 'No reason was given.'}"
+
+
 def _check(request: Any, answer: Any) -> None:
     if not is_review(request):
         return

@@ -47,8 +47,9 @@ async def run_foreign(
     request = EffectRequest(call, _identity(ctx, name, input)) if call.effects else None
     step = await perform(ctx, ("worker",), call, invocation, request)
     inner: list[Step] = step.artifact or []
-    # A graph's own words are no evidence, so only its calls and any effect of the whole are kept.
-    whole = [step.model_copy(update={"artifact": None})] if call.effects or not is_graph else []
+    # A graph's own words are no evidence, so only its calls are kept, and any effect or rejection of the whole.
+    is_kept = call.effects or not is_graph or (step.outcome == "rejected" and not isinstance(runner, Graph))
+    whole = [step.model_copy(update={"artifact": None})] if is_kept else []
 
     def result(status: Status, output: Any = None, error: str | None = None) -> SubtaskResult:
         return SubtaskResult(id=input.id, status=status, output=output, error=error, steps=[*inner, *whole])
@@ -118,20 +119,38 @@ def _graph(graph: Runnable[Any, Any], input: SubtaskInput, instructions: str) ->
         last = state["messages"][-1]
         ending, text = read_ending(str(last.text))
         status = state["status"] if isinstance(graph, Graph) else "done"
+        calls = _calls_in(state, isinstance(graph, Graph))
+        # A planner agent may have got round a rejection, and then says that it is done. A bare loop always does.
+        stopped = _stopped_by(calls) if status != "done" or "results" not in state else None
         output: Any = text
         outcome: Outcome = "error" if ending == "failed" or status != "done" else "ok"
         if ending == "contradiction" or status == "contradicted":
             outcome = "contradiction"
+        elif stopped:
+            output, outcome = stopped.observation, stopped.outcome
         elif outcome == "ok" and state.get("structured_response") is not None:
             output = state["structured_response"]
         elif not text.strip() or last.text == brief:
             output, outcome = "The worker gave no reply.", "error"
-        return Step(observation=output, outcome=outcome, artifact=_calls_in(state, isinstance(graph, Graph)))
+        return Step(observation=output, outcome=outcome, artifact=calls)
 
     async def async_(config: RunnableConfig) -> Step:
         return read(await graph.ainvoke(start, config))
 
-    return Invocation(lambda config: read(graph.invoke(start, config)), async_, approved=tools_of(graph)[1])
+    return Invocation(
+        lambda config: read(graph.invoke(start, config)),
+        async_,
+        approved=tools_of(graph)[1],
+        hides_rejections=not isinstance(graph, Graph),
+    )
+
+
+def _stopped_by(calls: list[Step]) -> Step | None:
+    """A call that was held or rejected, or one in doubt after which the graph has looked at nothing."""
+    unmade = [step for step in calls if step.outcome in ("held", "rejected")]
+    begun = [step for step in calls if step.outcome in ("ok", "in_doubt")]
+    unchecked = [step for step in begun[-1:] if step.outcome == "in_doubt"]
+    return next(iter(unmade + unchecked), None)
 
 
 def _calls_in(state: dict[str, Any], ours: bool) -> list[Step]:
