@@ -7,10 +7,10 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
 from planner_agent.agent import PlannerAgent
-from planner_agent.compat.config import with_entries
+from planner_agent.compat.config import configurable, with_entries
 from planner_agent.errors import Vetoed
-from planner_agent.results import leaves
-from planner_agent.runtime.config import AS_TOOL
+from planner_agent.results import Step, leaves
+from planner_agent.runtime.config import AMEND_STEP, AS_TOOL
 from planner_agent.runtime.run import parent_of
 
 
@@ -46,6 +46,16 @@ def _marked(config: RunnableConfig) -> RunnableConfig:
     return with_entries(config, {AS_TOOL: True})
 
 
+def _seen_from_outside(result: dict[str, Any], steps: list[Step]) -> dict[str, Any]:
+    """What the calling agent's step must show of this run's calls, and a tool's reply cannot carry."""
+    if result["status"] != "done":
+        if held := next((step for step in steps if step.outcome == "held"), None):
+            return {"outcome": "held", "observation": held.observation}
+        if any(step.outcome == "in_doubt" for step in steps):
+            return {"outcome": "in_doubt"}
+    return {"reused": any(step.reused for step in steps) and not result["effects"]}
+
+
 def as_tool(
     agent: PlannerAgent,
     *,
@@ -58,8 +68,10 @@ def as_tool(
     """
 
     def read(result: dict[str, Any], config: RunnableConfig) -> tuple[str, Any]:
+        steps = [step for leaf in leaves(result["results"].values()) for step in leaf.steps]
+        if amend := configurable(config).get(AMEND_STEP):
+            amend(_seen_from_outside(result, steps))
         if result["status"] != "done":
-            steps = (step for leaf in leaves(result["results"].values()) for step in leaf.steps)
             rejected = any(step.outcome == "rejected" for step in steps)
             nested = parent_of(config) is not None
             raise (Vetoed if rejected and nested else ToolException)(result["answer"])

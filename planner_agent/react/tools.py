@@ -17,7 +17,7 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 from pydantic import BaseModel
 
-from planner_agent.compat.config import runtime_of
+from planner_agent.compat.config import runtime_of, with_entries
 from planner_agent.compat.tools import has_async_form, has_sync_form, injected_args
 from planner_agent.concurrency.slots import Slots
 from planner_agent.errors import SetupError
@@ -26,6 +26,7 @@ from planner_agent.plan.wire import RESERVED, Signature
 from planner_agent.react.schemas import parameters_of, signature
 from planner_agent.results import Step
 from planner_agent.runtime.calls import Invocation
+from planner_agent.runtime.config import AMEND_STEP
 from planner_agent.runtime.identity import is_large
 from planner_agent.storage.codec import digest
 from planner_agent.text import jsonable
@@ -122,7 +123,15 @@ class Tool:
     def invocation(
         self, args: dict[str, Any], call_id: str, state: dict[str, Any], timeout: float, on_start: Callable[[], None]
     ) -> Invocation:
+        amended: dict[str, Any] = {}
+
+        def amend(fields: dict[str, Any]) -> None:
+            nonlocal amended
+            amended = fields  # agents further in may call this too, but the tool's own does so last
+
         def options(config: RunnableConfig) -> dict[str, Any]:
+            if self.is_agent:
+                config = with_entries(config, {AMEND_STEP: amend})
             return {
                 "tool_input": self._with_injected(args, call_id, state, config),
                 "tool_call_id": call_id if self._needs_id else None,
@@ -133,12 +142,12 @@ class Tool:
         def sync(config: RunnableConfig) -> Step:
             if self._precondition:
                 self._precondition(args, state)
-            return _observation(self.tool.run(**options(config)))
+            return _observation(self.tool.run(**options(config))).model_copy(update=amended)
 
         async def async_(config: RunnableConfig) -> Step:
             if self._precondition:
                 await asyncio.to_thread(self._precondition, args, state)
-            return _observation(await self.tool.arun(**options(config)))
+            return _observation(await self.tool.arun(**options(config))).model_copy(update=amended)
 
         limit = (self.tool.metadata or {}).get("timeout", None if self.is_agent else timeout)
         return Invocation(

@@ -16,6 +16,8 @@ PARENT = "__planner_parent"
 """The `CallContext` of the call that this graph runs inside, if one of our agents made that call."""
 SESSION = "__planner_session"
 CACHE = "__planner_cache"
+AMEND_STEP = "__planner_amend_step"
+"""A function through which an agent that is a tool sets fields of its caller's step."""
 AS_TOOL = "__planner_as_tool"
 
 
