@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 
 from planner_agent import prompts
@@ -93,6 +94,11 @@ class WorkerRegistry:
         loop = self.loops.get(subtask.worker or DEFAULT)
         return loop.tools.get(subtask.tool) if loop and subtask.tool else None
 
+    def is_function(self, subtask: Subtask) -> bool:
+        """Whether its worker is a function."""
+        runner = self.workers[subtask.worker or DEFAULT].runner
+        return runner is not None and not isinstance(runner, Runnable)
+
     def is_one_effect(self, subtask: Subtask) -> bool:
         """Whether running it is sure to be a call with effects. What a ReAct worker will call is not known."""
         name = subtask.worker or DEFAULT
@@ -179,16 +185,22 @@ class WorkerRegistry:
         ids = {subtask.id for subtask in plan.subtasks}
         needed = {name for subtask in plan.subtasks for name in subtask.needs}
         return [
-            f"Subtask {subtask.id!r} calls {subtask.tool}, which has effects, and its assumption would be judged only "
+            f"Subtask {subtask.id!r} calls {callee}, which has effects, and its assumption would be judged only "
             "afterwards. Put the assumption on a subtask that it depends on, or on a task that reads its result. "
-            "If the tool only reads, mark it `read_only`."
+            f"If {callee} only reads, mark it `read_only`."
             for subtask in plan.subtasks
             if subtask.assumes
             and subtask.id not in known_good
-            and self.planned_tool(subtask)
+            and (callee := self._judged_afterwards(subtask))
             and self.is_one_effect(subtask)
             and (subtask.id not in needed or not ids.isdisjoint(subtask.needs))
         ]
+
+    def _judged_afterwards(self, subtask: Subtask) -> str | None:
+        """The tool or function from whose reply its assumption is judged. With no model, a function judges it."""
+        if self.is_function(subtask):
+            return f"the worker {subtask.worker or DEFAULT!r}" if self.model else None
+        return subtask.tool if self.planned_tool(subtask) else None
 
 
 def _reach_of(runner: object) -> Reach:
