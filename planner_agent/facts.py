@@ -86,6 +86,8 @@ class Resourced:
     """The driver says which subtasks use an exclusive resource, and so must run in their written order."""
 
     resource_of: Callable[[Subtask], object]
+    is_function: Callable[[Subtask], bool] = lambda subtask: False
+    """Whether its worker is a function, whose reply no model sees."""
 
 
 @dataclass(frozen=True)

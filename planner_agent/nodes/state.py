@@ -11,11 +11,8 @@ from planner_agent.facts import Earlier
 from planner_agent.plan import Plan
 from planner_agent.results import Effect, InDoubt, Problem, Revision, RunStatus, SubtaskResult
 from planner_agent.runtime.turn import Turn
+from planner_agent.storage.savers import GivenInputs
 from planner_agent.usage import Usage
-
-
-class GivenInputs(dict[str, Any]):
-    """Inputs that were written in this call of the graph. Those that come out of a checkpoint are a plain dict."""
 
 
 def _mark_as_given(old: dict[str, Any], new: dict[str, Any] | None) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from planner_agent.compat.streams import keep_out_of_stream
 from planner_agent.concurrency.scope import Scope
 from planner_agent.errors import PlannerError
 from planner_agent.limits import MAX_GOAL_CHARS, Limits
-from planner_agent.nodes.state import GivenInputs, PlannerState
+from planner_agent.nodes.state import PlannerState
 from planner_agent.plan import Plan
 from planner_agent.roles.planner import as_plan
 from planner_agent.roles.situation import Situation
@@ -21,6 +21,7 @@ from planner_agent.runtime.turn import Turn
 from planner_agent.scheduling.driver import Driver, Inbox
 from planner_agent.scheduling.scheduler import Scheduler
 from planner_agent.storage.codec import digest
+from planner_agent.storage.savers import GivenInputs
 from planner_agent.text import storable
 from planner_agent.usage import usage_of
 

@@ -1,6 +1,6 @@
 """How a run has ended, and why."""
 
-from planner_agent.prompts.effects import call_text
+from planner_agent.prompts.effects import SUPERSEDED, call_text
 from planner_agent.results import Effect, InDoubt, RunStatus, SubtaskResult, by_id, was_made
 from planner_agent.scheduling.machine import SchedulerState
 from planner_agent.text import preview, storable
@@ -28,16 +28,16 @@ def verdict(state: SchedulerState, in_doubt: list[InDoubt], effects: list[Effect
     if not (shortfalls or state.halted):
         return "done", storable("\n".join(["The plan was carried out.", *remarks]))
     gave_something = state.plans and any(result.status in ("done", "contradicted") for result in results.values())
-    acted = any(map(was_made, effects))
+    may_have_acted = in_doubt or any(map(was_made, effects))
     reason = "\n".join([*shortfalls, *remarks, *dict.fromkeys(state.notes)])
-    return "partial" if gave_something or acted else "failed", storable(reason)
+    return "partial" if gave_something or may_have_acted else "failed", storable(reason)
 
 
 def _superseded(effects: list[Effect]) -> list[str]:
     calls = [call_text(effect.call) for effect in effects if effect.superseded and was_made(effect)]
     if not calls:
         return []
-    return [f"Made by subtasks that were then replaced, dropped or not finished: {_some(calls)}."]
+    return [f"{SUPERSEDED}: {_some(calls)}."]
 
 
 def _some(names: list[str]) -> str:

@@ -11,7 +11,7 @@ from planner_agent.limits import Limits
 from planner_agent.models.faults import Refused
 from planner_agent.models.model import Listener, ModelCall
 from planner_agent.plan import Plan
-from planner_agent.prompts.effects import effects_text
+from planner_agent.prompts.effects import SUPERSEDED, effects_text
 from planner_agent.prompts.evidence import blocks, cut_from, result_texts
 from planner_agent.prompts.extras import with_attachments
 from planner_agent.results import SubtaskResult
@@ -63,7 +63,8 @@ class Responder:
         problems = [problem for revision in situation.revisions for problem in revision.problems]
         seen = [preview(problem.observation, 500) for problem in problems if problem.kind == "contradiction"]
         superseded = [effect for effect in situation.effects if effect.superseded]
-        notes = situation.reason.partition("\n")[2]  # below the line that says that the plan was carried out
+        # Below the line that says that the plan was carried out. Superseded calls have a section of their own.
+        notes = "\n".join(line for line in situation.reason.splitlines()[1:] if not line.startswith(SUPERSEDED))
         ask = prompts.join(
             blocks({title: text for title, (_, text) in _evidence(situation).items()}, scale),
             prompts.section("Seen on the way, and planned around", "\n".join(seen)),
@@ -164,8 +165,12 @@ class _Prompt:
 def _evidence(situation: Situation) -> dict[str, tuple[str, str]]:
     """By the title under which each is shown: its subtask's id, and its text."""
     evidence = {"draft": ("", situation.direct_answer)} if situation.direct_answer else {}
+    kept = {id for revision in situation.revisions for id in revision.patch.keep}
     for subtask in situation.plan.subtasks:
-        for name, text in result_texts([situation.results[subtask.id]]).items():
+        result = situation.results[subtask.id]
+        if result.id in kept and result.status == "failed" and result.output is not None and not result.children:
+            result = result.model_copy(update={"status": "done", "error": None})  # it only looked like an error
+        for name, text in result_texts([result]).items():
             title = f"{name}: {preview(subtask.task, 200)}" if name == subtask.id else name
             evidence[title] = subtask.id, text
     return evidence

@@ -34,7 +34,7 @@ from planner_agent.runtime.review import rejections_in
 from planner_agent.runtime.run import CallContext, Paused
 from planner_agent.storage.codec import digest, lost_in
 from planner_agent.storage.records import CallRecord, Key
-from planner_agent.text import describe_error
+from planner_agent.text import describe_error, error_text
 
 _LOST = "An argument could not be saved, and was lost when the run stopped: {}"
 _BUSY = "The tool is still busy with a call that timed out."
@@ -301,9 +301,9 @@ def _outcome(call: Call, task: Task[Step], invocation: Invocation, on_borrowed_l
         case error if invocation.trusted and not isinstance(error, GraphInterrupt):
             raise error
         case Contradiction() as seen:
-            return _step(call, "contradiction", str(seen))
+            return _step(call, "contradiction", error_text(seen))
         case Vetoed() as veto:
-            return _step(call, "rejected", str(veto))
+            return _step(call, "rejected", error_text(veto))
         case Unfinishable() | SetupError() | KeyboardInterrupt() | Stopped() as error:
             raise error
         case error if call.effects and leaves_outcome_unknown(error):

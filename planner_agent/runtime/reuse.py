@@ -68,6 +68,8 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool) -> Entr
         return (identical or made)[0]
     if directive == "format 1":
         return next(iter(identical), None)
+    if identical and ledger.standing(identical[-1]) == "error":
+        return _held(intent, identical[-1], "that failed after it had acted")
     if identical:
         fresh = (entry for entry in identical if not _is_outdated(ledger, plan, entry, intent))
         return next(fresh, None) or _held(intent, identical[0], "an effect that it depends on has been made since")

@@ -14,6 +14,7 @@ from typing import Any
 from planner_agent.concurrency.scope import GRACE, Scope, Signal
 from planner_agent.facts import Answered, Fact, Finished, Halted, Ready, Resourced, Revised
 from planner_agent.react.input import SubtaskInput
+from planner_agent.results import was_made
 from planner_agent.runtime.config import session_of
 from planner_agent.runtime.effects import Parked
 from planner_agent.runtime.run import CallContext, Paused, enclosing_scopes
@@ -64,7 +65,7 @@ class Driver:
         self._scheduler, self._state = scheduler, scheduler.state
         self._executor, self._registry, self._input_for = executor, registry, input_for
         self._inbox = inbox or Inbox()
-        self._state.handle(Resourced(registry.resource_of))
+        self._state.handle(Resourced(registry.resource_of, registry.is_function))
         # Not the node's own scope, since attempts go on from one node to the next.
         self._scope = Scope(ctx.scope.loop, *enclosing_scopes(ctx.config), reuses=True)
         self._ctx = replace(ctx, scope=self._scope)
@@ -191,7 +192,7 @@ class Driver:
         finished = await self._executor.run(ctx, input)
         result = finished.result
         effects = [step for step in result.steps if step.call and step.call.effects]
-        if any(step.outcome in ("ok", "in_doubt") and not step.reused for step in effects):
+        if any((was_made(step) or step.outcome == "in_doubt") and not step.reused for step in effects):
             finished = replace(finished, acted=True)
         if result.status == "done" and (objection := ctx.run.effects.objection_to_result(ctx.caller)):
             return replace(finished, result=result.model_copy(update={"status": "skipped", "error": objection}))

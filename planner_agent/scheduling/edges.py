@@ -1,11 +1,11 @@
 """What the DAG's edges mean: what a node rests on, and whether it may go on after how that ended."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import networkx as nx
 
 from planner_agent.facts import Revised
-from planner_agent.plan import Plan
+from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.refs import ITEM
 from planner_agent.scheduling.attempts import Node
 from planner_agent.storage.codec import digest
@@ -30,15 +30,15 @@ def longest_chains(plan: Plan) -> dict[str, int]:
     return lengths
 
 
-def replies(nodes: Mapping[str, Node], node: Node) -> list[str]:
-    """Which of the node's inputs are a tool's own reply, which no model has seen."""
+def replies(nodes: Mapping[str, Node], node: Node, is_function: Callable[[Subtask], bool]) -> list[str]:
+    """Which of the node's inputs are a tool's or a function's own reply, which no model has seen."""
 
-    def is_seeded(other: Node) -> bool:
-        return other.subtask.args is not None and not other.subtask.follow_up
+    def is_unseen(other: Node) -> bool:
+        return is_function(other.subtask) or (other.subtask.args is not None and not other.subtask.follow_up)
 
-    names = [id for id in node.needs if is_seeded(nodes[id]) and nodes[id].subtask.for_each is None]
+    names = [id for id in node.needs if is_unseen(nodes[id]) and nodes[id].subtask.for_each is None]
     source = nodes.get(node.subtask.for_each) if isinstance(node.subtask.for_each, str) else None
-    return [*names, ITEM] if source and source.children and is_seeded(source) else names
+    return [*names, ITEM] if source and source.children and is_unseen(source) else names
 
 
 def blocks(node: Node, need: Node) -> bool:

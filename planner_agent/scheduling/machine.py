@@ -11,7 +11,7 @@ The same facts always give the same state, which is how a run resumes: it replay
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from heapq import heappop, heappush
 from itertools import count
 from typing import Any, Literal
@@ -73,6 +73,7 @@ class SchedulerState:
         self._queue: list[tuple[int, int, Node]] = []  # a heap of those that wait for a slot
         self._order = count()
         self._lanes = Lanes()
+        self._is_function: Callable[[Subtask], bool] = lambda subtask: False
 
         # What lasts through revisions.
         self._attempts: dict[str, Attempt] = {}  # by name
@@ -101,7 +102,8 @@ class SchedulerState:
                 self._enqueue(self._by_key[key])
             case Prioritized(key):
                 self._enqueue(self._by_key[key], first=True)
-            case Resourced(resource_of):
+            case Resourced(resource_of, is_function):
+                self._is_function = is_function
                 self._lanes = Lanes(resource_of)
                 self._lanes.arrange(self._nodes)
             case Revised():
@@ -229,9 +231,8 @@ class SchedulerState:
             steps = self._rework.steps.get(node.id, [])
             is_written_in_plan = isinstance(node.subtask.for_each, list)
             item = copy_of(node.item) if is_written_in_plan else node.item
-            start = Start(
-                node.attempt.key, node.id, node.line, node.subtask, item, needs, steps, replies(self._nodes, node)
-            )
+            unseen = replies(self._nodes, node, self._is_function)
+            start = Start(node.attempt.key, node.id, node.line, node.subtask, item, needs, steps, unseen)
             self._commands.append(start)
 
     def _finish(self, fact: Finished) -> None:

@@ -13,6 +13,10 @@ Saver = TypeVar("Saver", bound=BaseCheckpointSaver[Any])
 _STRUCTURE = 4  # levels, from a checkpoint down to the items of a channel's value
 
 
+class GivenInputs(dict[str, Any]):
+    """Inputs that were written in this call of the graph. Those that come out of a checkpoint are a plain dict."""
+
+
 class _Serde:
     def __init__(self, saver: BaseCheckpointSaver[Any]) -> None:
         self.saver = saver
@@ -32,7 +36,7 @@ class _Serde:
             # LangGraph's own structure is left as it is, for whatever else reads checkpoints.
             if depth > _STRUCTURE:
                 return packer.pack(value)
-            if type(value) is dict and has_plain_keys(value):
+            if type(value) in (dict, GivenInputs) and has_plain_keys(value):
                 return {key: walk(inner, depth + 1) for key, inner in value.items()}
             if type(value) is list or (type(value) is tuple and value and type(value[0]) is Interrupt):
                 return [walk(inner, depth + 1) for inner in value]

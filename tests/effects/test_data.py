@@ -264,3 +264,9 @@ def test_lines_without_an_edge_or_a_shared_resource_run_side_by_side(run, shop):
     tools = [exclusive(left, resource="left arm"), exclusive(right, resource="right arm")]
     result = run(shop.agent("a = left()\nb = right()", tools=tools), GOAL)
     assert {each.output for each in result["results"].values()} == {0, 1}
+
+
+def test_a_reply_that_the_replanner_accepted_is_not_shown_as_a_failure(run, shop):
+    result = run(shop.agent('l = echo(value="Error: disk full")\nm = mail(text=l)', "keep(l)"), GOAL)
+    assert (result["status"], shop.mailed) == ("done", ["Error: disk full"])
+    assert "[failed]" not in shop.prompts("responder")[0]

@@ -9,9 +9,23 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
 import planner_agent
-from planner_agent import Limits, PlannerError, SetupError, as_node, create_planner_agent, react_graph, strategies
+from planner_agent import (
+    Limits,
+    PlannerError,
+    SetupError,
+    as_node,
+    create_planner_agent,
+    react_graph,
+    strategies,
+)
 from planner_agent.testing import ScriptedModel
-from tests.effects.shop import GOAL, OUR_ROUTES, PATIENCE, ROUTES, ledger
+from tests.effects.shop import (
+    GOAL,
+    OUR_ROUTES,
+    PATIENCE,
+    ROUTES,
+    ledger,
+)
 from tests.support.plans import APPROVE, call, plan
 
 RECEIPT = "p = pay(amount=5)\nm = mail(text=p)"
@@ -220,3 +234,37 @@ def test_a_strategy_on_its_own_remembers_a_doubt(run, shop, thread, build):
     for _ in range(2):
         run(graph, {"messages": [("user", "Pay")]}, thread)
     assert shop.paid == [5]
+
+
+def test_a_worker_does_not_hide_a_doubt_from_its_dependants(run, shop):
+    shop.after_paying = [TimeoutError()]
+    run(shop.agent("p = pay(amount=5)\nm = mail(text=p)", subtasks={"p": "It timed out."}), GOAL)
+    assert shop.mailed == []
+
+
+def test_a_function_worker_in_doubt_is_not_repeated_by_rewording_its_task(run, shop):
+    shop.after_paying = [TimeoutError()]
+    run(shop.paying("function", "p = PAY", 'p = task("Try paying again").by("clerk")'), GOAL)
+    assert shop.paid == [5]
+
+
+@pytest.mark.parametrize("way", ["seeded", "react", "back-off", "as_tool"])
+def test_rerun_makes_a_call_settled_as_not_made_though_its_worker_went_on(run, rerun, settle, shop, thread, way):
+    shop.before_paying = [TimeoutError()]
+    agent = shop.paying(way, checkpointer=InMemorySaver())
+    first = run(agent, GOAL, thread)
+    settle(agent, thread, first["in_doubt"][0], made=False)
+    assert (rerun(agent, first, config=thread)["status"], shop.paid) == ("done", [5])
+
+
+def test_a_doubt_that_was_made_is_not_made_again_under_another_name(run, rerun, settle, shop, thread):
+    shop.after_paying = [TimeoutError()]
+    agent = shop.agent(
+        "p = pay(amount=5)",
+        "drop(p)\np2 = pay(amount=5)",
+        subtasks={"p": "FAILED: unknown", "p2": "FAILED: unknown"},
+        checkpointer=InMemorySaver(),
+    )
+    first = run(agent, GOAL, thread)
+    settle(agent, thread, first["in_doubt"][0], made=True)
+    assert (rerun(agent, first, config=thread)["status"], shop.paid) == ("done", [5])

@@ -269,3 +269,16 @@ def test_content_blocks_are_read_as_their_text(run, shop, texts, is_mailed):
 
     run(shop.agent("f = find()\nm = mail(text=f)", tools=[find]), GOAL)
     assert bool(shop.mailed) == is_mailed
+
+
+@pytest.mark.parametrize(
+    ("text", "mailed"),
+    [
+        ('f = task("Find").by("find")\nm = mail(text=f)', []),
+        ('f = task("Find").by("find").each(["", "a"])\nm = mail(text=item).each(f)', ["a"]),
+        ('f = task("Find").by("find")\nm = mail(text="done").after(f)', ["done"]),
+    ],
+)
+def test_a_function_workers_empty_reply_is_no_argument_of_an_effect(run, shop, text, mailed):
+    run(shop.agent(text, workers={"find": Worker(lambda context: context.item, read_only=True)}), GOAL)
+    assert shop.mailed == mailed

@@ -102,3 +102,13 @@ def test_a_question_from_inside_a_tool_cannot_be_forked(run, shop, thread):
     with pytest.raises(PlannerError, match="rerun"):
         run(agent, Command(resume=2), question)
     assert shop.paid == [1]
+
+
+def test_a_third_answer_knows_what_the_second_has_done(run, shop, thread):
+    agent = shop.agent("p = pay(amount=5)", **guarded())
+    run(agent, GOAL, thread)
+    question = agent.get_state(thread).config
+    run(agent, REJECT, thread)
+    run(agent, APPROVE, question)
+    result = run(agent, edit("pay", amount=5), question)
+    assert (shop.paid, ledger(result)) == ([5], [("pay", "ok")])

@@ -4,7 +4,14 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 from planner_agent import Contradiction, Patch, create_planner_agent, exclusive, read_only
-from tests.effects.shop import GOAL, ROUTES, each_attempt, ledger, mentions, scripted
+from tests.effects.shop import (
+    GOAL,
+    ROUTES,
+    each_attempt,
+    ledger,
+    mentions,
+    scripted,
+)
 from tests.support.plans import call, statuses
 
 SHIP = 'w = write(text="bad")\nd = deploy().after(w)\nc = audit().after(d)'
@@ -176,3 +183,39 @@ def test_a_held_call_stays_held_in_the_next_rerun(run, rerun, shop):
     held = rerun(agent, first, Patch(add=[call("w", "write", text="good")]))
     again = rerun(agent, held)
     assert (again["status"], shop.deployed) == ("partial", ["bad"])
+
+
+def test_a_rewritten_fan_out_makes_the_new_calls_of_its_failed_item(run, shop):
+    def write(messages):
+        return "write", {"text": "good" if mentions(messages, "properly") else "bad"}
+
+    def end(messages):
+        return "Written." if mentions(messages, "properly") else "FAILED: it does not parse"
+
+    lines = 'a = task("Write").each([1, 2])', 'a = task("Write properly").each([1, 2])'
+    result = run(shop.agent(*lines, subtasks={"a[0]": "Nothing to do.", "a[1]": each_attempt(write, end)}), GOAL)
+    assert (result["status"], shop.file) == ("done", "good")
+
+
+def test_a_line_that_is_changed_back_is_not_taken_as_done(run, shop):
+    shop.object_once()
+    shop.object_once()
+    lines = 'w = write(text="a")\nc = audit().after(w)', 'w = write(text="b")', 'w = write(text="a")', "redo(w)"
+    result = run(shop.agent(*lines), GOAL)
+    assert (result["status"], shop.file) == ("done", "a")
+
+
+def test_a_fan_out_over_the_same_items_is_outdated_by_an_effect_under_its_list(run, shop):
+    shop.object_once()
+    text = 'w = write(text="bad")\nl = echo(value=["x"]).after(w)\nm = mail(text=item).each(l)\nc = audit().after(m)'
+    agent = shop.agent(
+        text, replanner=lambda state: None if state["revisions"] else Patch(add=[call("w", "write", text="good")])
+    )
+    result = run(agent, GOAL)
+    assert (result["status"], result["results"]["m"].status == "done", shop.mailed) == ("partial", False, ["x"])
+
+
+def test_a_dropped_workers_call_does_not_stand_in_once_it_was_undone(run, shop):
+    script = {"t": [("write", {"text": "a"}), ("write", {"text": "b"}), "FAILED: lost"]}
+    result = run(shop.agent('t = task("Write")', 'drop(t)\nw = write(text="a")', "redo(w)", subtasks=script), GOAL)
+    assert (result["status"], shop.file) == ("done", "a")

@@ -106,3 +106,13 @@ def test_a_given_plan_that_stopped(run, shop, thread):
     with pytest.raises(SetupError, match="journal"):
         run(agent, None, thread)
     assert shop.paid == [5]
+
+
+def test_a_new_turn_does_not_repeat_a_doubt_whose_journal_is_lost(run, shop, thread):
+    shop.after_paying = [TimeoutError()]
+    saver = InMemorySaver()
+    agent = shop.agent("p = pay(amount=5)", checkpointer=saver)
+    run(agent, GOAL, thread)
+    lose_journals(saver, thread)
+    assert len(run(agent, GOAL, thread)["in_doubt"]) == 1
+    assert shop.paid == [5]

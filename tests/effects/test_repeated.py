@@ -6,7 +6,13 @@ from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 
 from planner_agent import Patch, PlanError, SetupError, create_planner_agent, exclusive
-from tests.effects.shop import GOAL, ROUTES, edit, ledger, scripted
+from tests.effects.shop import (
+    GOAL,
+    ROUTES,
+    edit,
+    ledger,
+    scripted,
+)
 from tests.support.plans import APPROVE, call, statuses
 
 BILL = "q = echo(value=5)\np = PAY.after(q)\nc = audit().after(p)"
@@ -176,3 +182,18 @@ def test_a_patch_that_cannot_be_followed_is_refused(run, rerun, shop, words):
     with pytest.raises(PlanError):
         rerun(agent, first, Patch(**words))
     assert shop.paid == [5]
+
+
+def test_a_second_rerun_of_one_result_on_its_thread_does_not_pay_again(run, rerun, shop, thread):
+    shop.before_paying = [ValueError("declined")]
+    agent = shop.agent("p = pay(amount=5)", subtasks={"p": "FAILED: declined"}, checkpointer=InMemorySaver())
+    first = run(agent, GOAL, thread)
+    for _ in range(2):
+        rerun(agent, first, config=thread)
+    assert shop.paid == [5]
+
+
+def test_a_dropped_workers_call_is_not_made_again_under_another_name(run, shop):
+    script = {"t": [("pay", {"amount": 5}), "FAILED: no receipt"]}
+    result = run(shop.agent('t = task("Pay")', "drop(t)\np = pay(amount=5)", subtasks=script), GOAL)
+    assert (result["status"], shop.paid, result["results"]["p"].reused) == ("done", [5], True)

@@ -210,7 +210,7 @@ def test_a_stream_closed_while_the_planner_writes_ends_the_planner_too(thread):
     assert agent.invoke(None, thread)["status"] == "done"
 
 
-@pytest.mark.parametrize(("lasts", "status", "doubts"), [(0.1, "done", 0), (30, "failed", 1)])
+@pytest.mark.parametrize(("lasts", "status", "doubts"), [(0.1, "done", 0), (30, "partial", 1)])
 def test_an_effect_under_way_at_ctrl_c_is_recorded_or_in_doubt_but_never_repeated(run, thread, lasts, status, doubts):
     sent, over = [], threading.Event()
 

@@ -13,7 +13,16 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-from planner_agent import Plan, Ref, Subtask, create_planner_agent, load_run, save_run, with_planner_types
+from planner_agent import (
+    Contradiction,
+    Plan,
+    Ref,
+    Subtask,
+    create_planner_agent,
+    load_run,
+    save_run,
+    with_planner_types,
+)
 from planner_agent.storage.codec import Unsaved, digest, pack, unpack
 from planner_agent.testing import ScriptedModel
 from planner_agent.text import arguments_text, as_text, jsonable, parse_json
@@ -208,6 +217,16 @@ def test_a_tool_can_ask_with_it_and_be_answered_with_it(run, thread, odd):
     result = run(agent, Command(resume=[odd()]), thread)
 
     assert (result["status"], result["results"]["asked"].output) == ("done", 1)
+
+
+def test_it_can_be_a_contradiction(run, odd):
+    def check():
+        """Check."""
+        raise Contradiction(odd())
+
+    result = run(create_planner_agent(None, [check]), {"plan": Plan(subtasks=[call("a", "check")])})
+
+    assert result["results"]["a"].status == "contradicted"
 
 
 def test_a_tool_can_raise_it(run, thread, odd):
