@@ -1,124 +1,38 @@
-"""The worker's side of one subtask: a run of its own, whose gate and budget defer to the coordinator."""
+"""The worker's side of one subtask: a run of its own, whose gate, rules and budget defer to the coordinator."""
 
-from itertools import count
+from dataclasses import replace
 from typing import Any
-from weakref import WeakKeyDictionary
 
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.runtime import Runtime
-from temporalio.converter import DataConverter
 
 from planner_agent.agent import PlannerAgent
 from planner_agent.compat.config import detached_config, with_entries
-from planner_agent.concurrency.scope import Scope, Signal, Stopped, drive
+from planner_agent.concurrency.scope import Scope, Stopped
 from planner_agent.errors import PlannerError, SetupError
 from planner_agent.events import is_event
 from planner_agent.facts import Finished
-from planner_agent.limits import Limits
+from planner_agent.react.input import SubtaskInput
 from planner_agent.results import Status, SubtaskResult
-from planner_agent.runtime.budget import Amount, Budget, Hold, OverBudget
 from planner_agent.runtime.config import CACHE
-from planner_agent.runtime.effects import EffectRequest, Parked
 from planner_agent.runtime.run import CallContext
-from planner_agent.storage.codec import Packer
+from planner_agent.runtime.thread_ledger import ThreadLedger
 from planner_agent.storage.journal import Journal
-from planner_agent.storage.records import CallRecord, Key, Saved
+from planner_agent.storage.records import Settlement
 from planner_agent.temporal import messages as m
-from planner_agent.temporal.log import Log, TooLarge
+from planner_agent.temporal.approval import LogApprover
+from planner_agent.temporal.caching import outdate, world_of
+from planner_agent.temporal.grants import is_unknown
+from planner_agent.temporal.inputs import on_demand
+from planner_agent.temporal.link import Link, LogCoordinator
+from planner_agent.temporal.marks import wrongly_read_only
 from planner_agent.temporal.saving import LogSaver, shared_saver
+from planner_agent.temporal.wire import Unsendable, why_unsendable
 from planner_agent.workers.executor import LocalExecutor
+from planner_agent.workers.registry import DEFAULT
 from planner_agent.workers.remote import remote_context
 
-PATIENCE = 300
-"""Seconds without a reply after which a worker frees its slot. A coordinator starts the subtask again."""
-
-
-def unsendable(value: Any) -> str | None:
-    packer = Packer()
-    packer.pack(value)
-    if not packer.lossy:
-        return None
-    return f"is or holds an object that cannot be sent to another process ({type(value).__name__})."
-
-
-class Link(Signal):
-    """One try's end of the log."""
-
-    def __init__(self, converter: DataConverter, number: int) -> None:
-        super().__init__()
-        self.log, self.scope = Log(converter, number, self._hear), Scope(None)
-        self.saved: list[Saved] = []
-        """By earlier tries."""
-        self.caught_up = number == 1
-        self._number = number
-        self._replies: dict[str, m.Reply] = {}
-
-    def _hear(self, speaker: int, message: m.Message) -> None:
-        match message:
-            case m.Reply(id):
-                self._replies.setdefault(id, message)
-            case Saved() if not self.caught_up:
-                self.saved.append(message)
-            case m.Began() if speaker == self._number:
-                self.caught_up = True
-            case m.Began() if speaker > self._number:
-                self.scope.stop()
-            case m.Cancelled() | m.Closed() | m.Ended():
-                self.scope.stop()
-        self.notify()
-
-    async def ask(self, scope: Scope, ask: m.Ask) -> Any:
-        self.log.say(ask)
-        try:
-            if not await scope.until(lambda: ask.id in self._replies, self, PATIENCE):
-                self.scope.stop()
-                raise Stopped
-        except BaseException:
-            self.log.say(m.Withdrawn(ask.id))
-            raise
-        reply = self._replies[ask.id]
-        if reply.parked:
-            raise Parked
-        if reply.over_budget:
-            raise OverBudget(reply.over_budget)
-        return reply.value
-
-
-class LogCoordinator:
-    """The `Coordinator` port, over the workflow's log."""
-
-    def __init__(self, link: Link, limits: list[Limits]) -> None:
-        self._link = link
-        self._metered = any(Budget(each).metered for each in limits)
-        # For each hold, its number in the log and the output tokens that it has been granted.
-        self._granted: WeakKeyDictionary[Hold, tuple[int, int]] = WeakKeyDictionary()
-        self._numbers = count()
-
-    async def admit(self, scope: Scope, key: Key, request: EffectRequest) -> CallRecord | None:
-        ask = m.AskEffect(key, request.call, request.identity, request.step, request.decision)
-        record: CallRecord | None = await self._link.ask(scope, ask)
-        return record
-
-    async def finish(self, scope: Scope, key: Key, record: CallRecord | None) -> None:
-        await self._link.log.deliver(scope.loop, m.Outcome(key, record))
-
-    def raise_alarm(self) -> None:
-        self._link.log.say(m.Alarmed())
-
-    def reserve(self, hold: Hold, output_tokens: int, may_wait: bool) -> bool:
-        number, granted = self._granted.get(hold) or (next(self._numbers), 0)
-        if granted and (output_tokens <= granted or not self._metered):
-            return True
-        wanted = max(output_tokens, granted * 5 // 4)  # or a long reply would ask at every few tokens
-        self._granted[hold] = number, granted
-        ask = m.AskBudget(number, hold.model, hold.input_tokens, wanted, may_wait)
-        if not drive(self._link.ask(self._link.scope, ask)):
-            return False
-        self._granted[hold] = number, wanted
-        return True
-
-    def release(self, hold: Hold, spent: Amount) -> None:
-        if held := self._granted.pop(hold, None):
-            self._link.log.say(m.Spent(held[0], spent))
+_FULL_ENOUGH = 0.5  # the rest of the log is for the step that is under way
 
 
 async def attempt(agent: PlannerAgent, link: Link, order: m.Order) -> None:
@@ -131,13 +45,17 @@ async def attempt(agent: PlannerAgent, link: Link, order: m.Order) -> None:
     link.log.say(m.Began())
     try:
         await link.scope.until(lambda: link.caught_up, link)
-        if faults := agent.registry.faults_in(order.input.subtask):
-            raise SetupError(f"It serves another agent, or another version of it: {faults[0]}")
-        finished = await LocalExecutor(agent.registry).run(await _enter(agent, link, order), order.input)
-        why = unsendable(finished.result.value)
+        if order.is_stub:
+            order = await link.ask(link.scope, m.AskOrder())
+        _check_same_agent(agent, order)
+        runner = agent.registry.workers[order.input.subtask.worker or DEFAULT].runner
+        # A nested agent keeps its inputs in its state.
+        input = on_demand(link, order.input, fetch_all=isinstance(runner, PlannerAgent))
+        finished = await LocalExecutor(agent.registry).run(await _enter(agent, link, order, input), input)
+        why = why_unsendable(finished.result.value)
         ended = ending("failed", f"The output {why}") if why else m.Ended(finished)
         await link.log.deliver(None, ended)
-    except TooLarge as error:
+    except Unsendable as error:
         await link.log.deliver(None, ending("failed", str(error)))
     except Stopped:
         await link.log.deliver(None, ending("pending"))
@@ -145,7 +63,17 @@ async def attempt(agent: PlannerAgent, link: Link, order: m.Order) -> None:
         await link.log.deliver(None, ending("pending", fault=str(error)))
 
 
-async def _enter(agent: PlannerAgent, link: Link, order: m.Order) -> CallContext:
+def _check_same_agent(agent: PlannerAgent, order: m.Order) -> None:
+    subtask = order.input.subtask
+    faults = agent.registry.faults_in(subtask) or [
+        f"It marks {path!r} read-only, and the coordinator does not."
+        for path in wrongly_read_only(agent.registry, subtask, order.with_effects)
+    ]
+    if faults:
+        raise SetupError(f"It serves another agent, or another version of it: {faults[0]}")
+
+
+async def _enter(agent: PlannerAgent, link: Link, order: m.Order, input: SubtaskInput) -> CallContext:
     scope, log = link.scope, link.log
     saver = await shared_saver(scope, agent.checkpointer, order) or LogSaver(log, [*order.saved, *link.saved])
     journal = await Journal.open(scope, saver, order.thread, f"{order.run}.{order.key}")
@@ -156,24 +84,50 @@ async def _enter(agent: PlannerAgent, link: Link, order: m.Order) -> CallContext
         if ours := is_event(chunk):
             chunk.setdefault("step", m.new_id())  # saved with the event, so that it can be told from others
         log.say(m.Streamed(chunk, ours))
+        # A step has just been saved, so a new workflow can go on from here, and loses no more than a read.
+        if ours and chunk["type"] == "tool_ended" and log.fullness >= _FULL_ENOUGH and not link.effects:
+            scope.stop()
 
+    async def on_effect(scope: Scope) -> None:
+        await outdate(scope, agent.cache, ctx.run)  # also where the subtask may not read from it
+
+    if order.guarded is None:
+        approvers = agent.registry.approvers(input.subtask)
+    else:
+        approvers = (LogApprover(link, order.guarded, input),) if order.guarded else ()
     runtime = Runtime(context=order.context, store=agent.store, stream_writer=stream)
-    config = detached_config(saver, order.thread, runtime)
-    config = with_entries(config, {CACHE: agent.cache if order.may_cache else None})
-    coordinator = LogCoordinator(link, order.limits)
     ctx = remote_context(
         scope,
-        config,
-        coordinator,
+        detached_config(saver, order.thread, runtime),
+        LogCoordinator(link, order.limits, on_effect),
         journal,
         run_id=order.run,
         limits=order.limits,
-        subtask=order.input.id,
+        subtask=input.id,
         attempt=order.key,
-        approvers=agent.registry.approvers(order.input.subtask),
+        approvers=approvers,
+        thread=await _resolve_doubts(link, journal, saver),
     )
     # A worker may have died between saving these and saying them.
     for event in journal.events:
-        stream(event)
-    await ctx.run.effects.repeat_outcomes(scope, order.key)
+        log.say(m.Streamed(event, is_event=True))
+    for key, _ in journal.intents():
+        if (record := journal.call(key)) is not None:
+            log.say(m.Outcome(key, record))
+
+    if order.may_cache and order.world == await world_of(scope, agent.cache, ctx.run):
+        return replace(ctx, config=with_entries(ctx.config, {CACHE: agent.cache}))
     return ctx
+
+
+async def _resolve_doubts(link: Link, journal: Journal, saver: BaseCheckpointSaver[Any]) -> ThreadLedger:
+    """The coordinator may know more than these records: a late outcome, or what a person has settled."""
+    settled = ThreadLedger(Journal(), saver, thread=None, place="", beside="")  # in memory only
+    doubts = {key: intent for key, intent in journal.intents() if is_unknown(journal.call(key))}
+    findings = await link.ask(link.scope, m.AskFindings(list(doubts))) if doubts else []
+    for (key, intent), finding in zip(doubts.items(), findings, strict=True):
+        if isinstance(finding, Settlement):
+            await settled.settle(link.scope, intent.id, finding)
+        elif finding is not None and journal.call(key) is None:
+            await journal.save_call(link.scope, key, finding)
+    return settled

@@ -11,14 +11,20 @@ from temporalio.converter import DataConverter
 
 from planner_agent.concurrency.scope import GRACE, Scope, Signal, Stopped, Task
 from planner_agent.facts import Finished
+from planner_agent.react.input import SubtaskInput
 from planner_agent.results import Status, SubtaskResult
 from planner_agent.runtime.budget import Hold, OverBudget
-from planner_agent.runtime.effects import EffectRequest, Parked
+from planner_agent.runtime.effects import Parked
 from planner_agent.runtime.run import CallContext
 from planner_agent.storage.codec import digest
-from planner_agent.storage.records import CallRecord, Key, Saved
+from planner_agent.storage.records import Saved
 from planner_agent.temporal import messages as m
+from planner_agent.temporal.approval import review_for_worker
+from planner_agent.temporal.grants import Grants
+from planner_agent.temporal.inputs import answer_about_inputs
 from planner_agent.temporal.log import COORDINATOR, Log
+from planner_agent.temporal.server import Server
+from planner_agent.temporal.wire import Unsendable
 
 _BUDGET_WAIT = 5  # seconds for which a worker's thread is kept waiting for room, before it asks again
 
@@ -26,19 +32,30 @@ _BUDGET_WAIT = 5  # seconds for which a worker's thread is kept waiting for room
 class Supervisor(Signal):
     """Follows one workflow."""
 
-    def __init__(self, ctx: CallContext, converter: DataConverter, on_worker: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        ctx: CallContext,
+        input: SubtaskInput,
+        order: m.Order,
+        *,
+        server: Server,
+        converter: DataConverter,
+        heartbeat_timeout: float,
+        on_worker: Callable[[], None],
+    ) -> None:
+        """`input` is whole, unlike the order's."""
         super().__init__()
-        self.log = Log(converter, COORDINATOR, self._hear)
+        self.log = Log(server, converter, COORDINATOR, self._hear)
         self.saved: list[Saved] = []
         self.parked = False
-        self._ctx, self._on_worker = ctx, on_worker
+        self._ctx, self._input, self._order, self._on_worker = ctx, input, order, on_worker
         self._inbox: deque[m.Message | BaseException] = deque()
         self._attaching: m.Attached | None = None
         self._cancelled = False
         self._asks: dict[str, m.Ask] = {}
         """Those that have no reply in the log."""
         self._answering: dict[str, tuple[Scope, Task[None]]] = {}
-        self._granted: dict[str, Key] = {}
+        self._grants = Grants(ctx, heartbeat_timeout)
         self._holds: dict[int, Hold] = {}
 
     def attach(self) -> None:
@@ -109,16 +126,18 @@ class Supervisor(Signal):
                 ctx.runtime.stream_writer(chunk)
             case m.Alarmed():
                 effects.raise_alarm(ctx.attempt)
-            case m.AskEffect() | m.AskBudget():
+            case _ if isinstance(message, m.Ask):
                 self._asks[message.id] = message
             case m.Reply(id):
-                self._asks.pop(id, None)
+                if isinstance(answered := self._asks.pop(id, None), m.AskEffect):
+                    self._grants.note_reply(answered, message)
             case m.Withdrawn(id):
                 await self._drop(id)
-                if id in self._granted:
-                    await effects.finish(ctx.scope, self._granted.pop(id), [])  # an empty pause: it never began
+                await self._grants.withdraw(id)
             case m.Outcome(key, record):
-                await effects.finish(ctx.scope, key, record)
+                await self._grants.finish(key, record)
+            case m.StillActing():
+                self._grants.keep_waiting()
             case m.Spent(hold, amount) if hold in self._holds:
                 self._holds.pop(hold).release(amount)
             case m.Cancelled():
@@ -140,22 +159,32 @@ class Supervisor(Signal):
 
     async def _answer(self, ctx: CallContext, ask: m.Ask) -> None:
         try:
-            value = await (self._grant(ctx, ask) if isinstance(ask, m.AskEffect) else self._hold(ctx, ask))
-            self.log.say(m.Reply(ask.id, value))
+            self.log.say(m.Reply(ask.id, await self._value_for(ctx, ask)))
         except Parked:
             self.parked = True
             self.log.say(m.Reply(ask.id, parked=True))
         except OverBudget as error:
             self.log.say(m.Reply(ask.id, over_budget=str(error)))
+        except Unsendable as error:
+            about = f"The input {ask.name!r} cannot be used here. " if isinstance(ask, m.AskInput) else ""
+            self.log.say(m.Reply(ask.id, unsendable=f"{about}{error}"))
         except Exception as error:
             self._post(error)
 
-    async def _grant(self, ctx: CallContext, ask: m.AskEffect) -> CallRecord | None:
-        request = EffectRequest(ask.call, ask.identity, ask.step, ask.decision)
-        record = await ctx.run.effects.grant(ctx.scope, ctx.caller, ask.key, request)
-        if record is None:
-            self._granted[ask.id] = ask.key
-        return record
+    async def _value_for(self, ctx: CallContext, ask: m.Ask) -> Any:
+        match ask:
+            case m.AskEffect():
+                return await self._grants.grant(ctx.scope, ask)
+            case m.AskFindings(keys):
+                return [await self._grants.finding(ctx.scope, key) for key in keys]
+            case m.AskBudget():
+                return await self._hold(ctx, ask)
+            case m.AskReview():
+                return await review_for_worker(ctx, self._input, ask)
+            case m.AskOrder():
+                return self._order
+            case _:
+                return answer_about_inputs(self._input, ask)
 
     async def _hold(self, ctx: CallContext, ask: m.AskBudget) -> bool:
         budget = ctx.run.budget
@@ -174,7 +203,6 @@ class Supervisor(Signal):
         """Its calls with effects that have no outcome are now in doubt, and its model calls may be billed."""
         for id in [*self._asks, *self._answering]:
             await self._drop(id)
-        while self._granted:
-            self._ctx.run.effects.lose_sight_of(self._granted.popitem()[1])
+        self._grants.lose_worker()
         while self._holds:
             self._holds.popitem()[1].abandon()

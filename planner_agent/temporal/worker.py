@@ -12,8 +12,11 @@ from planner_agent.concurrency.scope import Scope, drive
 from planner_agent.errors import SetupError
 from planner_agent.plan.dag import unknown
 from planner_agent.temporal.executor import TemporalExecutor
-from planner_agent.temporal.log import decode
-from planner_agent.temporal.remote import Link, attempt
+from planner_agent.temporal.link import Link
+from planner_agent.temporal.messages import StillActing
+from planner_agent.temporal.remote import attempt
+from planner_agent.temporal.server import Server
+from planner_agent.temporal.wire import decode
 from planner_agent.temporal.workflow import ACTIVITY, SubtaskWorkflow
 
 DRAIN = timedelta(seconds=10)
@@ -34,7 +37,7 @@ async def serve(agent: PlannerAgent, queue: str | None = None, slots: int = 32) 
 
     @activity.defn(name=ACTIVITY)
     async def take(order: bytes) -> None:
-        await _take(agent, client, order)
+        await _take(agent, executor.server, client, order)
 
     worker = Worker(
         client,
@@ -54,11 +57,11 @@ async def serve(agent: PlannerAgent, queue: str | None = None, slots: int = 32) 
         raise SetupError(f"Cannot serve Temporal at {executor.target_host}: {error}") from error
 
 
-async def _take(agent: PlannerAgent, client: Client, order: bytes) -> None:
+async def _take(agent: PlannerAgent, server: Server, client: Client, order: bytes) -> None:
     """The subtask runs as in a sync run, on threads, so that nothing it does holds up the heartbeats."""
     info = activity.info()
     assert info.workflow_id and info.heartbeat_timeout
-    link = Link(client.data_converter, info.attempt)
+    link = Link(server, client.data_converter, info.attempt)
     handle = client.get_workflow_handle(info.workflow_id, run_id=info.workflow_run_id)
     following = asyncio.create_task(link.log.follow(handle, client.namespace))
     following.add_done_callback(lambda _: link.scope.stop())
@@ -68,6 +71,8 @@ async def _take(agent: PlannerAgent, client: Client, order: bytes) -> None:
         try:
             if not await scope.wait(task, info.heartbeat_timeout.total_seconds() / 4):
                 activity.heartbeat()
+                if link.scope.stopped and link.effects:
+                    link.log.say(StillActing())
         except asyncio.CancelledError:
             link.scope.stop()
     link.scope.stop()

@@ -15,6 +15,7 @@ from planner_agent.limits import Limits
 from planner_agent.runtime.budget import Budget, BudgetCoordinator
 from planner_agent.runtime.effects import EffectsCoordinator
 from planner_agent.runtime.run import Approver, CallContext, Run
+from planner_agent.runtime.thread_ledger import ThreadLedger
 from planner_agent.storage.journal import Journal
 
 
@@ -33,9 +34,13 @@ def remote_context(
     subtask: str,
     attempt: str,
     approvers: tuple[Approver, ...],
+    thread: ThreadLedger | None = None,
 ) -> CallContext:
-    """A subtask's place in a run that holds only its own records. `limits` go from its run's to the outermost."""
-    run = Run(run_id, limits[0], journal, coordinator=coordinator)
+    """A subtask's place in a run that holds only its own records. `limits` go from its run's to the outermost.
+
+    `approvers` must stand for the coordinator's rules. `thread` holds what a person has settled of its calls in doubt.
+    """
+    run = Run(run_id, limits[0], journal, coordinator=coordinator, thread=thread)
     run.budget = Budget(limits[-1], coordinator=coordinator)
     for inner in reversed(limits[:-1]):
         run.budget = Budget(inner, run.budget)

@@ -8,13 +8,12 @@ from tempfile import TemporaryDirectory
 
 from langgraph.checkpoint.sqlite import SqliteSaver
 from temporalio.client import Client
-from temporalio.converter import DataConverter
 
 from planner_agent import Limits, Plan, Subtask, SubtaskResult
 from planner_agent.facts import Finished
 from planner_agent.storage.records import Saved
 from planner_agent.temporal import messages as m
-from planner_agent.temporal.log import Log, decode
+from planner_agent.temporal.wire import decode, encode
 from tests.support.stored_runs import APPROVE, THREAD, connect, dump
 from tests.support.temporal_agent import build, errand, note
 from tests.support.temporal_cluster import Workers, temporal_server, wait_for
@@ -92,7 +91,6 @@ def write_temporal(folder):
             agent.invoke(APPROVE, THREAD)
         wait_for(lambda: len(asyncio.run(logs(address))) == 2)
         sent = chosen(*asyncio.run(logs(address)))
-    encode = Log(DataConverter.default, 1, print).encode
     sent |= {name: encode(message) for name, message in RARE.items()}
     texts = {name: b64encode(entry).decode() for name, entry in sent.items()}
     (folder / "temporal_log.json").write_text(json.dumps(texts, indent=1), encoding="utf-8")

@@ -10,13 +10,18 @@ from pathlib import Path
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.messages import AIMessage
+from langgraph.cache.memory import InMemoryCache
+from langgraph.cache.sqlite import SqliteCache
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.config import get_stream_writer
+from langgraph.prebuilt import ToolRuntime
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import DataConverter, ExternalStorage, PayloadCodec, StorageDriver, StorageDriverClaim
 
 from planner_agent import Contradiction, Plan, SetupError, Subtask, Worker, create_planner_agent, read_only
 from planner_agent.temporal import TemporalExecutor
+from planner_agent.temporal import messages as temporal_messages
 from planner_agent.testing import ScriptedModel
 
 
@@ -87,6 +92,53 @@ def noise(size: int) -> bytes:
     return os.urandom(size)
 
 
+def ship(name: str, boxes: int = 1) -> str:
+    """Have an effect whose arguments can be spelt in several ways."""
+    return send(name)
+
+
+def wire(name: str) -> str:
+    """Have an effect, and lose the connection the first time."""
+    note(name)
+    if len(notes(name)) == 1:
+        raise TimeoutError("no reply")
+    return f"wired {name}"
+
+
+def upload(data: bytes) -> int:
+    """Have an effect with a large argument."""
+    note("upload")
+    return len(data)
+
+
+@read_only
+def weigh(name: str, runtime: ToolRuntime) -> int:
+    """The size of a named input."""
+    return len(runtime.state["inputs"][name])
+
+
+@read_only
+def echo(name: str) -> str:
+    """Reply with the argument."""
+    return name
+
+
+@read_only
+def tally(name: str) -> int:
+    """How often the note has been left."""
+    note("tally")
+    return len(notes(name))
+
+
+@read_only
+def chatter(chunks: int) -> str:
+    """Stream slowly enough that each chunk could have a signal of its own."""
+    for n in range(chunks):
+        get_stream_writer()(n)
+        time.sleep(0.06)
+    return "said"
+
+
 @dataclass
 class Account:
     user: str
@@ -95,7 +147,25 @@ class Account:
 
 def report(task):
     get_stream_writer()({"progress": 50})
-    return {"pid": os.getpid(), "inputs": task.inputs, "context": task.runtime.context}
+    return {"pid": os.getpid(), "inputs": dict(task.inputs), "context": task.runtime.context}
+
+
+def measure(task):
+    """The sizes of the inputs that the subtask depends on, or that its task names."""
+    names = [*task.subtask.depends_on, *task.subtask.task.split()[1:]]
+    return {name: len(task.inputs[name]) for name in names}
+
+
+def deliver(task):
+    """A function worker with effects."""
+    return send(task.subtask.task)
+
+
+def delegate(task):
+    """A function worker with effects, which has an agent make the calls."""
+    return create_planner_agent(scripted(), TOOLS).invoke(plan(errand("inner", task.subtask.task, final=True)))[
+        "answer"
+    ]
 
 
 def unconfigured(task):
@@ -129,7 +199,8 @@ class Backwards(PayloadCodec):
 
 
 STORAGE = DataConverter(payload_codec=Backwards(), external_storage=ExternalStorage([Folder()]))
-TOOLS = [look, send, linger, object_to, crash, noise]
+FEW_SIGNALS = 60
+TOOLS = [look, send, linger, object_to, crash, noise, ship, wire, upload, weigh, echo, tally, chatter]
 
 
 def pay(name: str) -> str:
@@ -145,6 +216,10 @@ def script(messages):
     if len(seen) == len(calls):
         return ", ".join(seen)
     tool, name, *wait = calls[len(seen)]
+    if tool == "read_more":
+        return AIMessage("", tool_calls=[{"name": tool, "args": {"source": name, "start": int(wait[0])}, "id": "more"}])
+    if tool == "upload":
+        return tool, {"data": {"$ref": name}}
     if "after" in wait:  # the model waits; with "until", the tool does
         look.func(f"{name}.thinking", wait[1])
     return tool, {"name": name} | ({"until": wait[1]} if "until" in wait else {})
@@ -161,11 +236,23 @@ def scripted(**options):
     return model
 
 
+def plan(*subtasks):
+    return {"plan": Plan(goal="Run errands", subtasks=subtasks)}
+
+
+def call(id, tool, depends_on=(), **args):
+    return Subtask(id=id, task=f"Call {tool}", tool=tool, args=args, depends_on=list(depends_on))
+
+
+def counts(*names):
+    return [len(notes(name)) for name in names]
+
+
 def errand(id, calls, **fields):
     return Subtask(id=id, task=f"Calls: {calls}.", **fields)
 
 
-def build(model=None, temporal=None, **options):
+def build(model=None, temporal=None, tools=(*TOOLS, pay), **options):
     nested = create_planner_agent(
         scripted(plan=lambda said: Plan(subtasks=[errand("inner", inner_calls(said), final=True)])),
         [*TOOLS, pay],
@@ -176,6 +263,9 @@ def build(model=None, temporal=None, **options):
         "nested": nested,
         "graph": graph,
         "report": Worker(report, read_only=True),
+        "measure": Worker(measure, read_only=True),
+        "deliver": deliver,
+        "delegate": delegate,
         "heavy": Worker(report, read_only=True),
         "unconfigured": Worker(unconfigured, read_only=True),
         "lock": Worker(lambda task: threading.Lock(), read_only=True),
@@ -183,9 +273,9 @@ def build(model=None, temporal=None, **options):
     settings = {"routes": {"heavy": "heavy"}, "heartbeat_timeout": 60, "worker_timeout": 90} | (temporal or {})
     return create_planner_agent(
         model or scripted(),
-        [*TOOLS, pay],
+        tools,
         workers=workers | options.pop("workers", {}),
-        interrupt_on={"pay": True},
+        interrupt_on=options.pop("interrupt_on", {"pay": True}),
         executor=TemporalExecutor(settings.pop("target_host", os.environ["TEST_TEMPORAL"]), **settings),
         **options,
     )
@@ -209,6 +299,18 @@ def __getattr__(name):
         return build(checkpointer=postgres_saver() if os.environ.get("TEST_POSTGRES") else None)
     if name == "agent_with_storage":
         return build(temporal={"data_converter": STORAGE})
+    if name == "agent_behind_proxy":
+        return build(temporal={"queue": "proxied", "target_host": os.environ["TEST_PROXY"]})
+    if name == "agent_with_few_signals":
+        return build(temporal={"max_signals": FEW_SIGNALS})
+    if name == "agent_with_shared_cache":
+        return build(temporal={"queue": "shared"}, cache=SqliteCache(path=str(path("cache.db"))))
+    if name == "agent_with_own_cache":
+        return build(temporal={"queue": "own"}, cache=InMemoryCache())
+    if name == "agent_without_identities":
+        ask = temporal_messages.AskEffect
+        temporal_messages.AskEffect = lambda key, call, *added_since: ask(key, call)
+        return build(temporal={"queue": "old"})
     raise AttributeError(name)
 
 

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 
 
@@ -29,10 +29,12 @@ def wait_for(condition, seconds=90):
 
 
 @contextmanager
-def temporal_server():
-    """Gives its address."""
+def temporal_server(*settings):
+    """Gives its address. Each setting is a `KEY=VALUE` of its dynamic configuration."""
     port = str(free_port())
     start = ["temporal", "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", port]
+    for setting in settings:
+        start += ["--dynamic-config-value", setting]
     quiet = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([*start, "--log-level", "never"], **quiet) as server:
         try:
@@ -42,6 +44,53 @@ def temporal_server():
             yield f"127.0.0.1:{port}"
         finally:
             server.kill()
+
+
+class Proxy:
+    """A way to a server on loopback that can be cut."""
+
+    def __init__(self, target):
+        host, port = target.split(":")
+        self._target, self._sockets, self._is_cut = (host, int(port)), [], False
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def cut(self):
+        self._is_cut = True
+        while self._sockets:
+            _hang_up(self._sockets.pop())
+
+    def mend(self):
+        self._is_cut = False
+
+    def close(self):
+        _hang_up(self._listener)
+        self.cut()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                near, _ = self._listener.accept()
+                if self._is_cut:
+                    _hang_up(near)
+                    continue
+                far = socket.create_connection(self._target)
+                self._sockets += [near, far]
+                for ends in [(near, far), (far, near)]:
+                    threading.Thread(target=_pipe, args=ends, daemon=True).start()
+
+
+def _pipe(source, sink):
+    with suppress(OSError):
+        while data := source.recv(65536):
+            sink.sendall(data)
+
+
+def _hang_up(connection):
+    with suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
+    connection.close()
 
 
 def _child(environment, function, *arguments):

@@ -18,7 +18,7 @@ from tests.support.temporal_cluster import Workers, available, temporal_server
 
 pytest.importorskip("temporalio")
 
-from planner_agent.temporal.log import decode
+from planner_agent.temporal.wire import decode
 from tests.support.temporal_agent import build, note, notes
 
 pytestmark = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)

@@ -20,8 +20,7 @@ from typer.testing import CliRunner
 
 from planner_agent import Limits, Patch, Plan, Ref, SetupError, Subtask, Worker
 from planner_agent.cli import app
-from tests.support import postgres as database
-from tests.support.temporal_cluster import Workers, available, fork, temporal_server, wait_for
+from tests.support.temporal_cluster import Workers, available, fork, wait_for
 
 if not available():
     pytest.skip("Temporal's server or client is not installed", allow_module_level=True)
@@ -32,67 +31,19 @@ from tests.support.temporal_agent import (
     STORAGE,
     Account,
     build,
+    call,
     coordinate,
+    counts,
     errand,
     note,
     notes,
-    path,
-    postgres_saver,
+    plan,
     scripted,
 )
 
-pytestmark = pytest.mark.timeout(240)
+pytestmark = [pytest.mark.timeout(240), pytest.mark.usefixtures("workers")]
 APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
 QUICK = {"heartbeat_timeout": 4}
-
-
-@pytest.fixture(scope="module")
-def cluster(request, tmp_path_factory):
-    with temporal_server() as address, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TEST_TEMPORAL", address)
-        patch.setenv("TEST_FOLDER", str(tmp_path_factory.mktemp("notes")))
-        if database.available():
-            patch.setenv("TEST_POSTGRES", request.getfixturevalue("postgres"))
-            with closing((saver := postgres_saver()).conn):
-                saver.setup()
-        with Workers("tests.support.temporal_agent:agent") as workers:
-            yield workers
-
-
-@pytest.fixture(autouse=True)
-def workers(cluster):
-    for old in path("").iterdir():
-        old.unlink()
-    cluster.keep(2)
-    return cluster
-
-
-@pytest.fixture(params=["unshared", "postgres"])
-def saver(request, cluster):
-    """The workers have Postgres either way; in the first case, the coordinator does not."""
-    if request.param == "unshared":
-        yield InMemorySaver()
-    else:
-        request.getfixturevalue("postgres")
-        with closing((saver := postgres_saver()).conn):
-            yield saver
-
-
-@pytest.fixture
-def thread():
-    return {"configurable": {"thread_id": os.urandom(8).hex()}}
-
-
-def plan(*subtasks):
-    return {"plan": Plan(goal="Run errands", subtasks=subtasks)}
-
-
-def call(id, tool, depends_on=(), **args):
-    return Subtask(id=id, task=f"Call {tool}", tool=tool, args=args, depends_on=list(depends_on))
-
-
-def counts(*names):
-    return [len(notes(name)) for name in names]
 
 
 def on_temporal(work):
@@ -294,9 +245,9 @@ def test_closing_the_stream_stops_remote_work():
     assert wait_for(lambda: notes("s.cancelled"), 20)
 
 
-@pytest.mark.parametrize("limit", [{"max_model_calls": 6}, {"max_tokens": 2500}])
+@pytest.mark.parametrize("limit", [{"max_model_calls": 6}, {"max_tokens": 6000}])
 def test_one_budget_holds_for_all_workers(limit):
-    given = plan(*(errand(f"job{n}", f"look a{n}; look b{n}; look c{n}") for n in range(4)))
+    given = plan(*(errand(f"job{n}", "; ".join([f"look a{n}"] * 6)) for n in range(4)))
 
     result = build(limits=Limits(**limit)).invoke(given)
 
@@ -331,22 +282,22 @@ def test_a_routed_subtask_needs_a_worker_on_its_own_queue(thread):
         agent = build(temporal=converter, checkpointer=saver)
         assert agent.invoke(None, thread)["results"]["job"].output["pid"] == pid
 
-        large = {"blob": os.urandom(3_000_000)}
+        large = {"blob": os.urandom(7_000_000)}
         assert agent.invoke(given | {"inputs": large}, thread)["results"]["job"].output["inputs"] == large
 
 
 def test_data_that_cannot_cross_fails_its_subtask_with_the_cause():
-    fits, large = call("fits", "noise", size=1_500_000), call("large", "noise", size=2_500_000)
+    fits, large = call("fits", "noise", size=2_500_000), call("large", "noise", size=6_500_000)
+    reader = Subtask(id="reader", task="Measure", worker="measure", depends_on=["fits"])
 
-    results = build().invoke(plan(fits, large, Subtask(id="lock", task="Lock", worker="lock")))["results"]
-    sent = build().invoke(plan(call("job", "look", name="a")) | {"inputs": {"blob": os.urandom(2_500_000)}})
+    results = build().invoke(plan(fits, large, reader, Subtask(id="lock", task="Lock", worker="lock")))["results"]
 
-    assert len(results["fits"].output) == 1_500_000
-    assert "2.5 MB compressed, and Temporal takes 2 MB" in results["large"].error
+    assert len(results["fits"].output) == 2_500_000
+    assert results["reader"].output == {"fits": 2_500_000}
+    assert "6.5 MB compressed, and at most 6 MB" in results["large"].error
     assert "cannot be sent to another process (lock)" in results["lock"].error
-    assert "Temporal takes 2 MB" in sent["results"]["job"].error
     with pytest.raises(SetupError, match="'guard' is or holds an object that cannot be sent"):
-        build().invoke(plan(call("job", "look", name="a")) | {"inputs": {"guard": threading.Lock()}})
+        build().invoke(plan(call("job", "look", name=Ref("guard"))) | {"inputs": {"guard": threading.Lock()}})
 
 
 def test_only_the_chosen_part_of_the_context_reaches_temporal():
@@ -382,6 +333,29 @@ def test_a_workflow_that_is_terminated_fails_its_subtask():
 
     assert "ended from outside" in running.result()["results"]["doomed"].error
     assert wait_for(lambda: notes("s.cancelled"), 20)
+
+
+def test_a_signal_that_arrives_twice_counts_once():
+    """As after an outage that swallowed the server's acknowledgement."""
+
+    async def repeat(client):
+        handles = await workflows(client, "echoed")
+        for handle in handles:
+            for event in (await handle.fetch_history()).events:
+                said = event.workflow_execution_signaled_event_attributes
+                if said.signal_name == "said-by-1":
+                    await handle.signal(said.signal_name, args=[payload.data for payload in said.input.payloads])
+        return handles
+
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(build().invoke, plan(errand("echoed", "send a until go; send b")))
+        try:
+            wait_for(lambda: notes("a") and on_temporal(repeat))
+        finally:
+            note("go")
+    result = running.result()
+
+    assert (result["status"], result["in_doubt"], counts("a", "b")) == ("done", [], [1, 1])
 
 
 async def test_tls_settings_reach_the_client(tmp_path):
