@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from temporalio.converter import DataConverter
 
 from planner_agent.concurrency.scope import Scope, Signal, Stopped, drive
+from planner_agent.events import is_event
 from planner_agent.limits import Limits
 from planner_agent.runtime.budget import Amount, Budget, Hold, OverBudget
 from planner_agent.runtime.effects import EffectRequest, Parked
@@ -19,6 +20,7 @@ from planner_agent.temporal.wire import Unsendable
 
 PATIENCE = 300
 """Seconds without a reply after which a worker frees its slot. A coordinator starts the subtask again."""
+_FULL_ENOUGH = 0.5  # the rest of the log is for the step that is under way
 
 
 class Link(Signal):
@@ -33,6 +35,7 @@ class Link(Signal):
         self.effects: set[Key] = set()
         """The calls with effects that have been asked for, and are not over."""
         self._number = number
+        self._has_advanced = False  # beyond the saved steps, which each workflow goes over again
         self._replies: dict[str, m.Reply] = {}
 
     def _hear(self, speaker: int, message: m.Message) -> None:
@@ -48,6 +51,22 @@ class Link(Signal):
             case m.Cancelled() | m.Closed() | m.Ended():
                 self.scope.stop()
         self.notify()
+
+    def stream(self, chunk: Any) -> None:
+        if not is_event(chunk):
+            self.log.say(m.Streamed(chunk, is_event=False))
+            return
+        chunk.setdefault("step", m.new_id())  # saved with the event, so that it can be told from others
+        self.log.say(m.Streamed(chunk, is_event=True))
+        if chunk["type"] == "tool_started":
+            self._has_advanced = True
+        elif chunk["type"] == "tool_ended":
+            self._move_on_if_full()
+
+    def _move_on_if_full(self) -> None:
+        """A call has just been saved, so a new workflow can go on from here, and loses no more than a read."""
+        if self.log.fullness >= _FULL_ENOUGH and self._has_advanced and not self.effects:
+            self.scope.stop()
 
     async def ask(self, scope: Scope, ask: m.Ask) -> Any:
         self.log.say(ask)

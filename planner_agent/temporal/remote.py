@@ -10,7 +10,6 @@ from planner_agent.agent import PlannerAgent
 from planner_agent.compat.config import detached_config, with_entries
 from planner_agent.concurrency.scope import Scope, Stopped
 from planner_agent.errors import PlannerError, SetupError
-from planner_agent.events import is_event
 from planner_agent.facts import Finished
 from planner_agent.react.input import SubtaskInput
 from planner_agent.results import Status, SubtaskResult
@@ -31,8 +30,6 @@ from planner_agent.temporal.wire import Unsendable, why_unsendable
 from planner_agent.workers.executor import LocalExecutor
 from planner_agent.workers.registry import DEFAULT
 from planner_agent.workers.remote import remote_context
-
-_FULL_ENOUGH = 0.5  # the rest of the log is for the step that is under way
 
 
 async def attempt(agent: PlannerAgent, link: Link, order: m.Order) -> None:
@@ -80,14 +77,6 @@ async def _enter(agent: PlannerAgent, link: Link, order: m.Order, input: Subtask
     for id, answer in order.answers.items():
         journal.remember_answer(id, answer)
 
-    def stream(chunk: Any) -> None:
-        if ours := is_event(chunk):
-            chunk.setdefault("step", m.new_id())  # saved with the event, so that it can be told from others
-        log.say(m.Streamed(chunk, ours))
-        # A step has just been saved, so a new workflow can go on from here, and loses no more than a read.
-        if ours and chunk["type"] == "tool_ended" and log.fullness >= _FULL_ENOUGH and not link.effects:
-            scope.stop()
-
     async def on_effect(scope: Scope) -> None:
         await outdate(scope, agent.cache, ctx.run)  # also where the subtask may not read from it
 
@@ -95,7 +84,7 @@ async def _enter(agent: PlannerAgent, link: Link, order: m.Order, input: Subtask
         approvers = agent.registry.approvers(input.subtask)
     else:
         approvers = (LogApprover(link, order.guarded, input),) if order.guarded else ()
-    runtime = Runtime(context=order.context, store=agent.store, stream_writer=stream)
+    runtime = Runtime(context=order.context, store=agent.store, stream_writer=link.stream)
     ctx = remote_context(
         scope,
         detached_config(saver, order.thread, runtime),

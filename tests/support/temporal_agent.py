@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from langchain.agents import create_agent
@@ -21,7 +21,7 @@ from temporalio.converter import DataConverter, ExternalStorage, PayloadCodec, S
 
 from planner_agent import Contradiction, Plan, SetupError, Subtask, Worker, create_planner_agent, read_only
 from planner_agent.temporal import TemporalExecutor
-from planner_agent.temporal import messages as temporal_messages
+from planner_agent.temporal.link import LogCoordinator
 from planner_agent.testing import ScriptedModel
 
 
@@ -308,8 +308,8 @@ def __getattr__(name):
     if name == "agent_with_own_cache":
         return build(temporal={"queue": "own"}, cache=InMemoryCache())
     if name == "agent_without_identities":
-        ask = temporal_messages.AskEffect
-        temporal_messages.AskEffect = lambda key, call, *added_since: ask(key, call)
+        admit = LogCoordinator.admit
+        LogCoordinator.admit = lambda self, scope, key, request: admit(self, scope, key, replace(request, identity=""))
         return build(temporal={"queue": "old"})
     raise AttributeError(name)
 
