@@ -1,7 +1,7 @@
 """A Temporal server's outages and limits. The model is scripted."""
 
 import os
-import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from math import inf
@@ -58,12 +58,17 @@ def test_an_outage_is_ridden_out_and_outcomes_arrive_after_it(thread, monkeypatc
             wait_for(lambda: counts("plain", "taken_for_dead", "still_acting", "impatient") == [1] * 4)
             proxy.cut()
             note("cut")
+            monkeypatch.setenv("TEST_PROXY", os.environ["TEST_TEMPORAL"])
+            workers.start()  # this one reaches the server, and takes over
             with pytest.raises(SetupError, match=r"has not answered for over 0\.1 s \(outage_timeout\)"):
                 impatient.result(120)
-        finally:
-            note("cut")
             proxy.mend()
-            threading.Timer(12, note, ["late"]).start()  # after the coordinator would have given up on a silent worker
+            runs[1].result(120)
+            time.sleep(7)  # longer than the coordinator waits for a silent worker
+        finally:
+            proxy.mend()
+            note("cut")
+            note("late")
         resumed = agent().invoke(None, {"configurable": {"thread_id": "impatient"}})
         results = [*(run.result() for run in runs), resumed]
 

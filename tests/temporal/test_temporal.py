@@ -347,15 +347,16 @@ def test_a_signal_that_arrives_twice_counts_once():
                     await handle.signal(said.signal_name, args=[payload.data for payload in said.input.payloads])
         return handles
 
+    job = errand("echoed", "send a until go", tool="chatter", args={"chunks": 3}, follow_up=True)
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(build().invoke, plan(errand("echoed", "send a until go; send b")))
+        running = pool.submit(list, build().stream(plan(job), stream_mode="custom"))
         try:
             wait_for(lambda: notes("a") and on_temporal(repeat))
         finally:
             note("go")
-    result = running.result()
 
-    assert (result["status"], result["in_doubt"], counts("a", "b")) == ("done", [], [1, 1])
+    assert [chunk for chunk in running.result() if isinstance(chunk, int)] == [0, 1, 2]
+    assert counts("a") == [1]
 
 
 async def test_tls_settings_reach_the_client(tmp_path):
