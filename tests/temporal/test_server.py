@@ -64,7 +64,7 @@ def test_an_outage_is_ridden_out_and_outcomes_arrive_after_it(thread, monkeypatc
                 impatient.result(120)
             proxy.mend()
             runs[1].result(120)
-            time.sleep(7)  # longer than the coordinator waits for a silent worker
+            time.sleep(11)  # longer than the coordinator waits for a silent worker
         finally:
             proxy.mend()
             note("cut")
