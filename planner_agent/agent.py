@@ -103,7 +103,8 @@ def create_planner_agent(
 
     plan = PlanNode(_planner(planning, registry, memory), limits, review_plan, answers=format is None)
     replan = ReplanNode(_replanner(replanning, registry), limits, review_plan)
-    schedule = ScheduleNode(registry, executor or LocalExecutor(registry), limits, replan)
+    bound = executor.for_agent(registry) if executor else LocalExecutor(registry)
+    schedule = ScheduleNode(registry, bound, limits, replan)
     respond = RespondNode(_responder(responding, format), limits, find_gaps=bool(replanning))
 
     builder = StateGraph(AgentState, context_schema, output_schema=PlannerOutput)

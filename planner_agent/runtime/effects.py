@@ -248,12 +248,6 @@ class Effects:
         if entry := self._ledger.get(key):
             entry.running = False
 
-    async def repeat_outcomes(self, scope: Scope, attempt: str) -> None:
-        """Tell the coordinator again, since a worker may have died between saving an outcome and sending it."""
-        for entry in self._ledger:
-            if entry.key[0] == attempt:
-                await self.finish(scope, entry.key, None)
-
     # What the ledger holds.
 
     @property

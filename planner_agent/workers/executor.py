@@ -19,6 +19,9 @@ from planner_agent.workers.registry import DEFAULT, WorkerRegistry
 class Executor(Protocol):
     """Where subtasks run. One that runs them in another process also uses `remote.py`."""
 
+    def for_agent(self, registry: WorkerRegistry) -> "Executor":
+        """The executor that runs this agent's subtasks. Called once, when the agent is built."""
+
     async def run(self, ctx: CallContext, input: SubtaskInput) -> Finished:
         """One attempt, to wherever it stops. Only a fault of set-up, or a bug, is raised.
 
@@ -29,6 +32,9 @@ class Executor(Protocol):
 class LocalExecutor:
     def __init__(self, registry: WorkerRegistry) -> None:
         self._registry = registry
+
+    def for_agent(self, registry: WorkerRegistry) -> "LocalExecutor":
+        return LocalExecutor(registry)
 
     async def run(self, ctx: CallContext, input: SubtaskInput) -> Finished:
         name = input.subtask.worker or DEFAULT

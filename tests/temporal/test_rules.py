@@ -206,7 +206,6 @@ def test_a_rule_that_only_the_worker_has_does_not_count():
     assert build(interrupt_on={}).invoke(plan(call("job", "pay", name="a")))["status"] == "done"
 
 
-@pytest.mark.xfail(strict=True, reason="The factory does not yet call `for_agent`.")
 def test_a_worker_that_takes_an_effect_for_a_read_is_refused():
     tools = [tool.func if getattr(tool, "name", "") == "look" else tool for tool in [*TOOLS, pay]]
 
