@@ -10,6 +10,7 @@ from math import inf, nan
 from typing import Any
 
 from planner_agent.plan.dag import unknown
+from planner_agent.plan.literals import PLACEHOLDER, placeholders
 from planner_agent.plan.refs import ITEM, Ref, Text
 from planner_agent.plan.schemas import Schema
 from planner_agent.plan.subtask import Subtask
@@ -78,6 +79,18 @@ def read_names(code: str) -> list[str]:
     if not isinstance(call.func, ast.Name):
         raise ValueError("it takes no suffix")
     return _ids(_values(call))
+
+
+def names_in_braces(code: str) -> list[str]:
+    """The names that a call's arguments would fill in, if each of their strings were an f-string."""
+    if not PLACEHOLDER.search(code):
+        return []
+    call = _parse(code)[1]
+    while isinstance(call.func, ast.Attribute) and isinstance(call.func.value, ast.Call):
+        call = call.func.value
+    if _callee(call) == "task":  # a worker can tell what is meant
+        return []
+    return list(dict.fromkeys(name for node in (*call.args, *call.keywords) for name in placeholders(node)))
 
 
 def _parse(code: str) -> tuple[str, ast.Call]:
@@ -186,7 +199,8 @@ def _value(node: ast.expr | None) -> Any:
                 raise ValueError("put the keys of a dict in double quotes")
             return {_value(key): _value(value) for key, value in zip(keys, values, strict=True)}
         case ast.JoinedStr(values=parts):
-            return Text(*map(_value, parts))
+            pieces = list(map(_value, parts))
+            return Text(*pieces) if any(isinstance(piece, Ref) for piece in pieces) else "".join(pieces)
         case ast.FormattedValue(value=inner, format_spec=None):
             if isinstance(ref := _value(inner), Ref | int):
                 return ref if isinstance(ref, Ref) else Ref(ref)

@@ -19,8 +19,10 @@ from pydantic import ValidationError
 
 from planner_agent.errors import PlanError
 from planner_agent.plan.dag import Patch
+from planner_agent.plan.literals import is_ambiguous, with_backslashes_kept
+from planner_agent.plan.refs import ITEM
 from planner_agent.plan.schemas import Schema
-from planner_agent.plan.statements import Signature, identifier, read_names, read_subtask
+from planner_agent.plan.statements import Signature, identifier, names_in_braces, read_names, read_subtask
 from planner_agent.plan.subtask import Subtask
 
 __all__ = ["ANSWER", "RESERVED", "Reader", "Signature", "identifier"]
@@ -38,10 +40,7 @@ _HEAD = re.compile(r"""("(?:[^"\\]|\\.)++"|[\w-]++)[*`]*+\s*+=(?!=)[\s`]*+|(?=(d
 _CALL = re.compile(r"(?:^|[=:>])[\s`*]*+[\w.]++\(")
 _BRANCH = re.compile(r"(?:for|while|elif|[Ii]f|[Ee]lse|Otherwise)\b.*:")
 _HEADING = re.compile(r".*:\**|\*\*.*\*\*|\W*|</?\w+>")
-_TOKEN = re.compile(
-    r"""\"{3}|'{3}|["'()\[\]{}#`]|//"""
-    r"""|\\(?:[\\'"abfnrtv0-7\r\n]|x[\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8})?"""
-)
+_TOKEN = re.compile(r"""\"{3}|'{3}|["'()\[\]{}#`]|//|\\[\\'"]?""")
 
 
 @dataclass
@@ -54,6 +53,7 @@ class _Statement:
     depth: int = 0
     quote: str = ""
     raw: bool = False
+    fault: str = ""
 
     @property
     def open(self) -> bool:
@@ -65,24 +65,31 @@ class _Statement:
             mark, at = token[0], token.start()
             if self.quote:
                 if mark.startswith(self.quote):
-                    self.quote = ""
-                elif mark == "\\" and not self.raw:  # as in "\d", which Python keeps but warns of
-                    kept.append(line[start : at + 1])
-                    start = at
+                    kept.append(self._inside_string(line[start:at]))
+                    self.quote, start = "", at
             elif mark[0] in "\"'":
                 self.quote, self.raw = mark, line[max(at - 2, 0) : at].lower().endswith(("r", "rf"))
+                kept.append(line[start : token.end()])
+                start = token.end()
             elif mark in "([{)]}":
                 self.depth += 1 if mark in "([{" else -1
             elif mark == "#" or (not self.depth and mark in ("`", "//") and not _suffix_in(line, at)):
                 end = at
                 break
+        code = "".join([*kept, self._inside_string(line[start:]) if self.quote else line[start:end]])
         if len(self.quote) == 1:  # never closed, which the parser will say
             self.quote, self.depth = "", 0
-        code = "".join([*kept, line[start:end]])
         if not self.quote:
             trailing = " \t\r\n" if self.depth else " \t\r\n\\,;*"
             code = code.rstrip(trailing) + "\n"
         self.lines.append(code)
+
+    def _inside_string(self, source: str) -> str:
+        if self.raw or "\\" not in source:
+            return source
+        if is_ambiguous(source):
+            self.fault = r"a string's backslashes can be read in two ways; write each one that is text twice, as \\"
+        return with_backslashes_kept(source)
 
 
 def _suffix_in(line: str, start: int) -> bool:
@@ -97,6 +104,8 @@ class Reader:
     inputs: Collection[str] = ()
     types: Mapping[str, Schema] = field(default_factory=dict)
     """What `.returns(Name)` may name."""
+    planned: Collection[str] = ()
+    """The ids of the plan that a patch revises."""
     subtasks: list[Subtask] = field(default_factory=list)
     drop: list[str] = field(default_factory=list)
     redo: list[str] = field(default_factory=list)
@@ -110,6 +119,8 @@ class Reader:
     """The first few characters of the line so far, from the first that is not a space."""
     _statement: _Statement | None = None
     _ids: set[str] = field(default_factory=set)
+    _braced: list[tuple[str, Subtask, str]] = field(default_factory=list)
+    """Each name in braces in a plain string, with its line and its subtask."""
     _end_of_thought: str = ""
     _fences: int = 0
     _after_fence: bool = False
@@ -139,6 +150,7 @@ class Reader:
             self.problems.append("The reply holds no line of the form `id = tool(...)` or `id = task(...)`.")
         else:
             self._finish()
+            self._refuse_forgotten_f()
             if not (self.ended or self._after_fence):  # a fence that closes the reply also shows it to be whole
                 self.problems.append("The plan stops without its last line, `end`.")
         if self.problems:
@@ -213,11 +225,15 @@ class Reader:
         try:
             if len(code) > MAX_STATEMENT_CHARS:
                 raise ValueError(f"it is longer than {MAX_STATEMENT_CHARS:,} characters")
+            if statement.fault:
+                raise ValueError(statement.fault)
             if statement.depth:
                 raise ValueError("it closes a bracket that is not open")
             if statement.id is not None:
                 self._ids.add(statement.id)
-                self.subtasks.append(read_subtask(statement.id, code, self.tools, self.inputs, self.types))
+                subtask = read_subtask(statement.id, code, self.tools, self.inputs, self.types)
+                self.subtasks.append(subtask)
+                self._braced += [(statement.shown, subtask, name) for name in names_in_braces(code)]
             else:
                 lists = {"drop": self.drop, "redo": self.redo, "keep": self.keep}
                 lists.get(code[:4], self.remember).extend(read_names(code))
@@ -230,6 +246,13 @@ class Reader:
             self._refuse(statement.shown, "it is nested too deeply")
         except (ValueError, TypeError, PlanError) as error:
             self._refuse(statement.shown, str(error))
+
+    def _refuse_forgotten_f(self) -> None:
+        """Only now are all ids known. No effect has begun, since that waits for the whole plan."""
+        known = {*self._ids, *self.inputs, *self.planned}
+        for line, subtask, name in self._braced:
+            if (name in known and name != subtask.id) or (name == ITEM and subtask.for_each is not None):
+                self._refuse(line, f'write f"{{{name}}}" to fill in {name}, or f"{{{{{name}}}}}" to keep the braces')
 
     def _refuse(self, line: str, why: str) -> None:
         stop = "" if why[-1] in ".?" else "."

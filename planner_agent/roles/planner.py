@@ -70,7 +70,7 @@ class Planner:
 
         call = replace(self.model_call(situation, ctx.run.limits), listener=draft)
         written, quotes = await ask_for_lines(
-            ctx, self.role.model, (round,), call, feedback, self.registry, situation.inputs, build
+            ctx, self.role.model, (round,), call, feedback, self.registry, situation, build
         )
         # Learnt once only, since a reviewer may resume the run as another user.
         if self.memory and quotes and not ctx.run.journal.has_learned(round):

@@ -1,6 +1,6 @@
 """The one repair loop: a reply that cannot be used goes back to its model, with the exact fault."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
@@ -11,6 +11,7 @@ from planner_agent.errors import PlanError
 from planner_agent.models.model import Model, ModelCall
 from planner_agent.models.reply import Reply
 from planner_agent.plan.wire import Reader
+from planner_agent.roles.situation import Situation
 from planner_agent.runtime.run import CallContext
 from planner_agent.storage.records import Key
 from planner_agent.text import preview
@@ -76,7 +77,7 @@ async def ask_for_lines(
     call: ModelCall,
     feedback: Feedback,
     registry: WorkerRegistry,
-    inputs: Collection[str],
+    situation: Situation,
     build: Callable[[Reader], T],
 ) -> T:
     """A plan or a patch: what `build` makes of the lines that the model writes. Raises `PlanError` in the end."""
@@ -84,7 +85,7 @@ async def ask_for_lines(
     def read(reply: Reply) -> T:
         if reply.refusal:
             raise PlanError(f"The model refused: {reply.refusal}")
-        reader = registry.reader(inputs)
+        reader = registry.reader(situation.inputs, situation.results)
         reader.feed(reply.text)
         if reply.cut and not reader.ended:
             raise PlanError("The reply was cut off at the limit on output. Make it shorter.")

@@ -59,7 +59,7 @@ class Replanner:
             return patch
 
         call = ModelCall("replanner", prompt)
-        return await ask_for_lines(ctx, model, place, call, feedback, self.registry, situation.inputs, build)
+        return await ask_for_lines(ctx, model, place, call, feedback, self.registry, situation, build)
 
     def _undecided(self, patch: Patch, situation: Situation) -> list[str]:
         """Subtasks that would repeat a call after a new effect, so that only `redo` or `keep` can say what is meant.

@@ -81,7 +81,7 @@ class SmallReplanner(Replanner):
 
         options = held_to(patch_grammar(choices))
         call = ModelCall("replanner", lambda scale: [*short.REPLANNER, HumanMessage(ask)], options=options)
-        return await ask_for_lines(ctx, model, place, call, feedback, self.registry, situation.inputs, build)
+        return await ask_for_lines(ctx, model, place, call, feedback, self.registry, situation, build)
 
 
 class SmallResponder(Responder):

@@ -118,8 +118,8 @@ class WorkerRegistry:
         rules = [self._approvals, loop.approvals] if loop else [self._approvals]
         return tuple(each for each in rules if each.names)
 
-    def reader(self, inputs: Collection[str]) -> Reader:
-        return Reader(self._signatures, inputs, self.types)
+    def reader(self, inputs: Collection[str], planned: Collection[str] = ()) -> Reader:
+        return Reader(self._signatures, inputs, self.types, planned)
 
     @cached_property
     def _signatures(self) -> dict[str, Signature]:
