@@ -7,8 +7,10 @@ from typing import Any, Literal
 from planner_agent.plan import Plan, Subtask
 from planner_agent.results import Effect, Revision, Step, SubtaskResult
 
-Directive = Literal["written", "redo", "keep", "format 1"]
+Directive = Literal["written", "listed", "redo", "keep", "format 1"]
 """What a patch or a `rerun` has said of a subtask: it wrote it, or it named it in `redo` or in `keep`.
+
+A fan-out is `listed` if it may act on new items, but not anew on those that it has done.
 
 Work that was planned under journal format 1 ends under its rule: an identical call is reused, and any other made.
 """

@@ -80,6 +80,9 @@ class _Change:
         old: Plan | None = self._result.get("plan")
         if not (old and old.subtasks):
             raise PlanError("This result has no plan to run again.")
+        events = [event["type"] for event in self._result.get("events", ()) if not event.get("within")]
+        if events and "plan_ready" not in events:
+            raise PlanError("This result's plan has not been approved. Resume its run, or give the plan as input.")
         self._patch = patch or Patch()
         self._plan = old.apply(self._patch)
         self._outputs, self._inputs, self._thought = dict(outputs or {}), dict(inputs or {}), thought
@@ -98,8 +101,10 @@ class _Change:
         steps, unfinished = self._steps(), self._unfinished()
         changed = {*(each.id for each in self._patch.add), *steps, *self._repeated, *self._readers_of_inputs()}
         stale = self._plan.descendants(*set(map(owner_of, changed | unfinished | self._outputs.keys())))
-        kept = self._kept(changed | unfinished | stale)
-        planned = Planned(self._plan, kept, steps, self._directives(unfinished - stale))
+        # Rewriting a partly failed fan-out runs only the items that are left.
+        mended = self._partly_failed(unfinished) - stale - self._repeated
+        kept = self._kept((changed - mended) | unfinished | stale)
+        planned = Planned(self._plan, kept, steps, self._directives(unfinished, stale))
         return {
             "plan": self._plan,
             "messages": _asked_again(self._result.get("messages", [])),
@@ -138,6 +143,10 @@ class _Change:
         }
         return {leaf.id for leaf in leaves(self._results) if leaf.id in doubted or not stands(leaf)}
 
+    def _partly_failed(self, unfinished: set[str]) -> set[str]:
+        """The fan-outs with unfinished items that the patch rewrites."""
+        return {owner_of(id) for id in unfinished if owner_of(id) != id} & {each.id for each in self._patch.add}
+
     def _readers_of_inputs(self) -> set[str]:
         """A seeded call gets only the inputs that it names. A worker is given them all."""
         if not self._inputs:
@@ -159,13 +168,18 @@ class _Change:
             kept[id] = SubtaskResult(id=id, status="done", output=output, steps=_effect_steps(self._known[id]))
         return kept
 
-    def _directives(self, unfinished: set[str]) -> dict[str, Directive]:
+    def _directives(self, unfinished: set[str], stale: set[str]) -> dict[str, Directive]:
         """What each subtask that runs again may do about the calls that it has made."""
         subtasks = {each.id: each for each in self._plan.subtasks}
         # A worker that was cut short goes on with its task, as does one whose line or thought a person has written.
-        going_on = [id for id in unfinished if subtasks[owner_of(id)].args is None or subtasks[owner_of(id)].follow_up]
+        going_on = [
+            id for id in unfinished - stale if subtasks[owner_of(id)].args is None or subtasks[owner_of(id)].follow_up
+        ]
         written = [*going_on, *(each.id for each in self._patch.add), *(self._thought or ())[:1]]
         directives: dict[str, Directive] = {self._line(str(id)): "written" for id in written}
+        for owner in self._partly_failed(unfinished):
+            done = (child.id for child in self._known[owner].children if child.id not in unfinished)
+            directives |= dict.fromkeys(map(self._line, done), "listed")
         if self._repeat_all:
             directives = dict.fromkeys(subtasks, "redo")
         for id in self._repeated:

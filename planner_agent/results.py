@@ -41,7 +41,13 @@ def was_made(call: "Step | Effect") -> bool:
     if call.outcome == "in_doubt":
         return False
     inner = call.artifact if isinstance(call.artifact, list) else []
-    return call.outcome == "ok" or any(isinstance(each, Step) and each.outcome == "ok" for each in inner)
+    return call.outcome == "ok" or any(map(_is_a_step_that_succeeded, inner))
+
+
+def _is_a_step_that_succeeded(value: Any) -> bool:
+    if type(value) is dict and {"call", "outcome"} <= value.keys():  # as it comes out of a saved run
+        return bool(value["outcome"] == "ok")
+    return isinstance(value, Step) and value.outcome == "ok"
 
 
 class SubtaskResult(_Record):

@@ -24,7 +24,7 @@ from planner_agent.nodes.turn import (
     updated,
 )
 from planner_agent.plan import Plan
-from planner_agent.results import RunStatus, effects_from_steps
+from planner_agent.results import Effect, RunStatus, effects_from_steps, owner_of, was_made
 from planner_agent.roles.planner import Planner
 from planner_agent.roles.repair import Feedback
 from planner_agent.roles.review import Rejected, reviewed
@@ -93,8 +93,10 @@ class PlanNode:
             unchanged = [each.id for each in plan.subtasks if earlier.planned.directives.get(each.id) != "written"]
             self.planner.check(plan, situation.inputs, run.limits, known_good=unchanged)
             effects = earlier.ledger or effects_from_steps(earlier.effects)
-            await run.inherit(ctx.scope, effects, earlier.planned.kept)
-            await run.scheduler.record(ctx, earlier.planned)
+            since = await run.effects_of_kin(ctx.scope, effects)
+            planned = _without_overtaken(earlier.planned, since)
+            await run.effects.inherit(ctx.scope, [*effects, *since], planned.kept)
+            await run.scheduler.record(ctx, planned)
             return None
         written: Plan | str | Inbox
         if turn_of(state).given:
@@ -190,6 +192,21 @@ class PlanNode:
             }
         ended = await stream.finish(note_plan(turn, empty, ctx.config), answer, status, reason)
         return update | ended | {"plan": empty, "messages": [*update.get("messages", []), *ended["messages"]]}
+
+
+def _without_overtaken(planned: Planned, since: list[Effect]) -> Planned:
+    """A result is not kept if another rerun has since acted in its subtask, or in one that it rests on."""
+    ids = {subtask.id for subtask in planned.plan.subtasks}
+    overtaken = {effect.subtask for effect in since if effect.subtask in planned.kept and was_made(effect)}
+    overtaken |= planned.plan.descendants(*(set(map(owner_of, overtaken)) & ids))
+
+    def stays(id: str) -> bool:
+        is_corrected = not planned.kept[id].reused
+        return (
+            is_corrected or planned.directives.get(owner_of(id)) == "keep" or overtaken.isdisjoint([id, owner_of(id)])
+        )
+
+    return replace(planned, kept={id: result for id, result in planned.kept.items() if stays(id)})
 
 
 def _why_no_plan(error: Exception) -> str:

@@ -9,7 +9,7 @@ from planner_agent import prompts
 from planner_agent.models.faults import Refused
 from planner_agent.models.model import Model, ModelCall
 from planner_agent.models.reply import Reply
-from planner_agent.plan.refs import ITEM, refs_in, resolve
+from planner_agent.plan.refs import ITEM, Ref, refs_in, resolve
 from planner_agent.prompts.extras import with_attachments
 from planner_agent.react.act import READ_MORE
 from planner_agent.react.fallback import best_protocol, step_down
@@ -21,6 +21,7 @@ from planner_agent.react.protocols.base import MARKUP, Offer
 from planner_agent.react.steps import History, ReactStep, ToolRequest, observed_in, steps_of
 from planner_agent.react.tools import Tool, Toolbox
 from planner_agent.react.transcript import CUT_MARK, few_shot, say, transcript
+from planner_agent.results import SubtaskResult
 from planner_agent.runtime.outcomes import is_empty
 from planner_agent.runtime.run import CallContext
 from planner_agent.text import as_text, describe_error, preview
@@ -78,11 +79,21 @@ def _empty_replies(input: SubtaskInput) -> list[str]:
     empty = []
     for ref in refs_in(input.subtask.args):
         need = input.needs.get(ref.id)
-        if need and ref.id in input.replies and need.status == "done" and is_empty(need.value):
+        if need and ref.id in input.replies and _leads_to_empty_reply(ref, need):
             empty.append(ref.id)
         elif ref.id == ITEM and ITEM in input.replies and is_empty(input.item):
             empty.append(str(input.subtask.for_each))
     return empty
+
+
+def _leads_to_empty_reply(ref: Ref, need: SubtaskResult) -> bool:
+    """Of a fan-out, only an item that is picked out is a reply. Its whole list is ours."""
+    if not need.children:
+        return need.status == "done" and is_empty(need.value)
+    position = ref.path[0] if ref.path else None
+    if not (isinstance(position, int) and -len(need.children) <= position < len(need.children)):
+        return False
+    return need.children[position].status == "done" and is_empty(need.children[position].value)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ from planner_agent.text import as_text, describe_error, is_table, preview
 GAP = "GAP:"
 """Begins a reply that says what is missing, in place of an answer."""
 
+_MANY = 100  # subtasks
+
 
 @dataclass
 class Answer:
@@ -166,7 +168,11 @@ def _evidence(situation: Situation) -> dict[str, tuple[str, str]]:
     """By the title under which each is shown: its subtask's id, and its text."""
     evidence = {"draft": ("", situation.direct_answer)} if situation.direct_answer else {}
     kept = {id for revision in situation.revisions for id in revision.patch.keep}
-    for subtask in situation.plan.subtasks:
+    subtasks = list(situation.plan.subtasks)
+    if len(subtasks) > _MANY:  # the last may be left out, and the answer needs the plan's ends most
+        ends = set(_ends(situation.plan))
+        subtasks.sort(key=lambda subtask: subtask.id not in ends)
+    for subtask in subtasks:
         result = situation.results[subtask.id]
         if result.id in kept and result.status == "failed" and result.output is not None and not result.children:
             result = result.model_copy(update={"status": "done", "error": None})  # it only looked like an error

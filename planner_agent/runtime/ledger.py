@@ -47,6 +47,7 @@ class Ledger:
         self._entries: dict[Key, Entry] = {}
         self._by_line: dict[str, list[Entry]] = defaultdict(list)
         self._by_subtask: dict[str, list[Entry]] = defaultdict(list)  # a fan-out's children are under its id
+        self._lines: dict[str, set[str]] = defaultdict(set)  # by subtask
         self._by_identity: dict[str, list[Entry]] = defaultdict(list)
         self._maybe_in_doubt: dict[str, set[Entry]] = defaultdict(set)  # by identity
         self.has_inherited = False
@@ -71,6 +72,12 @@ class Ledger:
     def of_subtask(self, id: str) -> list[Entry]:
         return self._by_subtask.get(id, [])
 
+    def subtasks(self) -> list[str]:
+        return list(self._by_subtask)
+
+    def lines(self, subtask: str) -> set[str]:
+        return self._lines.get(subtask, set())
+
     def of_identity(self, identity: str) -> list[Entry]:
         return self._by_identity.get(identity, [])
 
@@ -79,6 +86,7 @@ class Ledger:
         entry = self._entries[key] = Entry(key, intent, len(self._entries), running)
         self._by_line[intent.line].append(entry)
         self._by_subtask[owner_of(intent.subtask)].append(entry)
+        self._lines[owner_of(intent.subtask)].add(intent.line)
         self._by_identity[intent.identity].append(entry)
         self._maybe_in_doubt[intent.identity].add(entry)
         if intent.attempt.startswith(EARLIER_RUN):

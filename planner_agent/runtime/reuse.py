@@ -4,7 +4,7 @@ A subtask that has already acted can go wrong in two ways: it may repeat an effe
 whose world has changed. Where the ledger cannot tell which would be right, the call is *held* until a patch says.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -26,7 +26,13 @@ class PlanView(Protocol):
 
     def has(self, subtask: str) -> bool: ...
 
+    def lines(self, subtask: str) -> Set[str]:
+        """Those of a fan-out's present items."""
+
     def ancestors(self, subtask: str) -> Collection[str]: ...
+
+    def sources(self, item: str) -> Mapping[str, str]:
+        """For an item of chained fan-outs: by each earlier fan-out, the one line that it comes from."""
 
 
 @dataclass(frozen=True)
@@ -45,11 +51,17 @@ def earlier_calls(ledger: Ledger, plan: PlanView, intent: Intent) -> list[Entry]
 
 def _may_have_moved(plan: PlanView, earlier: Intent, intent: Intent) -> bool:
     """Whether an identical call on another line may be the same work. That of a line still in the plan is its own."""
-    if not (earlier.attempt in plan.retired or earlier.attempt.startswith(EARLIER_RUN)):
+    if not _is_past(plan, earlier):
         return False
     owner = owner_of(earlier.subtask)
-    is_item_in_another_form = _is_item(intent) and owner == owner_of(intent.subtask)
-    return is_item_in_another_form or not plan.has(owner)
+    if owner == owner_of(intent.subtask) or not plan.has(owner):
+        return True
+    directive = plan.directive(owner, earlier.line)
+    return directive == "written" or (directive == "listed" and earlier.line not in plan.lines(owner))
+
+
+def _is_past(plan: PlanView, earlier: Intent) -> bool:
+    return earlier.attempt in plan.retired or earlier.attempt.startswith(EARLIER_RUN)
 
 
 def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool) -> Entry | Held | None:
@@ -59,8 +71,10 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool) -> Entr
     """
     directive = plan.directive(owner_of(intent.subtask), intent.line)
     earlier = earlier_calls(ledger, plan, intent)
-    if directive == "redo" or not earlier:
+    if directive == "redo":
         return None
+    if not earlier:
+        return _in_place_of_another_item(ledger, plan, intent) if directive in (None, "keep") and not edited else None
     same_tool = [entry for entry in earlier if entry.intent.call.name == intent.call.name]
     made = [entry for entry in same_tool if ledger.was_made(entry)]
     identical = [entry for entry in made if entry.intent.identity == intent.identity]
@@ -68,6 +82,9 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool) -> Entr
         return (identical or made)[0]
     if directive == "format 1":
         return next(iter(identical), None)
+    same = [entry for entry in earlier if entry.intent.identity == intent.identity]
+    if same and not identical and ledger.standing(same[-1]) == "in_doubt":  # it was waived, by giving its output
+        return _held(intent, same[-1], "that call may have taken effect")
     if identical and ledger.standing(identical[-1]) == "error":
         return _held(intent, identical[-1], "that failed after it had acted")
     if identical:
@@ -84,6 +101,22 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool) -> Entr
         return None
     if others := made or doubtful:
         return _held(intent, others[0], "it would now be called with other arguments")
+    return None
+
+
+def _in_place_of_another_item(ledger: Ledger, plan: PlanView, intent: Intent) -> Held | None:
+    """A new item may be an old one that has been corrected upstream, if a call was made for one that is now gone."""
+    owner = owner_of(intent.subtask)
+    if not (_is_item(intent) and (plan.retired or ledger.has_inherited)):
+        return None
+    for line in ledger.lines(owner) - plan.lines(owner):
+        for entry in ledger.of_line(line):
+            if entry.intent.call.name == intent.call.name and entry.reused_by is None and ledger.was_made(entry):
+                return Held(
+                    f"It has already called {_text(entry)} for an item that its list no longer has, and this new "
+                    f"item may be that one, changed. To make the calls of the new items, a patch must write "
+                    f"{owner} again."
+                )
     return None
 
 
@@ -114,15 +147,15 @@ def _is_outdated(ledger: Ledger, plan: PlanView, earlier: Entry, intent: Intent)
             beside_it = entry.intent.attempt == intent.attempt and entry.intent.step == intent.step
             if not beside_it:
                 return True
-    if earlier.intent.line != intent.line:  # what its own subtask did next may have undone it
-        later = (entry for entry in ledger.of_line(earlier.intent.line) if entry.number > earlier.number)
-        if any(_changed_the_world(ledger, entry) for entry in later):
-            return True
-    for ancestor in plan.ancestors(owner_of(intent.subtask)):
-        later = (entry for entry in ledger.of_subtask(ancestor) if entry.number > earlier.number)
-        if any(_changed_the_world(ledger, entry) for entry in later):
-            return True
-    return False
+    owner, sources = owner_of(intent.subtask), plan.sources(intent.subtask)
+    before = [ledger.of_line(sources[id]) if id in sources else ledger.of_subtask(id) for id in plan.ancestors(owner)]
+    if earlier.intent.line != intent.line:
+        before.append(ledger.of_line(earlier.intent.line))
+    if (earlier_owner := owner_of(earlier.intent.subtask)) != owner:
+        # Nothing says what the call depended on in its old place, so any effect since may have undone it.
+        before += [ledger.of_subtask(id) for id in ledger.subtasks() if id not in (owner, earlier_owner)]
+    later = (entry for entries in before for entry in entries if entry.number > earlier.number)
+    return any(_changed_the_world(ledger, entry) for entry in later)
 
 
 def _changed_the_world(ledger: Ledger, entry: Entry) -> bool:
@@ -132,18 +165,22 @@ def _changed_the_world(ledger: Ledger, entry: Entry) -> bool:
 
 def _is_a_whole_worker(intent: Intent) -> bool:
     """Whether the call stands for a function or a foreign graph. See `workers/foreign.py`."""
-    return intent.call.args.keys() == {"subtask", "task"}
+    return intent.call.args.keys() - {"item"} == {"subtask", "task"}
 
 
 def _is_item(intent: Intent) -> bool:
     return owner_of(intent.subtask) != intent.subtask
 
 
+def _text(entry: Entry) -> str:
+    return f"{entry.intent.call.name}({arguments_text(entry.intent.call.args, 100)})"
+
+
 def _held(intent: Intent, earlier: Entry, because: str) -> Held:
-    call, id, before = earlier.intent.call, owner_of(intent.subtask), owner_of(earlier.intent.subtask)
-    who = "It" if before == id else f"The dropped subtask {before!r}"
+    id, before = owner_of(intent.subtask), owner_of(earlier.intent.subtask)
+    who = "It" if before == id else f"An earlier form of {before!r}"
     return Held(
-        f"{who} has already called {call.name}({arguments_text(call.args, 100)}), and {because}. A patch must say "
+        f"{who} has already called {_text(earlier)}, and {because}. A patch must say "
         f"redo({id}) to make its calls again, or keep({id}) to let the earlier ones stand. "
         f"With `rerun`, pass repeat=[{id!r}]."
     )

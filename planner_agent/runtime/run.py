@@ -100,10 +100,9 @@ class Run:
         await run.effects.recall_earlier_turns(scope)
         return run
 
-    async def inherit(self, scope: Scope, effects: Sequence[Effect], kept: Collection[str] = ()) -> None:
-        """Take on the effects of the run that this one repeats or forks, and of its other reruns and forks."""
-        others = await self._thread.of_kin(scope, self.journal, effects) if self._thread else []
-        await self.effects.inherit(scope, [*effects, *others], kept)
+    async def effects_of_kin(self, scope: Scope, known: Sequence[Effect]) -> list[Effect]:
+        """What other reruns and forks of the same run have done on the thread, besides the `known` effects."""
+        return await self._thread.of_kin(scope, self.journal, known) if self._thread else []
 
     async def recover(self, scope: Scope, effects: Sequence[Effect], doubts: Sequence[InDoubt]) -> None:
         """Take from the state of the last turn whatever the thread's journals have lost."""

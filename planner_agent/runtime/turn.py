@@ -98,7 +98,8 @@ class Turn(BaseModel):
             raise PlannerError(_CANNOT_FORK)
         self.fork = name
         forked = await type(run).open(scope, config, self.id, run.limits, name)
-        await forked.inherit(scope, run.effects.report())
+        effects = run.effects.report()
+        await forked.effects.inherit(scope, [*effects, *await forked.effects_of_kin(scope, effects)])
         return forked
 
     def await_answer(self, run: Run) -> None:

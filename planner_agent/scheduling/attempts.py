@@ -64,7 +64,7 @@ class Attempt:
     held: bool = False
     """It stopped at a call that may be made only if a patch says `redo`."""
     vetoed: bool = False
-    """A person rejected it, or it rests on something that was rejected or contradicted."""
+    """It was rejected or is in doubt, or it rests on something that was rejected, in doubt or contradicted."""
     acts_before: int = 0
     """How many attempts had acted when it finished."""
 
@@ -84,7 +84,7 @@ class Attempt:
 
     @property
     def merely_failed(self) -> bool:
-        """Whether `allow_partial` gets past it, as it does not past a false premise or a person's no."""
+        """Whether `allow_partial` gets past it, as it does not past a false premise, a doubt or a person's no."""
         return self.status != "contradicted" and not self.vetoed
 
 
@@ -109,6 +109,8 @@ class Node:
     is_gap: bool = False
     """A child that stands where the fan-out before it has no output. It has nothing to run, and is no failure."""
     children: list["Node"] = field(default_factory=list)
+    lines: frozenset[str] = frozenset()
+    """Those of its children."""
 
     @property
     def result(self) -> SubtaskResult:

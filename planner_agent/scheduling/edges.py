@@ -22,6 +22,19 @@ def ancestors(nodes: Mapping[str, Node], subtask: str) -> set[str]:
     return found
 
 
+def sources(nodes: Mapping[str, Node], item: str) -> dict[str, str]:
+    """For an item of chained fan-outs, such as `mail[2]`: by each earlier fan-out, the line that it comes from."""
+    id, _, position = item.rstrip("]").partition("[")
+    found: dict[str, str] = {}
+    node = nodes.get(id) if position else None
+    while node and isinstance(name := node.subtask.for_each, str) and not node.subtask.mentions(name):
+        node = nodes.get(name)
+        if not node or int(position) >= len(node.children):
+            break
+        found[name] = node.children[int(position)].line
+    return found
+
+
 def longest_chains(plan: Plan) -> dict[str, int]:
     graph = plan.to_networkx()
     lengths: dict[str, int] = {}
@@ -36,7 +49,9 @@ def replies(nodes: Mapping[str, Node], node: Node, is_function: Callable[[Subtas
     def is_unseen(other: Node) -> bool:
         return is_function(other.subtask) or (other.subtask.args is not None and not other.subtask.follow_up)
 
-    names = [id for id in node.needs if is_unseen(nodes[id]) and nodes[id].subtask.for_each is None]
+    names = [
+        id for id in node.needs if is_unseen(nodes[id]) and (nodes[id].subtask.for_each is None or nodes[id].children)
+    ]
     source = nodes.get(node.subtask.for_each) if isinstance(node.subtask.for_each, str) else None
     return [*names, ITEM] if source and source.children and is_unseen(source) else names
 

@@ -34,7 +34,7 @@ from planner_agent.plan.refs import copy_of
 from planner_agent.results import Problem, Revision, Status, SubtaskResult, owner_of
 from planner_agent.scheduling.attempts import UNFINISHED, Attempt, InvalidState, Node, Trigger, cancelled, skipped
 from planner_agent.scheduling.commands import Cancel, Command, Report, Start
-from planner_agent.scheduling.edges import ancestors, blocks, is_accepted, longest_chains, replies
+from planner_agent.scheduling.edges import ancestors, blocks, is_accepted, longest_chains, replies, sources
 from planner_agent.scheduling.fanout import gather, has_gap_at, items_in, items_of
 from planner_agent.scheduling.lanes import Lanes
 from planner_agent.scheduling.naming import children_lines, children_names, gathering_name, work_name
@@ -147,6 +147,12 @@ class SchedulerState:
     def has(self, subtask: str) -> bool:
         return subtask in self._nodes
 
+    def lines(self, subtask: str) -> frozenset[str]:
+        return self._nodes[subtask].lines if subtask in self._nodes else frozenset()
+
+    def sources(self, item: str) -> dict[str, str]:
+        return sources(self._nodes, item)
+
     def ancestors(self, subtask: str) -> set[str]:
         return ancestors(self._nodes, subtask)
 
@@ -254,6 +260,8 @@ class SchedulerState:
         rejected = [step.observation for step in result.steps if step.outcome == "rejected"]
         if rejected and result.status == "failed":
             attempt.vetoed, self.rejections[node.id] = True, rejected[0]
+        if fact.acted and result.status == "failed" and any(step.outcome == "in_doubt" for step in result.steps):
+            attempt.vetoed = True
         if result.status == "skipped":
             # The re-planner is asked only about what a patch has brought about, never about a person's `rerun`.
             attempt.held, attempt.mendable = True, owner_of(node.id) in self._rework.revised
@@ -354,7 +362,7 @@ class SchedulerState:
         shared = [id for id in needs if id != source or subtask.mentions(id)]
         for n, (item, line) in enumerate(zip(items, children_lines(node.id, items), strict=True)):
             node.children.append(Node(f"{node.id}[{n}]", subtask, shared, node.rank, parent=node, item=item, line=line))
-        node.waits_for = len(items)
+        node.waits_for, node.lines = len(items), frozenset(child.line for child in node.children)
         names = children_names(work_name(subtask, [needs[id] for id in shared]), node.children, list(needs.values()))
         listed = self._nodes[source].result if isinstance(source, str) and source in needs else None
         for n, (child, child_name) in enumerate(zip(node.children, names, strict=True)):
@@ -399,10 +407,9 @@ class SchedulerState:
         if node.attempt is None:
             key = f"{name}-{self._retries[name]}"
             node.attempt = self._attempts[name] = Attempt(name, key, mendable=mendable, vetoed=vetoed)
-            if result is None and node.id in self._rework.kept:
-                result = self._rework.kept.pop(node.id)
-                if result.status == "contradicted":  # a `rerun` keeps one only if it was planned around
-                    node.attempt.verdict = "accepted"
+            result = result or self._rework.take_kept(node)
+            if result and result.status == "contradicted":  # a `rerun` keeps one only if it was planned around
+                node.attempt.verdict = "accepted"
             if result:
                 self._conclude(node, "resolve", result)
         self._by_key[node.attempt.key] = node

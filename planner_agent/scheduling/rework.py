@@ -1,5 +1,6 @@
 """What patches and `rerun` have said about work that has run before."""
 
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 
 from planner_agent.facts import Directive, Planned, Revised
@@ -24,6 +25,7 @@ class Rework:
         self.acts = 0
         """How many attempts have acted."""
         self._last_act: dict[str, int] = {}  # by subtask
+        self._kept_items: dict[str, dict[str, deque[str]]] = {}  # ids in `kept`, by fan-out and item
         self._latest: dict[str, Attempt] = {}  # by line
         self._directives: dict[str, Directive] = {}  # by subtask, or by line for one child of a fan-out
         self._otherwise: Directive | None = None
@@ -36,6 +38,21 @@ class Rework:
         self.kept, self.steps = dict(planned.kept), dict(planned.steps)
         self._directives = dict(planned.directives)
         self._otherwise = "format 1" if planned.is_format_1 else None
+
+    def take_kept(self, node: Node) -> SubtaskResult | None:
+        """Where a `rerun` may have changed a fan-out's list, a child's result follows its item."""
+        owner = owner_of(node.id)
+        result = self.kept.get(node.id)
+        is_corrected = result is not None and not result.reused
+        if node.parent is None or is_corrected or self._directives.get(owner) not in ("keep", "written"):
+            return self.kept.pop(node.id, None)
+        if owner not in self._kept_items:
+            self._kept_items[owner] = defaultdict(deque)
+            for id, each in self.kept.items():
+                if owner_of(id) == owner and each.reused:
+                    self._kept_items[owner][digest(each.item)].append(id)
+        ids = self._kept_items[owner][digest(node.item)]
+        return self.kept.pop(ids.popleft(), None) if ids else None
 
     def note_act(self, subtask: str) -> None:
         self.acts += 1
@@ -67,8 +84,9 @@ class Rework:
         keep = set(patch.keep)
         if not fact.is_format_1:
             self._otherwise = None
-            # Rewriting a partly failed fan-out runs only the items that are left.
-            keep |= {id for id in written - below - set(patch.redo) if _partly_failed(nodes.get(id))}
+            # Rewriting a partly failed fan-out runs only the items that are left, unless what it rested on changes.
+            shaken = new.descendants(*(again & nodes.keys())) | set(patch.redo)
+            keep |= {id for id in written - shaken if _partly_failed(nodes.get(id))}
 
         # Whatever was said of a subtask holds until it has run and something under it changes again.
         outdated = {id for id in stale if id not in nodes or _has_started(nodes[id]) or id in again}
@@ -101,10 +119,12 @@ def _asked_for_by(subtask: Subtask, before: Node | None) -> dict[str, Directive]
     """What it means that a patch has written this subtask."""
     is_one_call = subtask.args is not None and not subtask.follow_up
     if not (before and is_one_call and digest(fingerprint(subtask)) == digest(fingerprint(before.subtask))):
-        return {subtask.id: "written"}
+        done = [leaf.line for leaf in before.children if _is(leaf, "done")] if before and _partly_failed(before) else []
+        return {subtask.id: "written", **dict.fromkeys(done, "listed")}
     # A call that is only copied out again does not ask to be made with other arguments. But if it brought the
     # contradiction, to write it again is to ask for it again.
-    return {leaf.line: "redo" for leaf in _leaves(before) if _is(leaf, "contradicted")}
+    again: dict[str, Directive] = {leaf.line: "redo" for leaf in _leaves(before) if _is(leaf, "contradicted")}
+    return again if subtask.for_each is None else {subtask.id: "listed", **again}
 
 
 def _leaves(node: Node) -> list[Node]:
@@ -120,4 +140,5 @@ def _has_started(node: Node) -> bool:
 
 
 def _partly_failed(node: Node | None) -> bool:
-    return node is not None and any(_is(child, "failed") or _is(child, "contradicted") for child in node.children)
+    attempts = (child.attempt for child in node.children if child.attempt) if node else ()
+    return any(each.held or each.status in ("failed", "contradicted") for each in attempts)

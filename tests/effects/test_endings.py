@@ -110,3 +110,12 @@ def test_a_rejection_of_one_item_outlasts_a_rewritten_fan_out(run, shop, thread)
     agent = shop.agent(*lines, interrupt_on={"pay": True}, checkpointer=InMemorySaver())
     run(agent, GOAL, thread)
     assert "too dear" in run(agent, REJECT, thread)["reason"]
+
+
+def test_the_end_of_a_plan_too_long_to_show_is_shown(run, shop):
+    lines = ["e0 = echo(value=0)", *(f"e{n} = echo(value=e{n - 1})" for n in range(1, 1200))]
+    agent = shop.agent(
+        "\n".join([*lines, 'last = echo(value="the sum").after(e1199)']), limits=Limits(max_subtasks=2000)
+    )
+    assert run(agent, GOAL)["status"] == "done"
+    assert "the sum" in shop.prompts("responder")[0]

@@ -243,6 +243,9 @@ def test_a_contradiction_saved_only_with_its_call_keeps_the_gate_shut_after_a_cr
     class Slow:
         """Takes its time over the subtask that is contradicted, and before the crash, over the other."""
 
+        def for_agent(self, registry):
+            return self
+
         async def run(self, ctx, input):
             if input.id == ("b" if faults else "a"):
                 await ctx.scope.sleep(10 if faults else 0.3)
