@@ -29,6 +29,7 @@ _LINGER = 0.05
 _FIRST_POLL = 0.25
 # The server's own words for its limits.
 _TOO_MANY_SIGNALS = "exceeded workflow execution limit for signal events"
+_PLACE_LOST = "branch token"  # the server may forget a reader's place when it terminates the workflow
 _HISTORY_TOO_LONG = "Workflow history"
 
 
@@ -162,11 +163,19 @@ class Log(Signal):
         self._hear(COORDINATOR, Closed(_why(event, self._signals)))
 
     async def _history(self, handle: WorkflowHandle[Any, Any]) -> AsyncIterator[HistoryEvent]:
-        pages = handle.fetch_history_events(wait_new_event=True)
+        pages, last = handle.fetch_history_events(wait_new_event=True), 0
         while True:
-            await self._server.request(pages.fetch_next_page)  # it keeps its place when it fails
+            try:
+                await self._server.request(pages.fetch_next_page)  # it keeps its place when it fails
+            except RPCError as error:
+                if _PLACE_LOST not in error.message:
+                    raise
+                pages = handle.fetch_history_events(wait_new_event=True)
+                continue
             for event in pages.current_page or ():
-                yield event
+                if event.event_id > last:
+                    last = event.event_id
+                    yield event
             if pages.next_page_token is None:
                 return
 
