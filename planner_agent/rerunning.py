@@ -16,6 +16,7 @@ from planner_agent.plan import Patch, Plan
 from planner_agent.plan.dag import unknown
 from planner_agent.results import Effect, Step, SubtaskResult, by_id, effects_from_steps, leaves, owner_of
 from planner_agent.scheduling.naming import children_lines
+from planner_agent.storage.codec import Unsaved
 
 Thought = tuple[str, int, str]
 
@@ -164,6 +165,9 @@ class _Change:
                 stays = top.id in self._patch.keep and leaf.status == "done"
                 if top.id not in self._outputs and (stays or again.isdisjoint([leaf.id, top.id])):
                     kept[leaf.id] = leaf.model_copy(update={"reused": True})
+        for id in kept.keys() & self._result.get("described", ()):  # a description must not reach a tool as the value
+            lost = Unsaved(f"the saved run has only a description of {id!r}; run it again with repeat=[{id!r}]")
+            kept[id] = kept[id].model_copy(update={"artifact": lost})
         for id, output in self._outputs.items():
             kept[id] = SubtaskResult(id=id, status="done", output=output, steps=_effect_steps(self._known[id]))
         return kept

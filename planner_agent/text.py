@@ -165,6 +165,22 @@ def error_text(error: BaseException) -> str:
         return ", ".join(map(as_text, error.args))
 
 
+def is_only_described(value: Any) -> bool:
+    """Whether `jsonable` gives a description in place of this value, or of a part of it."""
+    if value is None or type(value) in (str, int, float, bool):
+        return False
+    try:
+        if isinstance(value, dict | list | tuple):
+            return any(map(is_only_described, value.values() if isinstance(value, dict) else value))
+        if isinstance(value, bytes | bytearray) or hasattr(value, "__next__"):
+            return True
+        is_number = type(value).__module__ == "numpy" and value.shape == ()
+        to_jsonable_python(value.item() if is_number else value)
+    except Exception:
+        return True
+    return False
+
+
 def is_plain(value: Any) -> bool:
     """Whether a model could write this value out again from its text."""
     return value is None or isinstance(value, str | int | float | list | dict | tuple)

@@ -89,7 +89,7 @@ class PlanNode:
         """Give the scheduler the plan, or the start of it. If there is a direct answer instead, give that."""
         situation, session = situation_in(state, run), session_of(ctx.config)
         if earlier:
-            plan = earlier.planned.plan
+            plan, run.is_rerun = earlier.planned.plan, True
             unchanged = [each.id for each in plan.subtasks if earlier.planned.directives.get(each.id) != "written"]
             self.planner.check(plan, situation.inputs, run.limits, known_good=unchanged)
             effects = earlier.ledger or effects_from_steps(earlier.effects)

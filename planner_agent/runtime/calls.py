@@ -175,7 +175,7 @@ async def _admit(ctx: CallContext, key: Key, request: EffectRequest, slots: Slot
 
 
 def _lost_argument(ctx: CallContext, call: Call) -> Step | None:
-    lost = lost_in(call.args) if ctx.run.journal.resumed else []
+    lost = lost_in(call.args) if ctx.run.journal.resumed or ctx.run.is_rerun else []
     return _step(call, "error", _LOST.format(lost[0].description)) if lost else None
 
 

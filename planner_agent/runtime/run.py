@@ -80,6 +80,7 @@ class Run:
         self.budget: Budget = Budget(limits, parent.run.budget if parent else None, journal.events)
         self.effects: Effects = Effects(id, journal, parent.caller if parent else None, coordinator, thread)
         self._thread = thread
+        self.is_rerun = False
         self.unreachable: set[int] = set()
         """Models that have used up their retries, so that later calls fail at once."""
         self._told: set[object] = {event.get("step") for event in journal.events}

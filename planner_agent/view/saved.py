@@ -13,8 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from planner_agent.errors import PlannerError
 from planner_agent.events import Event
 from planner_agent.plan import Plan, Subtask
-from planner_agent.results import Effect, InDoubt, Revision, RunStatus, Step, SubtaskResult
-from planner_agent.text import jsonable, key_text
+from planner_agent.results import Effect, InDoubt, Revision, RunStatus, Step, SubtaskResult, leaves
+from planner_agent.text import is_only_described, jsonable, key_text
 from planner_agent.usage import usage_of
 from planner_agent.view.run_view import RunView
 from planner_agent.view.text import one_line
@@ -41,6 +41,8 @@ class _Run(BaseModel):
     results: dict[str, SubtaskResult] = {}
     effects: list[Effect] = []
     in_doubt: list[InDoubt] = []
+    described: list[str] = []
+    """The subtasks whose values are kept only as a description."""
     events: list[Annotated[Event, Field(discriminator="type")]]
 
 
@@ -97,6 +99,9 @@ def save_run(result: Mapping[str, Any], path: File, *, reasoning: Reasoning = "f
     """Writes a run as JSON. Outputs and steps are kept whole; what has no JSON form is described."""
     events = events_of(result, reasoning)
     run = {key: result[key] for key in _Run.model_fields if result.get(key) is not None} | {"events": events}
+    described = [each.id for each in leaves(result.get("results", {}).values()) if is_only_described(each.value)]
+    if described:
+        run["described"] = list(dict.fromkeys([*run.get("described", ()), *described]))
     text = json.dumps({"format": FORMAT, "version": VERSION, **_plain(run, reasoning)}, ensure_ascii=False, indent=1)
     # A lone surrogate becomes the JSON escape that reads back as itself.
     Path(path).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")

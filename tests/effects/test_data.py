@@ -7,7 +7,7 @@ from langchain_core.tools import tool
 from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.memory import InMemorySaver
 
-from planner_agent import Ref, Worker, as_tool, create_planner_agent, exclusive, read_only
+from planner_agent import Ref, Worker, as_tool, create_planner_agent, exclusive, load_run, read_only, save_run
 from planner_agent.testing import ScriptedModel
 from tests.effects.shop import GOAL, PATIENCE, ROUTES, ledger, scripted
 from tests.support.plans import call, plan, statuses, task
@@ -270,3 +270,17 @@ def test_a_reply_that_the_replanner_accepted_is_not_shown_as_a_failure(run, shop
     result = run(shop.agent('l = echo(value="Error: disk full")\nm = mail(text=l)', "keep(l)"), GOAL)
     assert (result["status"], shop.mailed) == ("done", ["Error: disk full"])
     assert "[failed]" not in shop.prompts("responder")[0]
+
+
+@pytest.mark.parametrize("value", [b"PNG", [object()]], ids=["bytes", "object"])
+def test_a_saved_runs_description_of_a_value_reaches_no_tool(run, rerun, shop, tmp_path, value):
+    @read_only
+    def find():
+        return value
+
+    shop.object_once()
+    agent = shop.agent("f = find()\nc = audit()\nm = mail(text=f).after(c)", tools=[find], subtasks={"m": "FAILED"})
+    loaded = load_run(save_run(run(agent, GOAL), tmp_path / "run.json"))
+
+    assert "repeat=['f']" in rerun(agent, loaded)["results"]["m"].steps[0].observation
+    assert (rerun(agent, loaded, repeat=["f"])["status"], shop.mailed) == ("done", [value])
