@@ -82,6 +82,11 @@ def logged_as(effect):
     return effect.subtask.partition("[")[0], effect.call.name, frozen(args)
 
 
+def by_call(logged):
+    """Whichever subtask made it, since a patch may move a call to another, under which it is then reported."""
+    return Counter(entry[1:] for entry in logged)
+
+
 class Story:
     """One thread's life. It plays the planner, the re-planner and the person."""
 
@@ -106,8 +111,8 @@ class Story:
                 self.asked[subtask.id] += max(len(calls_of(subtask, self.plan)), 1)
 
     def planner(self, state):
-        told = Counter(map(logged_as, state["earlier_effects"]))
-        assert not Counter(self.world.log[: self.began]) - told, "the planner was not told of an earlier effect"
+        told = by_call(map(logged_as, state["earlier_effects"]))
+        assert not by_call(self.world.log[: self.began]) - told, "the planner was not told of an earlier effect"
         return self.plan
 
     def replanner(self, state):
@@ -231,9 +236,9 @@ class Story:
 
     def check_result(self, result):
         self.happenings.append(f"ended {result['status']}: {result['reason']}")
-        made = self.world.made(since=self.began)
-        certain = Counter(logged_as(effect) for effect in result["effects"] if effect.outcome == "ok")
-        doubtful = Counter(logged_as(effect) for effect in result["effects"] if effect.outcome == "in_doubt")
+        made = by_call(self.world.log[self.began :])
+        certain = by_call(logged_as(effect) for effect in result["effects"] if effect.outcome == "ok")
+        doubtful = by_call(logged_as(effect) for effect in result["effects"] if effect.outcome == "in_doubt")
         assert not made - certain - doubtful, "an effect is missing from the result"
         assert not certain - made, "the result reports an effect that was not made"
         if result["status"] != "done":
@@ -242,7 +247,7 @@ class Story:
         plan = result["plan"]
         for cell in {subtask.id[0] for subtask in plan.subtasks} - self.kept:  # `keep` lets the old world stand
             calls = [call for subtask in plan.subtasks if subtask.id[0] == cell for call in calls_of(subtask, plan)]
-            assert not Counter(calls) - made, "a call of the final plan was never made"
+            assert not by_call(calls) - made, "a call of the final plan was never made"
             if written := [json.loads(args)["value"] for _, tool, args in calls if tool == "write"]:
                 assert self.world.draft[cell] == written[-1], "the draft is not as the final plan says"
                 if any(tool == "publish" for _, tool, _ in calls):
