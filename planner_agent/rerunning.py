@@ -14,6 +14,7 @@ from planner_agent.events import origin_of
 from planner_agent.facts import Directive, Earlier, Planned
 from planner_agent.plan import Patch, Plan
 from planner_agent.plan.dag import unknown
+from planner_agent.plan.subtask import is_one_call
 from planner_agent.results import Effect, Step, SubtaskResult, by_id, effects_from_steps, leaves, owner_of
 from planner_agent.scheduling.naming import children_lines
 from planner_agent.storage.codec import Unsaved
@@ -155,7 +156,7 @@ class _Change:
         return {
             each.id
             for each in self._plan.subtasks
-            if each.args is None or each.follow_up or each.assumes or not self._inputs.keys().isdisjoint(each.needs)
+            if not is_one_call(each) or each.assumes or not self._inputs.keys().isdisjoint(each.needs)
         }
 
     def _kept(self, again: set[str]) -> dict[str, SubtaskResult]:
@@ -176,9 +177,7 @@ class _Change:
         """What each subtask that runs again may do about the calls that it has made."""
         subtasks = {each.id: each for each in self._plan.subtasks}
         # A worker that was cut short goes on with its task, as does one whose line or thought a person has written.
-        going_on = [
-            id for id in unfinished - stale if subtasks[owner_of(id)].args is None or subtasks[owner_of(id)].follow_up
-        ]
+        going_on = [id for id in unfinished - stale if not is_one_call(subtasks[owner_of(id)])]
         written = [*going_on, *(each.id for each in self._patch.add), *(self._thought or ())[:1]]
         directives: dict[str, Directive] = {self._line(str(id)): "written" for id in written}
         for owner in self._partly_failed(unfinished):

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from planner_agent.events import PREVIEW_CHARS
+from planner_agent.results import Call
 
 _FENCED = re.compile(r"```\w*\s*(.*?)```", re.S)
 
@@ -195,3 +196,7 @@ def arguments_text(args: dict[str, Any], size: int = 300) -> str:
 def storable(text: str) -> str:
     """For text at the top of a graph's state, where Postgres takes no NUL."""
     return text.replace("\0", "")
+
+
+def call_text(call: Call) -> str:
+    return f"{call.name}({arguments_text(call.args, 100)})"

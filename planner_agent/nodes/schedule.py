@@ -25,7 +25,6 @@ from planner_agent.nodes.turn import (
 )
 from planner_agent.nodes.verdict import verdict
 from planner_agent.plan import Plan
-from planner_agent.prompts.effects import call_text
 from planner_agent.react.input import SubtaskInput
 from planner_agent.roles.planner import as_plan
 from planner_agent.runtime.config import session_of
@@ -34,6 +33,7 @@ from planner_agent.runtime.turn import Turn
 from planner_agent.scheduling.commands import Start
 from planner_agent.scheduling.driver import Driver
 from planner_agent.storage.codec import digest
+from planner_agent.text import call_text
 from planner_agent.workers.executor import Executor
 from planner_agent.workers.registry import WorkerRegistry
 

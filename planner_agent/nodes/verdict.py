@@ -1,9 +1,9 @@
 """How a run has ended, and why."""
 
-from planner_agent.prompts.effects import SUPERSEDED, call_text
+from planner_agent.prompts.effects import SUPERSEDED
 from planner_agent.results import Effect, InDoubt, RunStatus, SubtaskResult, by_id, was_made
 from planner_agent.scheduling.machine import SchedulerState
-from planner_agent.text import preview, storable
+from planner_agent.text import call_text, preview, storable
 
 _MOST_EXPLAINED, _MOST_NAMED = 5, 10
 

@@ -45,10 +45,8 @@ def read_subtask(
 ) -> Subtask:
     """`code` is what follows `id =`. Raises SyntaxError or ValueError."""
     code, call = _parse(code)
-    suffixes: list[tuple[str, list[Any]]] = []
-    while isinstance(call.func, ast.Attribute) and isinstance(call.func.value, ast.Call):
-        suffixes.append((call.func.attr, _values(call)))
-        call = call.func.value
+    call, suffix_calls = _unchain(call)
+    suffixes = [(method, _values(each)) for method, each in suffix_calls]
 
     fields: dict[str, Any] = {"id": id}
     # Workers may have different tools of one name.
@@ -85,9 +83,7 @@ def names_in_braces(code: str) -> list[str]:
     """The names that a call's arguments would fill in, if each of their strings were an f-string."""
     if not PLACEHOLDER.search(code):
         return []
-    call = _parse(code)[1]
-    while isinstance(call.func, ast.Attribute) and isinstance(call.func.value, ast.Call):
-        call = call.func.value
+    call, _ = _unchain(_parse(code)[1])
     if _callee(call) == "task":  # a worker can tell what is meant
         return []
     return list(dict.fromkeys(name for node in (*call.args, *call.keywords) for name in placeholders(node)))
@@ -104,6 +100,15 @@ def _parse(code: str) -> tuple[str, ast.Call]:
     if not isinstance(node, ast.Call):
         raise ValueError("a subtask must be one call to `task` or to a tool")
     return code, node
+
+
+def _unchain(call: ast.Call) -> tuple[ast.Call, list[tuple[str, ast.Call]]]:
+    """The first call of a chain, and its suffixes by name, the last first."""
+    suffixes = []
+    while isinstance(call.func, ast.Attribute) and isinstance(call.func.value, ast.Call):
+        suffixes.append((call.func.attr, call))
+        call = call.func.value
+    return call, suffixes
 
 
 def _source_of(call: ast.Call, code: str) -> str:

@@ -78,3 +78,8 @@ class Subtask(BaseModel):
     @field_serializer("output_schema")
     def _write_schema(self, schema: Schema | None) -> dict[str, Any] | None:
         return None if schema is None else stored(schema)
+
+
+def is_one_call(subtask: Subtask) -> bool:
+    """Whether the plan gives the subtask's call, and no worker goes on from its reply."""
+    return subtask.args is not None and not subtask.follow_up

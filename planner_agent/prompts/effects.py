@@ -3,17 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from planner_agent.results import Call, Effect, owner_of, was_made
-from planner_agent.text import arguments_text, preview
+from planner_agent.results import Effect, owner_of, was_made
+from planner_agent.text import call_text, preview
 
 EARLIER_TURNS = "Calls with effects in earlier turns (do not repeat one unless asked; never one that is in doubt)"
 SUPERSEDED = "Made by subtasks that were then replaced, dropped or not finished"
 _ROOM = 24_000
 _WORDS = {"ok": "made", "in_doubt": "in doubt: it may or may not have taken effect", "running": "under way"}
-
-
-def call_text(call: Call) -> str:
-    return f"{call.name}({arguments_text(call.args, 100)})"
 
 
 def effects_text(effects: Sequence[Effect], scale: float = 1, replies: bool = False) -> str:

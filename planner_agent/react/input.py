@@ -12,6 +12,7 @@ from planner_agent.citations import check_citations
 from planner_agent.plan import Subtask
 from planner_agent.plan.refs import ITEM
 from planner_agent.plan.schemas import conform, json_schema
+from planner_agent.plan.subtask import is_one_call
 from planner_agent.prompts import extras
 from planner_agent.prompts.evidence import blocks, result_texts
 from planner_agent.results import Step, SubtaskResult
@@ -47,7 +48,7 @@ class SubtaskInput:
     @property
     def is_one_call(self) -> bool:
         """Whether the subtask is its seeded call, whose reply is the output."""
-        return self.subtask.args is not None and not self.subtask.follow_up and not self.steps
+        return is_one_call(self.subtask) and not self.steps
 
     @property
     def may_only_judge(self) -> bool:

@@ -11,6 +11,7 @@ from planner_agent.limits import Limits
 from planner_agent.models.faults import Refused
 from planner_agent.models.model import Listener, ModelCall
 from planner_agent.plan import Plan
+from planner_agent.plan.subtask import is_one_call
 from planner_agent.prompts.effects import SUPERSEDED, effects_text
 from planner_agent.prompts.evidence import blocks, cut_from, result_texts
 from planner_agent.prompts.extras import with_attachments
@@ -194,7 +195,7 @@ def _ends(plan: Plan) -> list[str]:
 def _final_text(plan: Plan, results: dict[str, SubtaskResult]) -> str | None:
     """A final subtask speaks for the run only if no other result would go unsaid, and a worker wrote it."""
     ends = _ends(plan)
-    if len(ends) != 1 or not (last := plan[ends[0]]).final or not (last.args is None or last.follow_up):
+    if len(ends) != 1 or not (last := plan[ends[0]]).final or is_one_call(last):
         return None
     result = results[last.id]
     return result.output if result.status == "done" and isinstance(result.output, str) else None

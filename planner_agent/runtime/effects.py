@@ -24,7 +24,7 @@ from planner_agent.runtime.thread_ledger import ThreadLedger
 from planner_agent.storage.codec import digest
 from planner_agent.storage.journal import Journal
 from planner_agent.storage.records import CallRecord, Intent, Key
-from planner_agent.text import arguments_text
+from planner_agent.text import call_text
 
 __all__ = ["Caller", "EffectRequest", "Effects", "EffectsCoordinator", "Parked", "in_doubt"]
 
@@ -268,9 +268,6 @@ class Effects:
         entries = (entry for entry in self._ledger.of_line(caller.line) if entry.intent.attempt != caller.attempt)
         return [entry.intent.call for entry in entries if entry.reused_by is None and self._ledger.was_made(entry)]
 
-    def has_acted(self, subtask: str) -> bool:
-        return any(map(self._ledger.was_made, self._ledger.of_subtask(subtask)))
-
     def in_doubt(self) -> list[InDoubt]:
         """This run's calls in doubt."""
         entries = (entry for entry in self._ledger if self._ledger.standing(entry) == "in_doubt")
@@ -311,7 +308,7 @@ class Effects:
         for doubt in self._root._past_doubts:
             if doubt.identity == request.identity and not request.decision:
                 text = (
-                    f"{call.name}({arguments_text(call.args, 100)}) was not called. The same call was begun in an "
+                    f"{call_text(call)} was not called. The same call was begun in an "
                     f"earlier turn, and may or may not have taken effect. A person must settle it (id {doubt.id})."
                 )
                 return Step(call=call, outcome="rejected", observation=text)

@@ -15,7 +15,7 @@ from planner_agent.results import Call, Step
 from planner_agent.runtime.budget import Hold, OverBudget, estimate_tokens
 from planner_agent.runtime.outcomes import leaves_outcome_unknown
 from planner_agent.runtime.run import CallContext
-from planner_agent.text import arguments_text, describe_error
+from planner_agent.text import call_text, describe_error
 
 ROLE = "planner_role"
 """The metadata key on our own model calls, which count themselves."""
@@ -81,7 +81,7 @@ class Meter(BaseCallbackHandler):
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         if (call := self._acting.pop(run_id, None)) and leaves_outcome_unknown(error):
-            text = f"its call {call.name}({arguments_text(call.args, 100)}) ended with {describe_error(error)}"
+            text = f"its call {call_text(call)} ended with {describe_error(error)}"
             self.doubts[call.name] = text
 
     def on_chat_model_start(

@@ -12,7 +12,7 @@ from planner_agent.facts import Directive
 from planner_agent.results import owner_of
 from planner_agent.runtime.ledger import EARLIER_RUN, Entry, Ledger
 from planner_agent.storage.records import Intent
-from planner_agent.text import arguments_text
+from planner_agent.text import call_text
 
 
 class PlanView(Protocol):
@@ -70,9 +70,9 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool) -> Entr
     `edited` says that a person has written the call's arguments.
     """
     directive = plan.directive(owner_of(intent.subtask), intent.line)
-    earlier = earlier_calls(ledger, plan, intent)
     if directive == "redo":
         return None
+    earlier = earlier_calls(ledger, plan, intent)
     if not earlier:
         return _in_place_of_another_item(ledger, plan, intent) if directive in (None, "keep") and not edited else None
     same_tool = [entry for entry in earlier if entry.intent.call.name == intent.call.name]
@@ -113,9 +113,9 @@ def _in_place_of_another_item(ledger: Ledger, plan: PlanView, intent: Intent) ->
         for entry in ledger.of_line(line):
             if entry.intent.call.name == intent.call.name and entry.reused_by is None and ledger.was_made(entry):
                 return Held(
-                    f"It has already called {_text(entry)} for an item that its list no longer has, and this new "
-                    f"item may be that one, changed. To make the calls of the new items, a patch must write "
-                    f"{owner} again."
+                    f"It has already called {call_text(entry.intent.call)} for an item that its list no longer has, "
+                    f"and this new item may be that one, changed. To make the calls of the new items, a patch must "
+                    f"write {owner} again."
                 )
     return None
 
@@ -172,15 +172,11 @@ def _is_item(intent: Intent) -> bool:
     return owner_of(intent.subtask) != intent.subtask
 
 
-def _text(entry: Entry) -> str:
-    return f"{entry.intent.call.name}({arguments_text(entry.intent.call.args, 100)})"
-
-
 def _held(intent: Intent, earlier: Entry, because: str) -> Held:
     id, before = owner_of(intent.subtask), owner_of(earlier.intent.subtask)
     who = "It" if before == id else f"An earlier form of {before!r}"
     return Held(
-        f"{who} has already called {_text(earlier)}, and {because}. A patch must say "
+        f"{who} has already called {call_text(earlier.intent.call)}, and {because}. A patch must say "
         f"redo({id}) to make its calls again, or keep({id}) to let the earlier ones stand. "
         f"With `rerun`, pass repeat=[{id!r}]."
     )

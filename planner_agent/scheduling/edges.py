@@ -7,6 +7,7 @@ import networkx as nx
 from planner_agent.facts import Revised
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.refs import ITEM
+from planner_agent.plan.subtask import is_one_call
 from planner_agent.scheduling.attempts import Node
 from planner_agent.storage.codec import digest
 
@@ -47,7 +48,7 @@ def replies(nodes: Mapping[str, Node], node: Node, is_function: Callable[[Subtas
     """Which of the node's inputs are a tool's or a function's own reply, which no model has seen."""
 
     def is_unseen(other: Node) -> bool:
-        return is_function(other.subtask) or (other.subtask.args is not None and not other.subtask.follow_up)
+        return is_function(other.subtask) or is_one_call(other.subtask)
 
     names = [
         id for id in node.needs if is_unseen(nodes[id]) and (nodes[id].subtask.for_each is None or nodes[id].children)

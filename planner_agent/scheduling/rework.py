@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from planner_agent.facts import Directive, Planned, Revised
 from planner_agent.plan import Plan, Subtask
+from planner_agent.plan.subtask import is_one_call
 from planner_agent.results import Problem, Step, SubtaskResult, owner_of
 from planner_agent.scheduling.attempts import Attempt, Node
 from planner_agent.scheduling.naming import fingerprint
@@ -117,8 +118,7 @@ class Rework:
 
 def _asked_for_by(subtask: Subtask, before: Node | None) -> dict[str, Directive]:
     """What it means that a patch has written this subtask."""
-    is_one_call = subtask.args is not None and not subtask.follow_up
-    if not (before and is_one_call and digest(fingerprint(subtask)) == digest(fingerprint(before.subtask))):
+    if not (before and is_one_call(subtask) and digest(fingerprint(subtask)) == digest(fingerprint(before.subtask))):
         done = [leaf.line for leaf in before.children if _is(leaf, "done")] if before and _partly_failed(before) else []
         return {subtask.id: "written", **dict.fromkeys(done, "listed")}
     # A call that is only copied out again does not ask to be made with other arguments. But if it brought the
