@@ -18,7 +18,7 @@ from langgraph.types import Command
 from pydantic import BaseModel
 
 from planner_agent.compat.config import runtime_of, with_entries
-from planner_agent.compat.tools import has_async_form, has_sync_form, injected_args
+from planner_agent.compat.tools import has_async_form, has_sync_form, injected_args, keeping_returns
 from planner_agent.concurrency.slots import Slots
 from planner_agent.errors import SetupError
 from planner_agent.marks import ToolLike, is_read_only, to_tool
@@ -64,10 +64,13 @@ class Tool:
         self._injected = injected_args(tool)
         self.reads_state = bool(self._precondition or self._injected.state or self._injected.runtime)
         self._sync, self._async = has_sync_form(tool), has_async_form(tool)
-        # Given a call id, LangChain turns the return value into text, so one is given only where it must be.
-        handles_errors = tool.handle_tool_error or tool.handle_validation_error
+        self.replies_with_errors = bool(tool.handle_tool_error or tool.handle_validation_error)
+        """Whether it reports a failure in a reply with error status, and not by raising. MCP tools do."""
+        # Given a call id, LangChain writes the return value out as text, so one is given only where it must be.
         self._needs_id = bool(
-            tool.response_format != "content" or handles_errors or self._injected.all_injected_keys - self._filled
+            tool.response_format != "content"
+            or self.replies_with_errors
+            or self._injected.all_injected_keys - self._filled
         )
 
     @property
@@ -139,15 +142,18 @@ class Tool:
                 **{name: config.get(name) for name in ("callbacks", "tags", "metadata")},
             }
 
+        returns: list[Any] = []
+        tool = keeping_returns(self.tool, returns) if self._needs_id else self.tool
+
         def sync(config: RunnableConfig) -> Step:
             if self._precondition:
                 self._precondition(args, state)
-            return _observation(self.tool.run(**options(config))).model_copy(update=amended)
+            return self._outcome(tool.run(**options(config)), returns).model_copy(update=amended)
 
         async def async_(config: RunnableConfig) -> Step:
             if self._precondition:
                 await asyncio.to_thread(self._precondition, args, state)
-            return _observation(await self.tool.arun(**options(config))).model_copy(update=amended)
+            return self._outcome(await tool.arun(**options(config)), returns).model_copy(update=amended)
 
         limit = (self.tool.metadata or {}).get("timeout", None if self.is_agent else timeout)
         return Invocation(
@@ -160,6 +166,20 @@ class Tool:
             error_replies=self._error_replies and not self.is_agent,
             approved={self.name},
         )
+
+    def _outcome(self, reply: Any, returns: list[Any]) -> Step:
+        """LangChain's reply, with the object that the tool returned in place of the text that was made of it."""
+        step = _observation(reply)
+        if not (returns and isinstance(reply, ToolMessage) and reply.status == "success"):
+            return step
+        content = returns[-1]
+        if self.tool.response_format == "content_and_artifact":
+            if not isinstance(reply.content, str):  # content blocks, which are meant for a model
+                return step
+            content = content[0]
+        if isinstance(content, ToolMessage):  # the tool wrote the message itself
+            return step
+        return step.model_copy(update={"observation": content})
 
     def _with_injected(self, args: dict[str, Any], call_id: str, state: dict[str, Any], config: RunnableConfig) -> Any:
         injected, runtime = self._injected, runtime_of(config)
