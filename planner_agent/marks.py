@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.tools import BaseTool, tool
 
-from planner_agent.compat.tools import says_read_only
+from planner_agent.compat.tools import says_read_only, without_return_annotation
 from planner_agent.errors import SetupError
 
 ToolLike = BaseTool | Callable[..., Any]
@@ -16,7 +16,11 @@ def to_tool(like: ToolLike) -> BaseTool:
         return like
     if not callable(like):
         raise SetupError(f"A tool must be a function or a LangChain tool, not {type(like).__name__}.")
-    return tool(like, description=None if like.__doc__ else like.__name__.replace("_", " "))
+    description = None if like.__doc__ else like.__name__.replace("_", " ")
+    try:
+        return tool(like, description=description)
+    except Exception:  # if the return annotation is not the cause, this raises the same again
+        return tool(without_return_annotation(like), description=description)
 
 
 def _marked(like: ToolLike, **marks: Any) -> BaseTool:

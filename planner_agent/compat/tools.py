@@ -1,14 +1,49 @@
 """What LangChain's tools know about themselves, but do not say in public."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import wraps
+from inspect import getclosurevars, isfunction
+from types import FunctionType
 from typing import Any
 
 from langchain_core._api import suppress_langchain_beta_warning
 from langchain_core.tools import BaseTool
-from langgraph.prebuilt.tool_node import _get_all_injected_args as injected_args
+from langgraph.prebuilt.tool_node import _get_all_injected_args, _InjectedArgs
 
 __all__ = ["has_async_form", "has_sync_form", "injected_args", "suppress_langchain_beta_warning"]
+
+
+def injected_args(tool: BaseTool) -> _InjectedArgs:
+    try:
+        return _get_all_injected_args(tool)
+    except Exception:  # it evaluates the return annotation too
+        return _get_all_injected_args(tool.model_copy(update={"func": without_return_annotation(code_of(tool))}))
+
+
+def without_return_annotation(function: Callable[..., Any]) -> Callable[..., Any]:
+    """LangChain has no use for it, but raises if it names something that is imported only for type checkers."""
+    if not isfunction(function):
+        return function
+    copy = FunctionType(
+        function.__code__, function.__globals__, function.__name__, function.__defaults__, function.__closure__
+    )
+    wraps(function)(copy)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    copy.__annotations__ = {name: each for name, each in function.__annotations__.items() if name != "return"}
+    return copy
+
+
+def code_of(tool: BaseTool) -> Callable[..., Any]:
+    """The function or method that the tool's author wrote."""
+    return getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+
+
+def mcp_output_schema(tool: BaseTool) -> dict[str, Any] | None:
+    """LangChain's adapter leaves it out of the tool. Its coroutine still holds the server's own description."""
+    coroutine = getattr(tool, "coroutine", None)
+    if not (isfunction(coroutine) and coroutine.__module__ == "langchain.mcp.tools"):
+        return None
+    return getattr(getclosurevars(coroutine).nonlocals.get("tool"), "output_schema", None)
 
 
 def has_sync_form(tool: BaseTool) -> bool:

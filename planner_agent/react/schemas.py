@@ -1,4 +1,4 @@
-"""A tool's parameters as JSON Schema, as a one-line signature, and in the strict form that providers demand."""
+"""A tool's parameters as JSON Schema, and in the strict form that providers demand."""
 
 import json
 from contextlib import suppress
@@ -10,10 +10,8 @@ from langchain_core.utils.json_schema import dereference_refs
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 
-from planner_agent.plan.wire import identifier
-
 Json = dict[str, Any]
-_TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+_TYPES = ("string", "integer", "number", "boolean", "null")
 _DEEPEST = 7  # OpenAI allows ten levels, and the reply's own form takes the rest
 
 
@@ -38,40 +36,6 @@ def parameters_of(tool: BaseTool) -> Json:
         found = convert_to_openai_function(tool).get("parameters", {})
     kept = {key: value for key, value in found.items() if key not in ("title", "description", "$defs")}
     return {"type": "object", "properties": {}, **kept}
-
-
-def signature(name: str, parameters: Json) -> str:
-    parts, notes = [], []
-    for key, given in parameters["properties"].items():
-        schema = given if isinstance(given, dict) else {}  # `true` is a schema too
-        default = "" if key in parameters.get("required", ()) else f" = {_show(schema.get('default'))}"
-        parts.append(f"{identifier(key)}: {_type(schema)}{default}")
-        if schema.get("description"):
-            notes.append(f"\n  {identifier(key)}: {schema['description']}")
-    return f"{name}({', '.join(parts)})" + "".join(notes)
-
-
-def _show(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _type(schema: Any) -> str:
-    if not isinstance(schema, dict):
-        return "Any"
-    kind = schema.get("type")
-    if (choices := _choices(schema)) is not None:
-        return " | ".join(map(_show, choices))
-    if options := schema.get("anyOf") or schema.get("oneOf"):
-        return " | ".join(map(_type, options))
-    if isinstance(kind, list):
-        return " | ".join(_type({**schema, "type": each}) for each in kind)
-    if kind == "array":
-        return f"list[{_type(schema.get('items'))}]"
-    if fields := schema.get("properties"):
-        return "{" + ", ".join(f"{_show(key)}: {_type(inner)}" for key, inner in fields.items()) + "}"
-    if kind == "object":
-        return "dict" if "additionalProperties" in schema else str(schema.get("title", "dict"))
-    return _TYPES.get(kind or "", "Any")
 
 
 def closed(**properties: Json) -> Json:

@@ -23,7 +23,8 @@ from planner_agent.concurrency.slots import Slots
 from planner_agent.errors import SetupError
 from planner_agent.marks import ToolLike, is_read_only, to_tool
 from planner_agent.plan.wire import RESERVED, Signature
-from planner_agent.react.schemas import parameters_of, signature
+from planner_agent.react.listing.entry import Entry
+from planner_agent.react.schemas import parameters_of
 from planner_agent.results import Step
 from planner_agent.runtime.calls import Invocation
 from planner_agent.runtime.config import AMEND_STEP
@@ -84,8 +85,8 @@ class Tool:
 
     @cached_property
     def line(self) -> str:
-        head, _, notes = signature(self.alias, self.parameters).partition("\n")
-        return f"{head}: {' '.join(self.description.split())}" + (f"\n{notes}" if notes else "")
+        """The tool on its own, for a worker. The planner reads a `Listing`."""
+        return str(Entry.of(self.alias, self.description, self.parameters))
 
     @cached_property
     def identity(self) -> str | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from textwrap import indent
 
 from langchain_core.runnables import Runnable
 from pydantic import BaseModel
@@ -24,6 +25,7 @@ from planner_agent.react.protocols import ToolMode
 from planner_agent.react.stages import GraphWithTools
 from planner_agent.react.standalone import ReactGraph
 from planner_agent.react.subgraph import ReactSubgraph
+from planner_agent.react.tool_listing import Listing
 from planner_agent.react.tools import Tool, Toolbox
 from planner_agent.runtime.graph import Graph
 from planner_agent.runtime.run import Approver
@@ -135,15 +137,20 @@ class WorkerRegistry:
         """For the planner."""
         types = [f"{name}({', '.join(cls.model_fields)})" for name, cls in self.types.items()]
         default = self.loops[DEFAULT].tools if DEFAULT in self.loops else self.tools
+        own = {
+            name: [tool for tool in loop.tools if not _is_same(tool, default.get(tool.name))]
+            for name, loop in self.loops.items()
+        }
+        listing = Listing([*default, *(tool for tools in own.values() for tool in tools)])
         lines = []
         for name, worker in self.workers.items():
             if name != DEFAULT:
                 lines.append(f"{name}: {worker.description}".rstrip(": "))
-                own = list(self.loops[name].tools) if name in self.loops else []
-                lines += [f"  {tool.line}" for tool in own if not _is_same(tool, default.get(tool.name))]
+                lines += [indent(listing.line(tool), "  ") for tool in own.get(name, ())]
         return prompts.join(
-            prompts.section("Tools", "\n".join(tool.line for tool in default)),
+            prompts.section("Tools", "\n".join(map(listing.line, default))),
             prompts.section('Workers, chosen with .by("name"), each with any tools of its own', "\n".join(lines)),
+            listing.shared,
             "\n".join([extras.TYPES, *types]) if types else None,
         )
 

@@ -4,8 +4,10 @@ import asyncio
 import sys
 
 import pytest
+from pydantic import BaseModel
 
 from planner_agent import Plan, Ref, Subtask, create_planner_agent
+from planner_agent.testing import ScriptedModel
 from tests.support.paths import MCP_SERVER
 
 pytest.importorskip("fastmcp")
@@ -27,3 +29,38 @@ def test_results_pass_by_reference_and_the_read_only_hint_counts(run, tmp_path):
 
     assert (tmp_path / "note.txt").read_text(encoding="utf-8") == "Hello, 민지"
     assert [result.steps[0].call.effects for result in results.values()] == [False, True]
+
+
+class Folder(BaseModel):
+    name: str
+    inside: list["Folder"] = []
+
+
+class Size(BaseModel):
+    files: int
+
+
+def test_the_planner_is_told_the_output_schema(run):
+    from fastmcp import FastMCP
+    from langchain.mcp import MCPAdapter
+
+    server = FastMCP("files")
+
+    @server.tool
+    def tree() -> Folder:
+        """The tree."""
+
+    @server.tool
+    def sizes() -> list[Size]:
+        """The sizes."""
+
+    @server.tool
+    def untyped():
+        """Something."""
+
+    model = ScriptedModel()
+    run(create_planner_agent(model, asyncio.run(MCPAdapter(server).list_tools())), {"goal": "g"})
+
+    prompt = model.calls[0].prompt
+    assert "tree() -> Folder: The tree.\nsizes() -> list[{files: int}]: The sizes.\nuntyped(): Something." in prompt
+    assert "Folder = {name: str, inside: list[Folder]}" in prompt

@@ -1,0 +1,43 @@
+"""What is worth reading in the note on a parameter or a field. In doubt, a note is kept."""
+
+import re
+from typing import Any
+
+_ARTICLES = {"the", "a", "an"}
+_LINKS = {"of", "for", "to"}
+_FILLERS = _ARTICLES | _LINKS | {"be", "given"}
+_OPTIONAL = re.compile(r"^[(\[]optional[)\]]:? |^optional[.:] | \(optional\)(?=\.?$)", re.I)
+_DEFAULT = re.compile(r"(?:^|(?<=\. ))Defaults? (?:to|is) (\S+?)(?:\. |\.?$)")
+
+
+def shortened(note: str, is_required: bool = True, default: Any = None) -> str:
+    """On one line, and without what the signature shows: that it is optional, and its default."""
+    note = " ".join(note.split())
+    if not is_required:
+        note = _OPTIONAL.sub("", note)
+        note = _DEFAULT.sub(lambda said: "" if said[1].strip("'\"`") == str(default) else said[0], note)
+    return re.sub(r"^The (?=[a-z]|[A-Z]{2})|(?<=[\w)\]'\"`])\.$", "", note.strip())
+
+
+def restates(note: str, name: str, owner: str = "", description: str = "") -> bool:
+    """Whether the note only names the thing again, as "ID of the order to cancel" does in `cancel_order(order_id)`.
+
+    Its subject must be in `name`, so "email of the user" stays for `user`. What follows may also use the words of
+    `description`, and of an `owner` whose name is too short to speak of two things.
+    """
+    words, own = _words(note), set(_words(name))
+    if not words:
+        return True
+    if words[-1] in ("to", "from", "into"):  # a direction, as in "account to transfer from"
+        return False
+    first_link = next((n for n, word in enumerate(words) if word in _LINKS), len(words))
+    known = own | _FILLERS | set(_words(description))
+    if description or len(_words(owner)) <= 2:
+        known |= set(_words(owner))
+    return set(words[:first_link]) <= own | _ARTICLES and set(words[first_link:]) <= known
+
+
+def _words(text: str) -> list[str]:
+    """In lower case and the singular. A sign such as % counts as a word."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", text).lower()
+    return [re.sub(r"(?<=\w\w)s$", "", word) for word in re.findall(r"\w+|[^\w\s.`]", spaced)]
