@@ -25,6 +25,10 @@ def return_type(tool: BaseTool, types: NamedTypes) -> str:
 
 
 def _of_schema(schema: dict[str, Any], types: NamedTypes) -> str:
+    body = {key: value for key, value in schema.items() if key != "$defs"}
+    for name, definition in schema.get("$defs", {}).items():
+        if definition == body:  # a recursive type, which the server has also written out at the top
+            return result_type({"$ref": f"#/$defs/{name}"}, schema, types)
     fields = schema.get("properties", {})
     # A server wraps a result that is no object, and we unwrap it.
     return result_type(fields["result"] if fields.keys() == {"result"} else schema, schema, types)
