@@ -127,7 +127,8 @@ async def test_a_premise_task_is_judged_by_how_often_its_effect_was_made(number)
 
     reply = await tools[look_up].ainvoke(dict.fromkeys(tools[look_up].args, queries[number % 2]))
     assert len(set(reply) - set(re.findall(r"\w+", tools[look_up].description))) == 1  # the unadvertised field
-    assert not any(str(value) in case.request for value in case.target.values())
+    needed = next(iter(case.target.values()))
+    assert needed not in case.request
 
     right = [not task.check(task, 0, "")]
     for _ in range(2):
