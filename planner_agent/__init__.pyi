@@ -19,6 +19,8 @@ from .marks import read_only as read_only
 from .memory import Memory as Memory
 from .nodes.state import PlannerState as PlannerState
 from .nodes.state import next_node as next_node
+from .plan import Each as Each
+from .plan import Expr as Expr
 from .plan import Patch as Patch
 from .plan import Plan as Plan
 from .plan import Ref as Ref

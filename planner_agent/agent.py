@@ -24,6 +24,8 @@ from planner_agent.react.approval import InterruptOn
 from planner_agent.react.loop import Policy
 from planner_agent.react.protocols import ToolMode
 from planner_agent.react.stages import GraphWithTools
+from planner_agent.roles.look import Look
+from planner_agent.roles.opening import Opening
 from planner_agent.roles.planner import Planner, as_plan
 from planner_agent.roles.replanner import Replanner
 from planner_agent.roles.responder import Responder
@@ -101,11 +103,18 @@ def create_planner_agent(
     for used in filter(None, models):
         Budget(limits).price(used.name)  # a cost cap without prices is refused now, not mid-run
 
-    plan = PlanNode(_planner(planning, registry, memory), limits, review_plan, answers=format is None)
-    replan = ReplanNode(_replanner(replanning, registry), limits, review_plan)
+    responder_role = _responder(responding, format)
+    # The planner sees the results and goes on, if its own model is the one that answers.
+    looks = bool(planning.model) and planning.model is responding.model and not (format or _is_small(planning.model))
+    has_template = responder_role.is_plain
+    opening = Opening(registry.description, planning.instructions, looks, has_template, remembers=bool(memory))
+    look = Look(responding, registry, opening, responding.own_instructions) if looks else None
+
+    plan = PlanNode(_planner(planning, registry, opening, memory), limits, review_plan, answers=format is None)
+    replan = ReplanNode(_replanner(replanning, registry, opening), limits, review_plan)
     bound = executor.for_agent(registry) if executor else LocalExecutor(registry)
     schedule = ScheduleNode(registry, bound, limits, replan)
-    respond = RespondNode(_responder(responding, format), limits, find_gaps=bool(replanning))
+    respond = RespondNode(responder_role, limits, bool(replanning), look, review_plan)
 
     builder = StateGraph(AgentState, context_schema, output_schema=PlannerOutput)
 
@@ -119,7 +128,8 @@ def create_planner_agent(
     add("plan", plan, after_plan, may_pause=review_plan or bool(planning.function))
     add("schedule", schedule, ["plan", "replan", "respond"], may_pause=True)
     add("replan", replan, ["schedule"], may_pause=review_plan or bool(replanning.function))
-    add("respond", respond, ["replan", END], may_pause=bool(responding.function))
+    after_respond = ["schedule", "replan", END] if look else ["replan", END]
+    add("respond", respond, after_respond, may_pause=bool(responding.function) or (review_plan and looks))
 
     compiled = builder.compile(checkpointer, store=store, cache=cache, name=name)
     agent = PlannerAgent.adapt(compiled, PlannerInput, private=("turn", "earlier"))
@@ -142,7 +152,8 @@ def plan_node(
 ) -> Node:
     """Turns `goal` or `messages` into `plan`, or into `answer` when no tool is needed."""
     role, registry = BoundRole("planner", planner), WorkerRegistry(None, tools, workers)
-    return Node("plan", PlanNode(_planner(role, registry, memory), limits or Limits(), review))
+    opening = Opening(registry.description, role.instructions, remembers=bool(memory))
+    return Node("plan", PlanNode(_planner(role, registry, opening, memory), limits or Limits(), review))
 
 
 def schedule_node(
@@ -200,14 +211,17 @@ def _is_small(model: Model | None) -> bool:
     return bool(model and model.hints.get("small"))
 
 
-def _planner(role: BoundRole, registry: WorkerRegistry, memory: Memory | None) -> Planner:
+def _planner(role: BoundRole, registry: WorkerRegistry, opening: Opening, memory: Memory | None) -> Planner:
     kind = SmallPlanner if _is_small(role.model) else Planner
-    return kind(role, registry, memory)
+    return kind(role, registry, opening, memory)
 
 
-def _replanner(role: BoundRole, registry: WorkerRegistry) -> Replanner:
+def _replanner(role: BoundRole, registry: WorkerRegistry, opening: Opening | None = None) -> Replanner:
+    """It goes on with the planner's conversation, if there is an `opening`."""
     kind = SmallReplanner if _is_small(role.model) else Replanner
-    return kind(role, registry)
+    if opening is None:
+        return kind(role, registry, Opening(registry.description, role.instructions))
+    return kind(role, registry, opening, role.own_instructions)
 
 
 def _responder(role: BoundRole, format: ResponseFormat | None) -> Responder:

@@ -58,6 +58,8 @@ class SubtaskEnded(_Event):
     output: str | None
     error: str | None
     reused: bool
+    taken: NotRequired[bool]
+    """False for a branch that was not taken, or an item that was filtered out."""
 
 
 class ModelCalled(_Event):
@@ -107,6 +109,13 @@ class PlanRevised(_Event):
     problems: list[dict[str, Any]]
 
 
+class TemplateWritten(_Event):
+    """The latest plan's `answer` line, which the planner wrote while the plan ran."""
+
+    type: Literal["template_written"]
+    code: str
+
+
 class AnswerToken(_Event):
     """Streamed only, never kept in `result["events"]`. `restart` voids the text sent so far."""
 
@@ -134,6 +143,7 @@ Event = (
     | ToolEnded
     | ReplanStarted
     | PlanRevised
+    | TemplateWritten
     | AnswerToken
     | RunEnded
 )

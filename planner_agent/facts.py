@@ -17,8 +17,28 @@ Work that was planned under journal format 1 ends under its rule: an identical c
 
 
 @dataclass(frozen=True)
+class Exchange:
+    """What a plan or a revision has added to the planner's conversation."""
+
+    messages: list[str] = field(default_factory=list)
+    """Ours and the model's by turns. The conversation begins with the model's, and each exchange ends with one."""
+    shown: dict[str, str] = field(default_factory=dict)
+    """By subtask, the key of the finished attempt that whoever wrote the revision had seen."""
+    cut: list[str] = field(default_factory=list)
+    """The subtasks whose results the messages show only in part."""
+    effects: int = 0
+    """How many calls with effects had begun."""
+    answer: str | None = None
+    """What the re-planner answered in place of a patch."""
+    was_edited: bool = False
+    """A person has changed what the last message says."""
+    meant_to_call: list[str] | None = None
+    """Set where no valid plan came, so that the goal is one subtask: the tools that the invalid ones named."""
+
+
+@dataclass(frozen=True)
 class Drafted:
-    """The planner has closed one subtask and is still writing."""
+    """The planner has closed one subtask, of the plan or of a further round, and is still writing."""
 
     subtask: Subtask
 
@@ -35,6 +55,16 @@ class Planned:
     directives: dict[str, Directive] = field(default_factory=dict)
     """What a `rerun` says of the calls that these subtasks made in the earlier run."""
     is_format_1: bool = False
+    exchange: Exchange = field(default_factory=Exchange)
+
+
+@dataclass(frozen=True)
+class Templated:
+    """The planner has written the `answer` line of a plan that is already running."""
+
+    code: str
+    replans: int
+    """How many revisions there had been. After another, the template no longer holds."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +97,7 @@ class Revised:
     """A person, or a node of the user's own, wrote the patch. That does not use up a re-plan."""
     is_format_1: bool = False
     """In that format of the journal, a patch that changed one dependant of a contradiction let the others go on."""
+    exchange: Exchange = field(default_factory=Exchange)
 
 
 @dataclass(frozen=True)
@@ -97,7 +128,7 @@ class Ready:
     """The driver is ready to start work. A replay never says so, and therefore starts nothing."""
 
 
-Fact = Drafted | Planned | Finished | Answered | Revised | Halted | Prioritized | Resourced | Ready
+Fact = Drafted | Planned | Templated | Finished | Answered | Revised | Halted | Prioritized | Resourced | Ready
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ class Limits(BaseModel):
     max_subtasks: PositiveInt = 1000
     """Subtasks in the plan, and items in one fan-out."""
     max_replans: NonNegativeInt = 3
+    max_rounds: NonNegativeInt = 25
+    """How often the planner may write more lines after it has seen the results."""
     max_model_calls: PositiveInt = 1000
     max_history_tokens: NonNegativeInt = 8000
     """How much of the earlier conversation reaches the planner."""

@@ -67,6 +67,10 @@ class SubtaskResult(_Record):
     """For a child of a fan-out, the item that it worked on."""
     reused: bool = False
     """Taken from an earlier run by `rerun`, or put together from calls with effects that were not made again."""
+    taken: bool = True
+    """False for a branch that was not taken, or an item that was filtered out. It is done, and nothing ran."""
+    fell_back: bool = False
+    """It failed, and the output is its fallback."""
 
     @property
     def value(self) -> Any:
@@ -89,6 +93,8 @@ class Problem(_Record):
 
 
 class Revision(_Record):
+    """A change of plan. One with no problems is a further round, written once the results so far had been seen."""
+
     patch: Patch
     problems: list[Problem]
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from math import log10
+from operator import is_
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -12,6 +13,7 @@ from pydantic_core import to_jsonable_python
 from planner_agent.events import PREVIEW_CHARS
 from planner_agent.results import Call
 
+_LONG_LIST = 1000
 _FENCED = re.compile(r"```\w*\s*(.*?)```", re.S)
 
 
@@ -109,7 +111,23 @@ def as_text(value: Any) -> str:
 
 
 def preview(value: Any, size: int = PREVIEW_CHARS) -> str:
-    return _cut(as_text(value), size)
+    """The start of its text. Of a long list only the start is looked at, since it may hold millions of rows."""
+    start = _start_of(value, size // 2 + 1)
+    text = as_text(start)
+    return _cut(text, size) if start is value else f"{text[:size]}… [and many more items]"
+
+
+def _start_of(value: Any, most: int, depth: int = 2) -> Any:
+    """The value itself, unless it is or holds a list that is too long to be shown."""
+    if type(value) is list and len(value) > max(most, _LONG_LIST):
+        return value[:most]
+    if not (depth and type(value) in (list, dict) and len(value) <= _LONG_LIST):
+        return value
+    inner = list(value.values()) if type(value) is dict else value
+    starts = [_start_of(each, most, depth - 1) for each in inner]
+    if all(map(is_, starts, inner)):
+        return value
+    return dict(zip(value, starts, strict=True)) if type(value) is dict else starts
 
 
 def description(value: Any, size: int) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from benchmarks.peers.outline import NAME, REPLACED, TAG, Outline, Seen, Step, part_of
 from planner_agent import prompts
+from planner_agent.prompts import planning
 
 BYTES_A_TOKEN = 4
 ANSWER_TOKENS = 100
@@ -34,6 +35,7 @@ class Prompt:
     outline: Outline
     task: str
     """The first message after the system's."""
+    last: str
     seen: Seen
 
 
@@ -51,7 +53,7 @@ def reply_to(outline: Outline, messages: list[dict[str, Any]]) -> Reply:
     role = next((role for opening, role in _ROLES.items() if opening in system), None)
     if role is None:
         raise LookupError(f"The simulated model has no policy for this prompt: {system[:200]}")
-    return role(Prompt(outline, rest[0], Seen("\n".join(rest))))
+    return role(Prompt(outline, rest[0], rest[-1], Seen("\n".join(rest))))
 
 
 def _content(message: dict[str, Any]) -> str:
@@ -173,9 +175,15 @@ def _replan(prompt: Prompt) -> Reply:
     return Reply("\n".join([extra, *(_line(prompt.outline, step, id) for step in later), "end"]))
 
 
+def _converse(prompt: Prompt) -> Reply:
+    """Planner, re-planner and responder share one conversation."""
+    if prompt.last == prompt.task:
+        return _plan(prompt)
+    return _replan(prompt) if planning.REPLAN in prompt.last else Reply(f"answer: {_answer(prompt).text}")
+
+
 _ROLES: dict[str, Callable[[Prompt], Reply]] = {
-    prompts.PLANNER: _plan,
-    prompts.REPLANNER: _replan,
+    planning.planner(looks=True, has_template=True): _converse,
     prompts.WORKER: _work,
     prompts.RESPONDER: _answer,
     AGENT: _act,

@@ -22,7 +22,7 @@ class AnswerStream:
     """Sends the answer's text, and nothing else that a model writes, to the custom and message streams."""
 
     def __init__(self, ctx: CallContext) -> None:
-        self._ctx, self._id, self.said = ctx, str(uuid4()), ""
+        self._ctx, self.id, self.said = ctx, str(uuid4()), ""
 
     def say(self, text: str) -> None:
         if not text:
@@ -31,12 +31,12 @@ class AnswerStream:
         self._ctx.emit("answer_token", text=text)
         if takes_chunks(self._ctx.config):
             with as_current(self._ctx.config):
-                push_message(AIMessageChunk(content=text, id=self._id), state_key=None)
+                push_message(AIMessageChunk(content=text, id=self.id), state_key=None)
 
     def restart(self) -> None:
         if self.said:
             self._ctx.emit("answer_token", text="", restart=True)
-            self._id, self.said = str(uuid4()), ""
+            self.id, self.said = str(uuid4()), ""
 
     async def finish(self, turn: Turn, answer: str, status: RunStatus, reason: str) -> dict[str, Any]:
         """The state update that ends the turn."""
@@ -47,7 +47,7 @@ class AnswerStream:
         self._ctx.emit("run_ended", status=status, reason=reason, answer=answer)
         name = self._ctx.config.get("metadata", {}).get("lc_agent_name")
         ended = {"answer": answer, "status": status, "reason": reason, "turn": turn.then(END)}
-        return {"messages": [AIMessage(answer, id=self._id, name=name)], **ended, **account(self._ctx.run)}
+        return {"messages": [AIMessage(answer, id=self.id, name=name)], **ended, **account(self._ctx.run)}
 
 
 def has_audience(config: RunnableConfig) -> bool:

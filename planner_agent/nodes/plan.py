@@ -7,11 +7,11 @@ from langchain_core.runnables import RunnableConfig
 
 from planner_agent.concurrency.scope import Scope
 from planner_agent.errors import PlanError
-from planner_agent.facts import Earlier, Fact, Halted, Planned
+from planner_agent.facts import Earlier, Exchange, Fact, Halted, Planned
 from planner_agent.limits import Limits
 from planner_agent.models.faults import Refused
 from planner_agent.nodes.answer import AnswerStream
-from planner_agent.nodes.draft import Draft
+from planner_agent.nodes.draft import Draft, may_write_beside
 from planner_agent.nodes.state import AgentState, PlannerState
 from planner_agent.nodes.turn import (
     PlannerRun,
@@ -25,12 +25,12 @@ from planner_agent.nodes.turn import (
 )
 from planner_agent.plan import Plan
 from planner_agent.results import Effect, RunStatus, effects_from_steps, owner_of, was_made
+from planner_agent.roles.lines import NoValidLines, Written
 from planner_agent.roles.planner import Planner
 from planner_agent.roles.repair import Feedback
 from planner_agent.roles.review import Rejected, reviewed
 from planner_agent.roles.situation import Situation
 from planner_agent.runtime.budget import Unfinishable
-from planner_agent.runtime.config import Session, session_of
 from planner_agent.runtime.run import CallContext, Paused
 from planner_agent.scheduling.driver import Inbox
 
@@ -87,7 +87,7 @@ class PlanNode:
         update: dict[str, Any],
     ) -> str | None:
         """Give the scheduler the plan, or the start of it. If there is a direct answer instead, give that."""
-        situation, session = situation_in(state, run), session_of(ctx.config)
+        situation = situation_in(state, run)
         if earlier:
             plan, run.is_rerun = earlier.planned.plan, True
             unchanged = [each.id for each in plan.subtasks if earlier.planned.directives.get(each.id) != "written"]
@@ -98,21 +98,29 @@ class PlanNode:
             await run.effects.inherit(ctx.scope, [*effects, *since], planned.kept)
             await run.scheduler.record(ctx, planned)
             return None
-        written: Plan | str | Inbox
+        written: Written[Plan | str] | Inbox
         if turn_of(state).given:
-            written = await self._given_plan(ctx, situation)
-        elif self.planner.role.model and session and not (self.review or session.has_breakpoints):
-            written = await self._begin_writing(ctx, situation, stream, session)
+            written = Written(await self._given_plan(ctx, situation), Exchange())
+        elif self.planner.role.model and may_write_beside(ctx, self.review):
+            written = await self._begin_writing(ctx, run, situation, stream)
         else:
-            written = await self.planner.write(ctx, situation, 0, [], self._draft(situation, stream, None))
-        if isinstance(written, str):
-            return written
+            written = await self._write(ctx, situation, Draft(self.planner.registry, answer=self._audience(stream)))
         if isinstance(written, Inbox):
             run.draft = written
             return None
-        plan = await self._review(ctx, situation, written, update) if self.review else written
-        await run.scheduler.record(ctx, Planned(plan))
+        if isinstance(written.value, str):
+            return written.value
+        planned = _planned(written)
+        await run.scheduler.record(ctx, await self._review(ctx, situation, planned, update) if self.review else planned)
         return None
+
+    async def _write(self, ctx: CallContext, situation: Situation, draft: Draft) -> Written[Plan | str]:
+        try:
+            return await self.planner.write(ctx, situation, 0, [], draft)
+        except NoValidLines as error:
+            if plan := self.planner.as_one_task(situation):
+                return Written(plan, Exchange(meant_to_call=self.planner.registry.tools_called_in(error.replies)))
+            raise
 
     async def _given_plan(self, ctx: CallContext, situation: Situation) -> Plan:
         journal = ctx.run.journal
@@ -124,41 +132,37 @@ class PlanNode:
         return plan
 
     async def _begin_writing(
-        self, ctx: CallContext, situation: Situation, stream: AnswerStream, session: Session
-    ) -> Plan | str | Inbox:
-        """Return at the first closed subtask, with the inbox into which the rest will come.
+        self, ctx: CallContext, run: PlannerRun, situation: Situation, stream: AnswerStream
+    ) -> Written[Plan | str] | Inbox:
+        """Return at the first closed subtask, with the inbox into which the rest will come."""
+        draft = Draft(self.planner.registry, self.limits.max_subtasks, self._audience(stream), _planned)
+        written: list[Written[Plan | str]] = []
 
-        The planner's stream then outlives this node, so it runs in the session's scope.
-        """
-        inbox, lasting = Inbox(), replace(ctx, scope=session.scope.child())
-        draft = self._draft(situation, stream, inbox)
-        written: list[Plan | str] = []
-
-        async def write() -> Fact | None:
+        async def write(lasting: CallContext) -> Fact | None:
             try:
-                written.append(await self.planner.write(lasting, situation, 0, [], draft))
+                written.append(await self._write(lasting, situation, draft))
             except (PlanError, Unfinishable, Refused) as error:
                 if not draft.has_started_work:
                     raise
                 return Halted(_why_no_plan(error))
-            return Planned(written[0]) if isinstance(written[0], Plan) else None
+            return _planned(written[0]) if isinstance(written[0].value, Plan) else None
 
-        inbox.expect(lasting.scope, write)
-        await ctx.scope.until(lambda: inbox.items, inbox)
-        if isinstance(inbox.items[0], BaseException):
-            raise inbox.items[0]
-        return inbox if draft.has_started_work else written[0]
+        await draft.write_beside(ctx, run, write)
+        return draft.inbox if draft.has_started_work else written[0]
 
-    def _draft(self, situation: Situation, stream: AnswerStream, inbox: Inbox | None) -> Draft:
-        answer = stream if self.answers else None
-        return Draft(self.planner.registry, situation.inputs, self.limits.max_subtasks, answer, inbox)
+    def _audience(self, stream: AnswerStream) -> AnswerStream | None:
+        return stream if self.answers else None
 
-    async def _review(self, ctx: CallContext, situation: Situation, plan: Plan, update: dict[str, Any]) -> Plan:
+    async def _review(
+        self, ctx: CallContext, situation: Situation, planned: Planned, update: dict[str, Any]
+    ) -> Planned:
         async def write_again(round: int, feedback: Feedback) -> Plan:
+            nonlocal planned
             other = await self.planner.write(ctx, situation, round, feedback)
-            if isinstance(other, str):
-                raise Rejected(f"A person rejected the plan, and the planner made no other: {other}")
-            return other
+            if isinstance(other.value, str):
+                raise Rejected(f"A person rejected the plan, and the planner made no other: {other.value}")
+            planned = _planned(other)
+            return planned.plan
 
         def check(proposal: Plan) -> None:
             self.planner.check(proposal, situation.inputs, ctx.run.limits)
@@ -166,8 +170,10 @@ class PlanNode:
         def show_in_state(proposal: Plan) -> None:
             update["plan"] = proposal
 
-        final = await reviewed(ctx, ("plan",), plan, check, write_again if self.planner.role else None, show_in_state)
-        return final.model_copy(update={"goal": plan.goal})
+        again = write_again if self.planner.role else None
+        final = await reviewed(ctx, ("plan",), planned.plan, check, again, show_in_state)
+        exchange = replace(planned.exchange, was_edited=final is not planned.plan)
+        return Planned(final.model_copy(update={"goal": planned.plan.goal}), exchange=exchange)
 
     async def _end(
         self,
@@ -192,6 +198,10 @@ class PlanNode:
             }
         ended = await stream.finish(note_plan(turn, empty, ctx.config), answer, status, reason)
         return update | ended | {"plan": empty, "messages": [*update.get("messages", []), *ended["messages"]]}
+
+
+def _planned(written: Written[Any]) -> Planned:
+    return Planned(written.value, exchange=written.exchange)
 
 
 def _without_overtaken(planned: Planned, since: list[Effect]) -> Planned:

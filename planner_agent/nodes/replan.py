@@ -1,23 +1,26 @@
 """The `replan` node: it turns contradictions and failures into a revision, while the other subtasks go on."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 
 from planner_agent.concurrency.scope import Scope
 from planner_agent.errors import PlanError
-from planner_agent.facts import Revised
+from planner_agent.facts import Exchange, Revised
 from planner_agent.limits import Limits
 from planner_agent.models.faults import Refused
+from planner_agent.nodes.draft import Draft, may_write_beside
 from planner_agent.nodes.edits import edited_plan
 from planner_agent.nodes.state import PlannerState
 from planner_agent.nodes.turn import PlannerRun, open_turn, progress, situation_in, turn_of
 from planner_agent.plan import Patch
 from planner_agent.results import Problem, Revision
+from planner_agent.roles.lines import Written
 from planner_agent.roles.repair import Feedback
 from planner_agent.roles.replanner import Replanner
-from planner_agent.roles.review import Rejected, reviewed
+from planner_agent.roles.review import Rejected, reviewed_patch
 from planner_agent.roles.situation import Situation
 from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.run import CallContext, Paused
@@ -61,10 +64,18 @@ class ReplanNode:
         number, may_replan = now.replans, now.may_replan(problems, self.limits.max_replans)
 
         async def revise(ctx: CallContext) -> Revised:
-            patch, note = Patch(), f"The limit max_replans={self.limits.max_replans} was reached."
-            if may_replan:
-                patch, note = await self._patch(ctx, situation, number)
-            return Revised(Revision(patch=patch, problems=problems), note)
+            if not may_replan:
+                return _revised(problems, note=f"The limit max_replans={self.limits.max_replans} was reached.")
+            if not self.replanner.role:
+                return _revised(problems)
+            ctx.emit_once(f"replan {number}", "replan_started", problems=problems_json(problems))
+            if not (
+                self.replanner.role.model and self.replanner.opening.has_template and may_write_beside(ctx, self.review)
+            ):
+                return await self._write(ctx, situation, number, None)
+            draft = Draft(self.replanner.registry, as_fact=partial(_revised, problems))
+            await draft.write_beside(ctx, run, lambda lasting: self._write(lasting, situation, number, draft))
+            return cast(Revised, draft.inbox.items[0])
 
         return revise
 
@@ -77,23 +88,25 @@ class ReplanNode:
             await driver.replan(ctx, revise)
         run.driver = driver
 
-    async def _patch(self, ctx: CallContext, situation: Situation, number: int) -> tuple[Patch, str]:
-        """The patch, and if it is empty, a note that says why."""
-        if not self.replanner.role:
-            return Patch(), ""
+    async def _write(self, ctx: CallContext, situation: Situation, number: int, draft: Draft | None) -> Revised:
+        """With an empty patch, its note says why."""
         place = (number, digest([problem.subtask for problem in situation.problems]))
 
-        async def write(round: int, feedback: Feedback) -> Patch:
-            return await self.replanner.write(ctx, situation, (*place, round), feedback)
+        async def write(round: int, feedback: Feedback) -> Written[Patch]:
+            return await self.replanner.write(ctx, situation, (*place, round), feedback, draft)
 
         def check(patch: Patch) -> None:
             self.replanner.check(patch, situation, ctx.run.limits)
 
-        ctx.emit_once(f"replan {number}", "replan_started", problems=problems_json(situation.problems))
         try:
-            patch = await write(0, [])
-            if patch and self.review:
-                patch = await reviewed(ctx, ("revision", number), patch, check, write)
+            written = await write(0, [])
+            if written.value and self.review:
+                written = await reviewed_patch(ctx, number, written, check, write)
         except (PlanError, Unfinishable, Refused, Rejected) as error:
-            return Patch(), f"The plan was not revised. {preview(str(error), 600)}"
-        return patch, "" if patch else "The re-planner found no other way."
+            return _revised(situation.problems, note=f"The plan was not revised. {preview(str(error), 600)}")
+        return _revised(situation.problems, written, "" if written.value else "The re-planner found no other way.")
+
+
+def _revised(problems: list[Problem], written: Written[Patch] | None = None, note: str = "") -> Revised:
+    written = written or Written(Patch(), Exchange())
+    return Revised(Revision(patch=written.value, problems=problems), note, exchange=written.exchange)

@@ -1,4 +1,4 @@
-"""The `respond` node: it writes the answer and ends the turn, or finds a gap and leads to `replan`."""
+"""The `respond` node: it writes the answer and ends the turn, or leads to more work."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,11 +12,16 @@ from planner_agent.errors import SetupError
 from planner_agent.limits import Limits
 from planner_agent.models.reply import split_thinking
 from planner_agent.nodes.answer import AnswerStream, has_audience
+from planner_agent.nodes.look import Looking
+from planner_agent.nodes.results import keep_results
 from planner_agent.nodes.state import PlannerState
-from planner_agent.nodes.turn import open_turn, situation_in
+from planner_agent.nodes.turn import PlannerRun, open_turn, situation_in
 from planner_agent.results import Problem, RunStatus
-from planner_agent.roles.responder import GAP, Responder, listing
-from planner_agent.runtime.run import Paused
+from planner_agent.roles.look import Look
+from planner_agent.roles.responder import GAP, Answer, Responder, listing, partly_seen
+from planner_agent.roles.situation import Situation
+from planner_agent.roles.template import filled_template
+from planner_agent.runtime.run import CallContext, Paused
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,9 @@ class RespondNode:
     responder: Responder
     limits: Limits
     find_gaps: bool = False
+    look: Look | None = None
+    """For a plan that a model wrote, where that model also answers."""
+    review: bool = False
 
     async def __call__(self, scope: Scope, config: RunnableConfig, state: PlannerState) -> dict[str, Any]:
         turn = state.get("turn")
@@ -40,11 +48,17 @@ class RespondNode:
         status: RunStatus = situation.status or "partial"
         has_replans_left = run.scheduler.state.may_replan([], self.limits.max_replans)
         may_replan = self.find_gaps and has_replans_left and status == "done" and bool(situation.results)
-        listener = _Relay(stream) if has_audience(config) else None
+        now = run.scheduler.state
         try:
-            answer = await self.responder.answer(ctx, situation, (turn.replans,), may_replan, listener)
+            # After a crash the journal may hold a further round that the state does not show.
+            has_gone_on = self.look and now.replans > turn.replans
+            answer = None if has_gone_on else await self._answer(ctx, run, situation, stream, may_replan)
         except Paused as paused:
             return {"turn": await turn.pause(ctx, "respond", paused.questions)}
+        if answer is None:
+            stream.restart()
+            revised = {"plan": now.plans[-1], "revisions": list(now.revisions), "status": None}
+            return revised | {"turn": turn.then("schedule", replans=now.replans)}
 
         if answer.text and answer.text.startswith(GAP) and not stream.said:
             gap = Problem(kind="gap", observation=answer.text.removeprefix(GAP).strip())
@@ -59,7 +73,25 @@ class RespondNode:
         text = answer.text or situation.direct_answer or listing(situation.plan, situation.results)
         if status != "done":  # said by us, since a model may leave it out
             text = prompts.join(text, f"Not finished. {reason}")
-        return await stream.finish(turn, text, status, reason) | {"structured_response": answer.typed}
+        ended = await stream.finish(turn, text, status, reason)
+        await keep_results(ctx, situation, stream.id)
+        return ended | {"structured_response": answer.typed}
+
+    async def _answer(
+        self, ctx: CallContext, run: PlannerRun, situation: Situation, stream: AnswerStream, may_find_gap: bool
+    ) -> Answer | None:
+        """From the cheapest source that can be trusted. None if the planner has written more lines instead."""
+        responder, said = self.responder, situation.said
+        if responder.is_plain and (text := await filled_template(ctx, situation)):
+            return Answer(text)
+        if self.look and said.messages:
+            has_news = any(situation.results[id].status not in ("skipped", "cancelled") for id in situation.unseen)
+            if said.answer and responder.is_plain and not has_news:
+                return Answer(said.answer, flaw=partly_seen(situation, said.cut))
+            if situation.status != "failed" and not responder.worker_answer(situation):
+                return await Looking(self.look, run, situation, stream, self.review).answer(ctx)
+        listener = _Relay(stream) if has_audience(ctx.config) else None
+        return await responder.answer(ctx, situation, (run.scheduler.state.replans,), may_find_gap, listener)
 
 
 class _Relay:

@@ -23,8 +23,9 @@ from planner_agent.nodes.turn import (
     turn_of,
     updated,
 )
-from planner_agent.nodes.verdict import verdict
+from planner_agent.nodes.verdict import after_no_plan, verdict
 from planner_agent.plan import Plan
+from planner_agent.plan.subtask import is_one_call
 from planner_agent.react.input import SubtaskInput
 from planner_agent.roles.planner import as_plan
 from planner_agent.runtime.config import session_of
@@ -67,6 +68,8 @@ class ScheduleNode:
         except Paused as paused:
             questions = paused.questions
 
+        if not now.problems:
+            await _await_templates(ctx, run)
         update |= progress(run, turn.goal)
         turn = note_plan(turn, update["plan"], config).model_copy(update={"replans": now.replans})
         if questions:
@@ -75,6 +78,9 @@ class ScheduleNode:
         if now.problems:
             return update | {"turn": turn.then("replan"), "status": None}
         status, reason = verdict(now, run.effects.in_doubt(), update["effects"])
+        if (meant := run.scheduler.conversation.meant_to_call) is not None:
+            acting = {tool.name for tool in self.registry.all_tools if tool.effects}
+            status, reason = after_no_plan(status, reason, meant, acting, update["results"], update["effects"])
         return update | {"turn": turn.then("respond"), "status": status, "reason": reason}
 
     async def _run_subtasks(self, ctx: CallContext, run: PlannerRun, state: PlannerState) -> None:
@@ -103,6 +109,14 @@ class ScheduleNode:
             await driver.close()
 
 
+async def _await_templates(ctx: CallContext, run: PlannerRun) -> None:
+    templates, run.templates = run.templates, []
+    for writing in templates:
+        is_wanted = not run.scheduler.state.halted
+        if is_wanted and await ctx.scope.wait(writing, run.time_left()) and (template := writing.result()):
+            await run.scheduler.record(ctx, template)
+
+
 def _begin_turn_if_new(state: PlannerState, plan: Plan | None, config: RunnableConfig) -> dict[str, Any]:
     """In a graph that is wired by hand, the plan may come from a node of the user's own."""
     turn = state.get("turn")
@@ -124,7 +138,7 @@ def _is_another_turn(turn: Turn, plan: Plan) -> bool:
 
 def _input_maker(state: PlannerState, run: PlannerRun) -> Callable[[Start, CallContext], SubtaskInput]:
     situation = situation_in(state, run)
-    attachments = situation.attachments
+    attachments, earlier = situation.attachments, situation.earlier_words(run.limits)
 
     def input_for(start: Start, ctx: CallContext) -> SubtaskInput:
         return SubtaskInput(
@@ -139,7 +153,8 @@ def _input_maker(state: PlannerState, run: PlannerRun) -> Callable[[Start, CallC
             attachments=attachments,
             steps=start.steps,
             reviewed=turn_of(state).reviewed,
-            replies=start.replies,
+            empty_replies=start.empty_replies,
+            earlier="" if start.subtask.ask or is_one_call(start.subtask) else earlier,
             already_made=list(map(call_text, run.effects.made_by_earlier_attempts(ctx.caller))),
         )
 

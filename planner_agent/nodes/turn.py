@@ -1,21 +1,24 @@
 """Beginning a turn, and finding its live run again in each node."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any, cast
 
 from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 
 from planner_agent.compat.streams import keep_out_of_stream
-from planner_agent.concurrency.scope import Scope
+from planner_agent.concurrency.scope import Scope, Task
 from planner_agent.errors import PlannerError
+from planner_agent.facts import Templated
 from planner_agent.limits import MAX_GOAL_CHARS, Limits
 from planner_agent.nodes.state import PlannerState
 from planner_agent.plan import Plan
 from planner_agent.roles.planner import as_plan
 from planner_agent.roles.situation import Situation
-from planner_agent.runtime.config import saver_of, session_of
+from planner_agent.runtime.config import saver_of, session_of, thread_of
 from planner_agent.runtime.identity import Identities
+from planner_agent.runtime.past import Past
 from planner_agent.runtime.run import CallContext, Run, new_run_id
 from planner_agent.runtime.turn import Turn
 from planner_agent.scheduling.driver import Driver, Inbox
@@ -37,6 +40,8 @@ class PlannerRun(Run):
     """From `plan` to `schedule`: where the rest of the plan will arrive."""
     driver: Driver | None = None
     """From `schedule` to `replan` and back: the subtasks that are still running."""
+    templates: list[Task[Templated | None]]
+    """One for each reply that may still be streaming its `answer` line."""
 
 
 async def open_turn(
@@ -45,7 +50,10 @@ async def open_turn(
     """The turn's live run. After a pause or a crash it is rebuilt from the journal."""
     run = await turn_of(state).open(scope, config, limits, PlannerRun)
     if not hasattr(run, "scheduler"):
-        run.scheduler = Scheduler(run, state.get("inputs", {}))
+        run.scheduler, run.templates = Scheduler(run, state.get("inputs", {})), []
+        if saver := saver_of(config):
+            earlier = state.get("messages", [])[: turn_of(state).history]
+            run.past = await Past.load(scope, saver, thread_of(config), earlier, 2 * limits.max_history_tokens)
     return CallContext(scope, config, run), run
 
 
@@ -147,7 +155,7 @@ def turn_of(state: PlannerState) -> Turn:
     return state["turn"]
 
 
-def situation_in(state: PlannerState, run: Run) -> Situation:
+def situation_in(state: PlannerState, run: PlannerRun) -> Situation:
     turn = turn_of(state)
     return Situation(
         goal=turn.goal,
@@ -166,6 +174,9 @@ def situation_in(state: PlannerState, run: Run) -> Situation:
         reason=state.get("reason", ""),
         direct_answer=state.get("answer", ""),
         state={**state, "earlier_effects": run.effects.earlier_turns},
+        past=run.past,
+        said=copy(run.scheduler.conversation),
+        finished=run.scheduler.state.finished_attempts(),
     )
 
 

@@ -1,10 +1,14 @@
 """How a run has ended, and why."""
 
-from planner_agent.prompts.effects import SUPERSEDED
+from collections.abc import Collection, Mapping
+
+from planner_agent.prompts.effects import SUPERSEDED, WORKED_AROUND
+from planner_agent.prompts.planning import AS_ONE_TASK
 from planner_agent.results import Effect, InDoubt, RunStatus, SubtaskResult, by_id, was_made
 from planner_agent.scheduling.machine import SchedulerState
 from planner_agent.text import call_text, preview, storable
 
+_CARRIED_OUT = "The plan was carried out."
 _MOST_EXPLAINED, _MOST_NAMED = 5, 10
 
 
@@ -18,6 +22,7 @@ def verdict(state: SchedulerState, in_doubt: list[InDoubt], effects: list[Effect
     shortfalls += [f"Subtask {result.id!r}: {result.error}" for result in caveats[:_MOST_EXPLAINED]]
 
     remarks = _superseded(effects)
+    remarks += [f"{WORKED_AROUND} {each.id!r}, where {preview(each.error, 600)}" for each in state.worked_around()]
     for id, rejection in state.rejections.items():
         line = f"Subtask {id!r}: {preview(rejection, 600)}"
         if id in results and results[id].status == "done":  # in another way, which was approved where it had to be
@@ -26,11 +31,34 @@ def verdict(state: SchedulerState, in_doubt: list[InDoubt], effects: list[Effect
             shortfalls.append(line)
 
     if not (shortfalls or state.halted):
-        return "done", storable("\n".join(["The plan was carried out.", *remarks]))
+        return "done", storable("\n".join([_CARRIED_OUT, *remarks]))
     gave_something = state.plans and any(result.status in ("done", "contradicted") for result in results.values())
     may_have_acted = in_doubt or any(map(was_made, effects))
     reason = "\n".join([*shortfalls, *remarks, *dict.fromkeys(state.notes)])
     return "partial" if gave_something or may_have_acted else "failed", storable(reason)
+
+
+def after_no_plan(
+    status: RunStatus,
+    reason: str,
+    meant: list[str],
+    acting: Collection[str],
+    results: Mapping[str, SubtaskResult],
+    effects: list[Effect],
+) -> tuple[RunStatus, str]:
+    """The verdict where the goal ran as one task. A model that cannot plan may also claim work that it never did.
+
+    `meant` are the tools that its invalid plans named, and `acting` are the tools with effects.
+    """
+    called = {step.call.name for result in results.values() for step in result.evidence if step.call}
+    called |= {effect.call.name for effect in effects if was_made(effect)}
+    uncalled = [name for name in meant if name not in called and (name in acting or not called)]
+    if not uncalled or status == "failed":
+        return status, f"{reason}\n{AS_ONE_TASK}"
+    rest = reason.removeprefix(_CARRIED_OUT).splitlines()
+    return "partial", "\n".join(
+        filter(None, [f"These tools were never called: {_some(uncalled)}.", *rest, AS_ONE_TASK])
+    )
 
 
 def _superseded(effects: list[Effect]) -> list[str]:

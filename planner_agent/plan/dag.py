@@ -9,6 +9,7 @@ import networkx as nx
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from planner_agent.errors import PlanError
+from planner_agent.plan.code import names_in
 from planner_agent.plan.mermaid import mermaid
 from planner_agent.plan.subtask import Subtask
 
@@ -36,6 +37,8 @@ class Patch(BaseModel):
     """Subtasks that run again, and make their calls with effects again."""
     keep: list[str] = []
     """Subtasks that stay as they are: a finished one keeps its result, and one on a false premise goes on."""
+    answer: str | None = None
+    """The revised plan's template. The one before is always discarded."""
 
     def __bool__(self) -> bool:
         return bool(self.add or self.drop or self.redo or self.keep)
@@ -48,11 +51,15 @@ class Plan(BaseModel):
 
     goal: str = ""
     subtasks: list[Subtask] = []
+    answer: str | None = None
+    """A template: code that gives the answer's text, so that no model call need write it."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         graph = self.to_networkx()
         problems = _repeats(self.subtasks)
+        if self.answer is not None:
+            names_in(self.answer)  # raises if it cannot be read
         for subtask in self.subtasks:
             for name in subtask.depends_on:
                 if name not in graph and len(problems) < 20:
@@ -93,7 +100,7 @@ class Plan(BaseModel):
         ]
         if problems:
             raise PlanError(*problems)
-        return Plan(goal=self.goal, subtasks=subtasks)
+        return Plan(goal=self.goal, subtasks=subtasks, answer=patch.answer)
 
     def diff(self, other: "Plan") -> Patch:
         """The patch that turns this plan into `other`."""

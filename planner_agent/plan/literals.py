@@ -1,8 +1,6 @@
 """Two slips in a plan's strings that would reach a tool unseen: a path's backslashes, and a forgotten `f`."""
 
-import ast
 import re
-from collections.abc import Iterator
 
 PLACEHOLDER = re.compile(r"(?<![{$])\{(\w+)(?:[.\[][^{}\n]*)?\}")
 """`{name}`, `{name.field}` or `{name[0]}`, but neither `{{name}}` nor `${name}`."""
@@ -23,18 +21,3 @@ def is_ambiguous(source: str) -> bool:
 def with_backslashes_kept(source: str) -> str:
     """Each backslash that begins no escape is doubled."""
     return _ESCAPE.sub(lambda escape: r"\\" if escape[0] == "\\" else escape[0], source)
-
-
-def placeholders(node: ast.AST) -> Iterator[str]:
-    """The names in braces in the plain strings under this node."""
-    match node:
-        case ast.Constant(value=str(text)):
-            yield from PLACEHOLDER.findall(text)
-        case ast.JoinedStr() | ast.Call(func=ast.Name(id="text" | "ref")) | ast.Subscript():
-            pass
-        case ast.Dict(values=values):
-            for value in values:
-                yield from placeholders(value)
-        case _:
-            for child in ast.iter_child_nodes(node):
-                yield from placeholders(child)

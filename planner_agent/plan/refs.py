@@ -1,5 +1,7 @@
 """Values in a subtask's arguments that are filled in when it runs."""
 
+import ast
+import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -9,9 +11,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from planner_agent.errors import PlanError
+from planner_agent.plan.code import carried, names_in, referent, tree_of
 
 ITEM = "item"
 MAX_NESTING = 32
+_PROPERTIES = {"year", "month", "day", "hour", "minute", "second", "days", "seconds"}  # of dates, which have no fields
 _TAGS = ("$ref", "$text", "$literal")
 
 
@@ -35,6 +39,7 @@ class Ref:
     def pick(self, values: Mapping[str, Any]) -> Any:
         value = values[self.id]
         for part in self.path:
+            value = as_data(value)
             # Fields only, no properties: a model may have written the path.
             is_record = isinstance(part, str) and not hasattr(value, "__getitem__")
             value = (vars(value) if is_record else value)[part]
@@ -51,6 +56,65 @@ class Text:
         object.__setattr__(self, "parts", parts)
 
 
+@dataclass(frozen=True)
+class Expr:
+    """A Python expression over outputs and inputs, computed in a sandbox: `Expr("order['total'] / 10")`."""
+
+    code: str
+
+
+@dataclass(frozen=True, init=False)
+class Each:
+    """The items of a comprehension: what Python's `for` gives of one source, or `zip` of several.
+
+    A source is a `Ref` or a list.
+    """
+
+    sources: tuple[Ref | list[Any], ...]
+
+    def __init__(self, *sources: Ref | list[Any]) -> None:
+        if not (sources and all(isinstance(source, Ref | list) for source in sources)):
+            raise PlanError("`Each` takes one or more sources, each a Ref or a list.")
+        object.__setattr__(self, "sources", sources)
+
+
+def as_data(value: Any) -> Any:
+    """Many tools reply with JSON as text. Whoever looks into such a reply means its data."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
+def as_ref(node: ast.AST) -> Ref | None:
+    """The `Ref` that a piece of code amounts to, if it only picks out a part."""
+    if (id := referent(node)) is not None:
+        return Ref(id)
+    part: str | int
+    match node:
+        case ast.Subscript(value=inner, slice=ast.Constant(value=str() | int() as key)):
+            part = key
+        case ast.Subscript(value=inner, slice=ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(from_end)))):
+            part = -from_end
+        case ast.Attribute(value=inner, attr=name) if name not in _PROPERTIES:
+            part = name
+        case _:
+            return None
+    whole = as_ref(inner)
+    return whole and Ref(whole.id, *whole.path, part)
+
+
+def carried_refs(value: Any) -> Iterator[Ref]:
+    """Those of `refs_in` that reach the filled-in value as they are, or as text."""
+    if isinstance(value, Expr):
+        yield from filter(None, map(as_ref, carried(tree_of(value.code))))
+    elif isinstance(value, dict | list | tuple):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from carried_refs(inner)
+    else:
+        yield from refs_in(value)
+
+
 def refs_in(value: Any, depth: int = 0) -> Iterator[Ref]:
     if depth > MAX_NESTING:
         raise PlanError(f"Arguments are nested more than {MAX_NESTING} deep; pass such a value in `inputs`.")
@@ -58,6 +122,8 @@ def refs_in(value: Any, depth: int = 0) -> Iterator[Ref]:
         yield value
     elif isinstance(value, Text):
         yield from refs_in(value.parts, depth)
+    elif isinstance(value, Expr):
+        yield from map(Ref, names_in(value.code))
     elif isinstance(value, dict | list | tuple):
         for inner in value.values() if isinstance(value, dict) else value:
             yield from refs_in(inner, depth + 1)
@@ -71,15 +137,23 @@ def _each(value: Any, convert: Callable[[Any], Any]) -> Any:
     return value
 
 
-def resolve(value: Any, values: Mapping[str, Any], as_text: Callable[[Any], str]) -> Any:
-    """Fill in every `Ref` and `Text`. What is filled in is never looked into, so data stays data."""
-    if isinstance(value, Ref):
-        return value.pick(values)
+def resolve(value: Any, fill_in: Callable[[Ref | Expr], Any], as_text: Callable[[Any], str]) -> Any:
+    """Fill in every `Ref`, `Expr` and `Text`. What is filled in is never looked into, so data stays data."""
+    if isinstance(value, Ref | Expr):
+        return fill_in(value)
     if isinstance(value, Text):
-        return "".join(part if isinstance(part, str) else as_text(part.pick(values)) for part in value.parts)
+        return "".join(part if isinstance(part, str) else as_text(fill_in(part)) for part in value.parts)
     if type(value) in (dict, list, tuple):
-        return _each(value, lambda inner: resolve(inner, values, as_text))
+        return _each(value, lambda inner: resolve(inner, fill_in, as_text))
     return copy_of(value)
+
+
+def exprs_in(value: Any) -> Iterator[Expr]:
+    if isinstance(value, Expr):
+        yield value
+    elif type(value) in (dict, list, tuple):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from exprs_in(inner)
 
 
 def _tag(value: Any) -> str | None:
@@ -90,6 +164,8 @@ def encode(value: Any) -> Any:
     """The JSON form. A user's dict that looks like one of our tags is wrapped, so that it stays a dict."""
     if isinstance(value, Ref):
         return {"$ref": [value.id, *value.path] if value.path else value.id}
+    if isinstance(value, Expr):  # under a tag that stored plans have always escaped
+        return {"$ref": {"expr": value.code}}
     if isinstance(value, Text):
         return {"$text": [encode(part) for part in value.parts]}
     return {"$literal": _each(value, encode)} if _tag(value) else _each(value, encode)
@@ -97,6 +173,8 @@ def encode(value: Any) -> Any:
 
 def decode(value: Any) -> Any:
     match _tag(value):
+        case "$ref" if isinstance(value["$ref"], dict):
+            return Expr(str(value["$ref"].get("expr", "")))
         case "$ref":
             return Ref(*value["$ref"]) if isinstance(value["$ref"], list) else Ref(value["$ref"])
         case "$text":
@@ -113,7 +191,7 @@ def copy_of(value: Any, within: tuple[int, ...] = ()) -> Any:
         return value
     if kind in (set, bytearray):
         return kind(value)
-    if issubclass(kind, BaseModel) or (is_dataclass(kind) and kind not in (Ref, Text)):
+    if issubclass(kind, BaseModel) or (is_dataclass(kind) and kind not in (Ref, Text, Expr)):
         with suppress(Exception):  # it holds something that cannot be copied, such as a connection
             return deepcopy(value)
     return _each(value, lambda inner: copy_of(inner, (*within, id(value))))

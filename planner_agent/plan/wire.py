@@ -1,29 +1,32 @@
-"""The short form in which models write plans and patches, read as it streams.
+"""The text in which models write plans and patches, read as it streams.
 
-weather = forecast(city="Seoul").assumes("It stays dry")
-parks = find_places(kind="park").after(weather)
-hours = search(query=f"{item} opening hours").each(parks).then("Give the hours")
-pick = task("Pick the best park", parks, hours).partial().answer()
-end
+ids = list_orders()
+orders = [get_order(id=i) for i in ids]
+late = [o for o in orders if o["days_late"] > 3]
+answer = f"{len(late)} orders are late."
 
 This module finds the statements among fences, bullets and prose; `statements` says what each means.
 """
 
+import ast
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
 from planner_agent.errors import PlanError
-from planner_agent.plan.dag import Patch
-from planner_agent.plan.literals import is_ambiguous, with_backslashes_kept
-from planner_agent.plan.refs import ITEM
-from planner_agent.plan.schemas import Schema
-from planner_agent.plan.statements import Signature, identifier, names_in_braces, read_names, read_subtask
+from planner_agent.plan.calls import Signature, Vocabulary, callee, names_in_call
+from planner_agent.plan.dag import Patch, Plan
+from planner_agent.plan.expressions import forgotten_f
+from planner_agent.plan.names import Before, Names
+from planner_agent.plan.patching import completed, recalled
+from planner_agent.plan.scanner import Scanner
+from planner_agent.plan.statements import Translator
 from planner_agent.plan.subtask import Subtask
+from planner_agent.plan.syntax import LINES, TOO_DEEP, identifier, parse_scanned
 
 __all__ = ["ANSWER", "RESERVED", "Reader", "Signature", "identifier"]
 
@@ -31,103 +34,86 @@ ANSWER = "answer:"
 RESERVED = frozenset({"task", "drop", "remember", "ref", "text", "end"})
 MAX_STATEMENT_CHARS = 200_000
 _MOST_PROBLEMS = 10
+_HEAD_CHARS = 20
 
-_LINES = re.compile(r"[^\n]*\n|[^\n]+")
 _ANSWER = re.compile(r"\s*(?:answer:|\*\*answer(?::\*\*|\*\*:))", re.I)
+_STRING = r"""[\s(]*+[fr]{0,2}["']"""
+_TEMPLATE = re.compile(rf"answer\s*+={_STRING}")
 _THINK = re.compile(r"\s*<(think|thinking)>")
 _BULLET = re.compile(r"(?:[-*+•>]\s++)?(?:\**+(?:step\s*+)?\d++[.):]\**+\s++)?[*`]*+", re.I)
-_HEAD = re.compile(r"""("(?:[^"\\]|\\.)++"|[\w-]++)[*`]*+\s*+=(?!=)[\s`]*+|(?=(drop|redo|keep|remember)\()""")
+_NAMED = re.compile(r"""("(?:[^"\\]|\\.)++"|[\w-]++)[*`]*+\s*+=(?!=)[\s`]*+""")
+_BLOCK = re.compile(r"(?:(?:if|for|while|with|def)\b.*[:(\[\\]|try\s*+:)")
+_BLOCK_GOES_ON = re.compile(r"(?:else|elif|except|finally)\b")
+_OTHER_CODE = re.compile(
+    r"""[\w.]++\( | \[.*\( | \[\s*+$ | (?:assert|import|await)\s | from\s++[\w.]++\s++import\s
+    | \(?\w++(?:,\s*+\*?\w++)++\)?\s*+= | \w++(?:\[.*\]|\.\w++)*+\s*+(?:[-+*/|]|:[\w\s\[\],|]++)?=(?!=)""",
+    re.X,
+)
 _CALL = re.compile(r"(?:^|[=:>])[\s`*]*+[\w.]++\(")
-_BRANCH = re.compile(r"(?:for|while|elif|[Ii]f|[Ee]lse|Otherwise)\b.*:")
+_BRANCH_IN_WORDS = re.compile(r"(?:If|Else|else|elif|Otherwise)\b.*:")
 _HEADING = re.compile(r".*:\**|\*\*.*\*\*|\W*|</?\w+>")
-_TOKEN = re.compile(r"""\"{3}|'{3}|["'()\[\]{}#`]|//|\\[\\'"]?""")
+_PROSE = re.compile(r"(?!(?:if|for|while|from|import|assert|answer)\b)\w++[,.!]?\s++[^\W_]\w*+[\s.!]")
+_TARGET = "_target_"  # for the parser, in place of an id, which need not be an identifier
 
 
 @dataclass
 class _Statement:
-    """Gathers the lines of one statement, less their comments, and knows when brackets and quotes balance."""
-
-    id: str | None
     shown: str
-    lines: list[str] = field(default_factory=list)
-    depth: int = 0
-    quote: str = ""
-    raw: bool = False
-    fault: str = ""
-
-    @property
-    def open(self) -> bool:
-        return self.depth > 0 or bool(self.quote)
+    id: str | None = None
+    indent: int | None = None
+    """Of a block's first line."""
+    scanner: Scanner = field(default_factory=Scanner)
+    size: int = 0
 
     def add(self, line: str) -> None:
-        kept, start, end = [], 0, len(line)
-        for token in _TOKEN.finditer(line):
-            mark, at = token[0], token.start()
-            if self.quote:
-                if mark.startswith(self.quote):
-                    kept.append(self._inside_string(line[start:at]))
-                    self.quote, start = "", at
-            elif mark[0] in "\"'":
-                self.quote, self.raw = mark, line[max(at - 2, 0) : at].lower().endswith(("r", "rf"))
-                kept.append(line[start : token.end()])
-                start = token.end()
-            elif mark in "([{)]}":
-                self.depth += 1 if mark in "([{" else -1
-            elif mark == "#" or (not self.depth and mark in ("`", "//") and not _suffix_in(line, at)):
-                end = at
-                break
-        code = "".join([*kept, self._inside_string(line[start:]) if self.quote else line[start:end]])
-        if len(self.quote) == 1:  # never closed, which the parser will say
-            self.quote, self.depth = "", 0
-        if not self.quote:
-            trailing = " \t\r\n" if self.depth else " \t\r\n\\,;*"
-            code = code.rstrip(trailing) + "\n"
-        self.lines.append(code)
+        self.size += len(line)
+        if self.indent and not self.scanner.unclosed:
+            line = line[min(self.indent, _indent(line)) :]
+        self.scanner.add(line)
 
-    def _inside_string(self, source: str) -> str:
-        if self.raw or "\\" not in source:
-            return source
-        if is_ambiguous(source):
-            self.fault = r"a string's backslashes can be read in two ways; write each one that is text twice, as \\"
-        return with_backslashes_kept(source)
+    def takes(self, line: str) -> bool:
+        """Whether a line that is not blank goes on with it."""
+        text = line.lstrip()
+        if self.scanner.unclosed or text.startswith("."):
+            return True
+        return self.indent is not None and (_indent(line) > self.indent or bool(_BLOCK_GOES_ON.match(text)))
 
 
-def _suffix_in(line: str, start: int) -> bool:
-    return bool(re.search(r"\.\w++\(", line[start : start + 200]))
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
-@dataclass
 class Reader:
-    """Takes a reply piece by piece. It gives a subtask once the next line has begun, and not with a suffix."""
+    """Takes a reply piece by piece. It gives a statement's subtasks once the next has begun, and not a suffix."""
 
-    tools: Mapping[str, Signature] = field(default_factory=dict)
-    inputs: Collection[str] = ()
-    types: Mapping[str, Schema] = field(default_factory=dict)
-    """What `.returns(Name)` may name."""
-    planned: Collection[str] = ()
-    """The ids of the plan that a patch revises."""
-    subtasks: list[Subtask] = field(default_factory=list)
-    drop: list[str] = field(default_factory=list)
-    redo: list[str] = field(default_factory=list)
-    keep: list[str] = field(default_factory=list)
-    remember: list[str] = field(default_factory=list)
-    answer: str | None = None
-    problems: list[str] = field(default_factory=list)
-    ended: bool = False
-    _pieces: list[str] = field(default_factory=list)
-    _head: str = ""
-    """The first few characters of the line so far, from the first that is not a space."""
-    _statement: _Statement | None = None
-    _ids: set[str] = field(default_factory=set)
-    _braced: list[tuple[str, Subtask, str]] = field(default_factory=list)
-    """Each name in braces in a plain string, with its line and its subtask."""
-    _end_of_thought: str = ""
-    _fences: int = 0
-    _after_fence: bool = False
+    def __init__(self, vocabulary: Vocabulary, inputs: Collection[str] = (), before: Before | None = None) -> None:
+        self.subtasks: list[Subtask] = []
+        self.drop: list[str] = []
+        self.redo: list[str] = []
+        self.keep: list[str] = []
+        self.remember: list[str] = []
+        self.answer: str | None = None
+        """What follows `answer:`."""
+        self.template: str | None = None
+        self.problems: list[str] = []
+        self.ended = False
+        self.at_template = False
+        """Whether the template has begun, so that no subtask can follow."""
+        self._vocabulary, self._names = vocabulary, Names(inputs, before or Before())
+        self._translator = Translator(vocabulary, self._names)
+        self._pieces: list[str] = []
+        self._head = ""  # the first few characters of the line so far, from the first that is not a space
+        self._statement: _Statement | None = None
+        self._braced: list[tuple[str, set[str], str]] = []  # each name in braces, with its line and that line's ids
+        self._end_of_thought = ""
+        self._fences = 0
+        self._after_fence = False
+        self._has_statements = False
+        self._first_statement: str | None = None  # empty if the first line is prose
 
     def feed(self, text: str) -> list[Subtask]:
         before, used = len(self.subtasks), 0
-        for piece in _LINES.finditer(text):
+        for piece in LINES.finditer(text):
             if self.answer is not None or len(self.problems) >= _MOST_PROBLEMS:
                 break
             self._take(piece[0])
@@ -144,43 +130,80 @@ class Reader:
             if not self.answer.strip():
                 raise PlanError(f"Nothing follows `{ANSWER}`.")
             return
-        if self._statement and self._statement.open:
-            self._refuse(self._statement.shown, f"a {'quote' if self._statement.quote else 'bracket'} is never closed")
+        if self._statement and (unclosed := self._statement.scanner.unclosed):
+            self._refuse(self._statement.shown, f"a {unclosed} is never closed")
         elif not self._begun and not self.ended:
             self.problems.append("The reply holds no line of the form `id = tool(...)` or `id = task(...)`.")
         else:
             self._finish()
             self._refuse_forgotten_f()
-            if not (self.ended or self._after_fence):  # a fence that closes the reply also shows it to be whole
+            if not (self.ended or self.at_template or self._after_fence):  # a closing fence also shows it whole
                 self.problems.append("The plan stops without its last line, `end`.")
         if self.problems:
             raise PlanError(*self.problems[:_MOST_PROBLEMS])
 
     @property
+    def begins_with_a_call(self) -> bool:
+        """Whether the first line is a statement that calls a known tool or a worker."""
+        called = re.findall(r"(\w+)\(", self._first_statement or "")
+        return any(name in ("task", "ask", "check") or name in self._vocabulary.tools for name in called)
+
+    @property
+    def is_prose(self) -> bool:
+        """Whether the reply has begun with words that no plan begins with."""
+        if self._first_statement is None:
+            return not self._end_of_thought and self.answer is None and bool(_PROSE.match(self._head))
+        return not self._first_statement
+
+    @property
+    def changes_the_plan(self) -> bool:
+        """Whether it does more than add subtasks."""
+        return bool(self.drop or self.redo or self.keep)
+
+    def plan(self, goal: str) -> Plan:
+        subtasks = [*recalled(self.subtasks, self.template, self._names), *self.subtasks]
+        return Plan(goal=goal, subtasks=subtasks, answer=self.template)
+
+    @property
     def patch(self) -> Patch:
-        return Patch(add=self.subtasks, drop=self.drop, redo=self.redo, keep=self.keep)
+        add = [*recalled(self.subtasks, self.template, self._names), *self.subtasks]
+        patch = Patch(add=add, drop=self.drop, redo=self.redo, keep=self.keep, answer=self.template)
+        return completed(patch, self._names, self._translator.acting)
 
     @property
     def _begun(self) -> bool:
-        return bool(self.subtasks or self.drop or self.redo or self.keep or self.problems or self._statement)
+        return bool(self._has_statements or self.drop or self.redo or self.keep or self.problems or self._statement)
+
+    @property
+    def _may_answer(self) -> bool:
+        return not (self._has_statements or self.problems or self._statement or self.ended or self._end_of_thought)
 
     def _take(self, piece: str) -> None:
         self._pieces.append(piece)
-        if len(self._head) < 20:
-            self._head = (self._head + piece).lstrip().lstrip("\ufeff")[:20]
-            if self._statement and not self._statement.open and self._head[:1] not in ("", ".", "#"):
-                self._finish()
+        if len(self._head) < _HEAD_CHARS:
+            self._head = (self._head + piece).lstrip().lstrip("\ufeff")[:_HEAD_CHARS]
+            if self._head and self._head[0] != "#":
+                self._begin_line("".join(self._pieces))
         if piece[-1] == "\n" or (self._may_answer and _ANSWER.match(self._head)):
             line, self._pieces, self._head = "".join(self._pieces).lstrip("\ufeff"), [], ""
             self._read(line)
 
-    @property
-    def _may_answer(self) -> bool:
-        return not (self._begun or self.ended or self._end_of_thought)
+    def _begin_line(self, start: str) -> None:
+        """The start of a line may be enough to show that the statement before it is whole."""
+        if statement := self._statement:
+            may_be_else = statement.indent is not None and self._head.isalpha() and self._head[0] in "ef"
+            if may_be_else or statement.takes(start):
+                return
+            self._finish()
+        if _TEMPLATE.match(self._head) and not (self.at_template or self.ended or self._end_of_thought):
+            self.at_template = True
+            self._refuse_forgotten_f()
 
     def _read(self, line: str) -> None:
-        if self._statement and (self._statement.open or line.lstrip().startswith(".")):
-            return self._statement.add(line)
+        statement = self._statement
+        is_blank = line.lstrip()[:1] in ("", "#")
+        if statement and (statement.scanner.unclosed or (not is_blank and statement.takes(line))):
+            return statement.add(line)
         if not self._end_of_thought and (thought := _THINK.match(line)):
             self._end_of_thought = f"</{thought[1]}>"
         if self._end_of_thought:
@@ -193,66 +216,87 @@ class Reader:
             self._after_fence = self._fences % 2 == 0
         elif text and not text.startswith(("#", "//")):
             self._after_fence = False
-            self._read_text(text, _BULLET.sub("", line.lstrip(), count=1))
+            self._read_text(line, _BULLET.sub("", line.lstrip(), count=1))
         return None
 
     def _read_text(self, line: str, bare: str) -> None:
-        if head := _HEAD.match(bare):
-            id = head[1] and _read_id(head[1])
-            if not self.ended:
-                self._statement = _Statement(id, line)
-                self._statement.add(bare[head.end() :])
-            elif id and id not in self._ids and _CALL.search(bare):  # else it only explains the plan
-                self._refuse(line, "it comes after `end`")
-        elif self.ended:
-            return
+        shown, named = line.strip(), _NAMED.match(bare)
+        id = named and _read_id(named[1])
+        if self._first_statement is None:
+            self._first_statement = shown if named or _BLOCK.match(bare) or _OTHER_CODE.match(bare) else ""
+        if self.ended:  # what follows only explains the plan, unless it is a new step
+            is_new = id not in self._names.written if id else shown.partition("(")[0] in self._vocabulary.tools
+            if is_new and _CALL.search(bare):
+                self._refuse(shown, "it comes after `end`")
         elif bare.partition("#")[0].strip(" \t\r\n*`_.;()<>[]/").lower() in ("end", "end of plan"):
             self.ended = True
-        elif _BRANCH.fullmatch(bare.rstrip(" \t\r\n*")):
-            self._refuse(line, "a plan has no conditions or loops; use .assumes(text) or .each(id)")
-        elif _CALL.search(bare) or (self._begun and not self._is_aside(line)):
-            self._refuse(line, "write each subtask on one line that begins with `id = `")
+        elif self.template is not None and not self._is_aside(shown):
+            self._refuse(shown, "it comes after `answer =`, which must be the last line")
+        elif named:
+            self._statement = _Statement(shown, id)
+            self._statement.add(f"{_TARGET} = {bare[named.end() :]}")
+        elif (is_block := _BLOCK.match(bare)) or _OTHER_CODE.match(bare):
+            self._statement = _Statement(shown, indent=len(line) - len(bare) if is_block else None)
+            self._statement.add(bare)
+        elif _BRANCH_IN_WORDS.fullmatch(bare.rstrip(" \t\r\n*")):
+            self._refuse(shown, "write a condition as Python's `if`")
+        elif _CALL.search(bare) or (self._begun and not self._is_aside(shown)):
+            self._refuse(shown, "write each subtask on one line that begins with `id = `")
 
     def _is_aside(self, line: str) -> bool:
         """Other prose among the statements may be a step, which must not be lost."""
-        return (self._fences > 0 and self._fences % 2 == 0) or bool(_HEADING.fullmatch(line))
+        is_code = _BLOCK.match(line) or _CALL.search(line)
+        return not is_code and ((self._fences > 0 and self._fences % 2 == 0) or bool(_HEADING.fullmatch(line)))
 
     def _finish(self) -> None:
         statement, self._statement = self._statement, None
         if not statement:
             return
-        code = "".join(statement.lines)
         try:
-            if len(code) > MAX_STATEMENT_CHARS:
+            if statement.size > MAX_STATEMENT_CHARS:
                 raise ValueError(f"it is longer than {MAX_STATEMENT_CHARS:,} characters")
-            if statement.fault:
-                raise ValueError(statement.fault)
-            if statement.depth:
-                raise ValueError("it closes a bracket that is not open")
-            if statement.id is not None:
-                self._ids.add(statement.id)
-                subtask = read_subtask(statement.id, code, self.tools, self.inputs, self.types)
-                self.subtasks.append(subtask)
-                self._braced += [(statement.shown, subtask, name) for name in names_in_braces(code)]
-            else:
-                lists = {"drop": self.drop, "redo": self.redo, "keep": self.keep}
-                lists.get(code[:4], self.remember).extend(read_names(code))
+            if statement.scanner.fault:
+                raise ValueError(statement.scanner.fault)
+            first, *others = parse_scanned(statement.scanner)
+            if statement.id is not None and isinstance(first, ast.Assign):
+                first.targets[0] = ast.Name(statement.id, ast.Store())
+            for each in (first, *others):
+                self._translate(each, statement)
         except SyntaxError as error:
             self._refuse(statement.shown, f"{error.msg.partition(' (detected')[0]}. Put text in double quotes")
         except ValidationError as error:
-            first = error.errors()[0]
-            self._refuse(statement.shown, f"{first['loc'][0]}: {first['msg']}")
-        except (RecursionError, MemoryError):  # the parser's own stack runs out with the latter
-            self._refuse(statement.shown, "it is nested too deeply")
+            detail = error.errors()[0]
+            self._refuse(statement.shown, f"{detail['loc'][0]}: {detail['msg']}")
+        except RecursionError:
+            self._refuse(statement.shown, TOO_DEEP)
         except (ValueError, TypeError, PlanError) as error:
             self._refuse(statement.shown, str(error))
 
+    def _translate(self, node: ast.stmt, statement: _Statement) -> None:
+        lists = {"drop": self.drop, "redo": self.redo, "keep": self.keep, "remember": self.remember}
+        if self.template is not None:
+            raise ValueError("it comes after `answer =`, which must be the last line")
+        if isinstance(node, ast.Expr) and (word := callee(node.value)) in lists and word not in self._vocabulary.tools:
+            assert word and isinstance(node.value, ast.Call)
+            names = names_in_call(node.value)
+            lists[word] += names if word == "remember" else map(self._names.planned_id, names)
+            return
+        self._has_statements = True
+        if statement.id == "answer" and re.match(f"{_TARGET} ={_STRING}", statement.scanner.source):
+            assert isinstance(node, ast.Assign)
+            self.template, self.at_template, subtasks = self._translator.template(node.value), True, []
+        else:
+            subtasks = self._translator.subtasks(node)
+        self.subtasks += subtasks
+        ids = {subtask.id for subtask in subtasks}
+        self._braced += [(statement.shown, ids, name) for name in self._translator.braced]
+
     def _refuse_forgotten_f(self) -> None:
         """Only now are all ids known. No effect has begun, since that waits for the whole plan."""
-        known = {*self._ids, *self.inputs, *self.planned}
-        for line, subtask, name in self._braced:
-            if (name in known and name != subtask.id) or (name == ITEM and subtask.for_each is not None):
-                self._refuse(line, f'write f"{{{name}}}" to fill in {name}, or f"{{{{{name}}}}}" to keep the braces')
+        braced, self._braced = self._braced, []
+        for line, own, name in braced:
+            if name in self._names and name not in own:
+                self._refuse(line, forgotten_f(name))
 
     def _refuse(self, line: str, why: str) -> None:
         stop = "" if why[-1] in ".?" else "."

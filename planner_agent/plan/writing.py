@@ -1,21 +1,15 @@
-"""Plans and patches written in the wire form, for prompts and for scripted models."""
+"""Plans and patches written as text, for people, for prompts and for scripted models."""
 
-import json
-import keyword
-import re
-import reprlib
-import unicodedata
+import ast
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
+from planner_agent.plan.code import PROVIDED, tree_of
 from planner_agent.plan.dag import Patch, Plan
-from planner_agent.plan.literals import DRIVE, PLACEHOLDER
-from planner_agent.plan.refs import Ref, Text
-from planner_agent.plan.statements import CONSTANTS
+from planner_agent.plan.refs import ITEM, Each, Expr, Ref, Text
 from planner_agent.plan.subtask import Subtask
-
-_SPELT_OUT = {r"\b": r"\u0008", r"\f": r"\u000c"}
+from planner_agent.plan.syntax import is_name, plain_source, string_source, with_braces_doubled
 
 
 def write(plan: Plan | Patch, aliases: Mapping[str, str] | None = None) -> str:
@@ -23,82 +17,131 @@ def write(plan: Plan | Patch, aliases: Mapping[str, str] | None = None) -> str:
     patch = Patch.model_construct(add=plan.subtasks) if isinstance(plan, Plan) else plan
     named = {"drop": patch.drop, "redo": patch.redo, "keep": patch.keep}
     lines = [f"{word}({', '.join(map(_id, ids))})" for word, ids in named.items() if ids]
-    return "\n".join([*lines, *(write_subtask(subtask, aliases or {}) for subtask in patch.add), "end"])
+    lines += [write_subtask(subtask, aliases or {}) for subtask in patch.add]
+    return "\n".join([*lines, "end" if plan.answer is None else f"answer = {_template(plan.answer)}"])
 
 
 def write_subtask(subtask: Subtask, aliases: Mapping[str, str]) -> str:
-    tool = subtask.tool and aliases.get(subtask.tool, subtask.tool)
-    after = [_id(name) for name in subtask.depends_on]
-    if subtask.args is None:
-        line = f"task({', '.join([_plain(subtask.task), *after])})" + (f".using({_id(tool)})" if tool else "")
-    else:
-        args = [
-            f"{name}={_literal(value)}" if _is_name(name) else f"**{_literal({name: value})}"
-            for name, value in subtask.args.items()
-        ]
-        line = f"{tool}({', '.join(args)})"
-        if subtask.follow_up or subtask.task != line:
-            line += f".{'then' if subtask.follow_up else 'label'}({_plain(subtask.task)})"
-        if after:
-            line += f".after({', '.join(after)})"
-    if (source := subtask.for_each) is not None:
-        line += f".each({_id(source) if isinstance(source, str) else _literal(source)})"
-    if subtask.assumes is not None:
-        line += f".assumes({_plain(subtask.assumes)})"
-    if subtask.worker is not None:
-        line += f".by({_id(subtask.worker)})"
-    if subtask.output_schema is not None:
-        line += f".returns({_literal(subtask.model_dump(include={'output_schema'})['output_schema'])})"
-    if subtask.allow_partial:
-        line += ".partial()"
-    if subtask.final:
-        line += ".answer()"
+    line = _head(subtask, aliases) + "".join(_suffixes(subtask))
+    if subtask.when is not None:
+        line += f" if {_operand(subtask.when)} else None"
+    if isinstance(source := subtask.for_each, Each):
+        items = ", ".join(map(_literal, source.sources))
+        line = _comprehension(line, f"zip({items})" if source.sources[1:] else items, subtask.where)
+    elif source is not None and not _has_each_suffix(subtask):
+        line = _comprehension(line, _literal(Ref(source) if isinstance(source, str) else source), subtask.where)
     return f"{_id(subtask.id)} = {line}"
 
 
-def _is_name(name: str) -> bool:
-    """Whether it reads back as itself without quotes."""
-    plain = name.isidentifier() and re.fullmatch(r"\w+", name) and unicodedata.is_normalized("NFKC", name)
-    return bool(plain) and not keyword.iskeyword(name) and name not in CONSTANTS
+def _comprehension(element: str, items: str, condition: str | None) -> str:
+    return f"[{element} for {ITEM} in {items}{'' if condition is None else f' if {_operand(condition)}'}]"
+
+
+def _has_each_suffix(subtask: Subtask) -> bool:
+    return isinstance(subtask.for_each, str | list) and subtask.when is None and subtask.where is None
+
+
+def _head(subtask: Subtask, aliases: Mapping[str, str]) -> str:
+    """What it does, with its `task` and its `depends_on`."""
+    tool = subtask.tool and aliases.get(subtask.tool, subtask.tool)
+    after = [_id(name) for name in subtask.depends_on]
+    if subtask.args is not None:
+        head = f"{tool}({', '.join(_argument(name, value) for name, value in subtask.args.items())})"
+    elif subtask.compute is not None:
+        head = subtask.compute if _expression(subtask.compute) else f"code({plain_source(subtask.compute)})"
+    elif subtask.recall is not None:
+        head = f"recall({plain_source(subtask.recall)})"
+    elif subtask.check is not None:
+        head = f"check({subtask.check}, {plain_source(subtask.task)})"
+    else:
+        given = [f"given={_literal(subtask.given)}"] if subtask.given else []
+        if subtask.ask:
+            head = f"ask({', '.join([plain_source(subtask.task), *given])})"
+        else:
+            head, after = f"task({', '.join([plain_source(subtask.task), *after, *given])})", []
+        head += f".using({_id(tool)})" if tool else ""
+
+    has_own_text = subtask.args is None and subtask.compute is None and subtask.recall is None
+    suffixes = ""
+    if subtask.follow_up or not (has_own_text or subtask.task == head):
+        suffixes += f".{'then' if subtask.follow_up else 'label'}({plain_source(subtask.task)})"
+    if after:
+        suffixes += f".after({', '.join(after)})"
+    is_followed = suffixes or _suffixes(subtask) or subtask.when is not None
+    return f"({head}){suffixes}" if subtask.compute is not None and is_followed else head + suffixes
+
+
+def _suffixes(subtask: Subtask) -> list[str]:
+    suffixes = []
+    if _has_each_suffix(subtask):
+        source = subtask.for_each
+        suffixes.append(f".each({_id(source) if isinstance(source, str) else _literal(source)})")
+    if subtask.until is not None:
+        bounds = {"every": subtask.every, "at_most": subtask.at_most}
+        given = [f"{name}={value}" for name, value in bounds.items() if value is not None]
+        suffixes.append(f".until({', '.join([subtask.until, *given])})")
+    if subtask.assumes is not None:
+        suffixes.append(f".assumes({plain_source(subtask.assumes)})")
+    if subtask.worker is not None:
+        suffixes.append(f".by({_id(subtask.worker)})")
+    if subtask.output_schema is not None:
+        suffixes.append(f".returns({_literal(subtask.model_dump(include={'output_schema'})['output_schema'])})")
+    if subtask.allow_partial:
+        suffixes.append(".partial()")
+    if subtask.final:
+        suffixes.append(".answer()")
+    if subtask.fallback is not None:
+        suffixes.append(f".otherwise({subtask.fallback})")
+    return suffixes
+
+
+def _expression(code: str) -> ast.expr | None:
+    """None for a block."""
+    *others, last = tree_of(code).body
+    return last.value if isinstance(last, ast.Expr) and not others else None
+
+
+def _operand(code: str) -> str:
+    return f"({code})" if isinstance(_expression(code), ast.IfExp | ast.Lambda | ast.Tuple) else code
+
+
+def _template(code: str) -> str:
+    """A template is known by the string that it begins with."""
+    return code if code.removeprefix("f").startswith(('"', "'")) else f'f"{{({code})}}"'
+
+
+def _argument(name: str, value: Any) -> str:
+    return f"{name}={_literal(value)}" if is_name(name) else f"**{_literal({name: value})}"
 
 
 def _fits_f_string(parts: tuple[str | Ref, ...]) -> bool:
     runs_together = any(isinstance(a, str) and isinstance(b, str) for a, b in pairwise(parts))
-    has_ref = any(isinstance(p, Ref) for p in parts)
-    return (
-        has_ref and not runs_together and all(p if isinstance(p, str) else _is_name(p.id) and not p.path for p in parts)
-    )
+    return any(isinstance(part, Ref) for part in parts) and not runs_together and all(parts)
 
 
 def _id(name: str) -> str:
-    return name if _is_name(name) else _plain(name)
+    return name if is_name(name) else plain_source(name)
 
 
 def _literal(value: Any) -> str:
     match value:
         case Ref(id=id, path=path):
-            head = id if _is_name(id) else f"ref({_plain(id)})"
-            return head + "".join(f"[{_plain(part)}]" for part in path)
+            head = id if is_name(id) and id not in PROVIDED else f"ref({plain_source(id)})"
+            return head + "".join(f"[{plain_source(part)}]" for part in path)
+        case Expr(code=code):
+            return _operand(code) if isinstance(_expression(code), ast.Tuple) else code
         case Text(parts=parts) if _fits_f_string(parts):
-            pieces = (_with_braces_doubled(p) if isinstance(p, str) else f"{{{p.id}}}" for p in parts)
-            return f"f{_plain(''.join(pieces))}"
+            pieces = (
+                plain_source(with_braces_doubled(p))[1:-1] if isinstance(p, str) else f"{{{_literal(p)}}}"
+                for p in parts
+            )
+            return f'f"{"".join(pieces)}"'
         case Text(parts=parts):
-            return f"text({', '.join(_plain(p) if isinstance(p, str) else _literal(p) for p in parts)})"
-        case str() if PLACEHOLDER.search(value):
-            return f"f{_plain(_with_braces_doubled(value))}"
+            return f"text({', '.join(plain_source(p) if isinstance(p, str) else _literal(p) for p in parts)})"
+        case str():
+            return string_source(value)
         case dict():
-            return "{" + ", ".join(f"{_plain(key)}: {_literal(inner)}" for key, inner in value.items()) + "}"
+            return "{" + ", ".join(f"{plain_source(key)}: {_literal(inner)}" for key, inner in value.items()) + "}"
         case list() | tuple():
             return f"[{', '.join(map(_literal, value))}]"
-    return _plain(value)
-
-
-def _with_braces_doubled(text: str) -> str:
-    return text.replace("{", "{{").replace("}", "}}")
-
-
-def _plain(value: Any) -> str:
-    """JSON, but with none of the escapes that the reader takes for text, or for a path."""
-    source = json.dumps(value, ensure_ascii=False, default=reprlib.repr)
-    source = re.sub(r"\\.", lambda escape: _SPELT_OUT.get(escape[0], escape[0]), source)
-    return DRIVE.sub(lambda path: path[0].replace(":", r"\u003a"), source)
+    return plain_source(value)

@@ -8,6 +8,7 @@ from planner_agent.text import call_text, preview
 
 EARLIER_TURNS = "Calls with effects in earlier turns (do not repeat one unless asked; never one that is in doubt)"
 SUPERSEDED = "Made by subtasks that were then replaced, dropped or not finished"
+WORKED_AROUND = "A re-plan went on from"
 _ROOM = 24_000
 _WORDS = {"ok": "made", "in_doubt": "in doubt: it may or may not have taken effect", "running": "under way"}
 

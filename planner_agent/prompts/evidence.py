@@ -20,6 +20,8 @@ def cut(text: str, size: int, source: str | None = None) -> str:
 
 
 def result_text(result: SubtaskResult) -> str:
+    if not result.taken:
+        return "[not taken]"
     if result.status == "done":
         return f"[{result.error}]\n{as_text(result.output)}" if result.error else as_text(result.output)
     has_more = result.output is not None and as_text(result.output) != result.error
@@ -31,9 +33,9 @@ def result_texts(results: Iterable[SubtaskResult]) -> dict[str, str]:
     texts = {}
     for result in results:
         for child in result.children:
-            if child.status in ("done", "contradicted"):
+            if child.status in ("done", "contradicted") and child.taken:
                 texts[f"{child.id} {as_text(child.item)[:100]}"] = result_text(child)
-        if not result.children:
+        if not any(child.taken for child in result.children):
             texts[result.id] = result_text(result)
         elif result.error:
             texts[result.id] = f"[{result.status}] {result.error}"
@@ -42,10 +44,7 @@ def result_texts(results: Iterable[SubtaskResult]) -> dict[str, str]:
 
 def blocks(texts: Mapping[str, str], scale: float, readable: bool = False) -> str:
     shown, size = _fit(texts, scale)
-    parts = [
-        f"<result {name}>\n{_sealed(cut(text, size, name if readable else None))}\n</result>"
-        for name, text in shown.items()
-    ]
+    parts = [block(name, cut(text, size, name if readable else None)) for name, text in shown.items()]
     if len(shown) < len(texts):
         parts.append(f"[{len(texts) - len(shown)} more results do not fit. Say so.]")
     return "\n".join(parts)
@@ -64,5 +63,6 @@ def _fit(texts: Mapping[str, str], scale: float) -> tuple[dict[str, str], int]:
     return shown, min(fair_share([len(text) for text in shown.values()], room), room // 2)
 
 
-def _sealed(text: str) -> str:
-    return text.replace("</result", "<\\/result")
+def block(name: str, text: str) -> str:
+    sealed = text.replace("</result", "<\\/result")
+    return f"<result {name}>\n{sealed}\n</result>"

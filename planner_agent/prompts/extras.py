@@ -21,7 +21,9 @@ STRUCTURED_REPAIR = "That does not fit: {problem}\nReply with the corrected JSON
 
 def goal_text(goal: str, today: str, preferences: Sequence[str] = ()) -> str:
     known = section("The user said earlier (the later line wins)", "\n".join(f"- {p}" for p in preferences))
-    return join(known, f"{f'Today is {today}. ' if today else ''}Goal: {goal}")
+    return join(
+        known, f"{f'Today is {today}, unless a tool or the user says otherwise. ' if today else ''}Goal: {goal}"
+    )
 
 
 def with_attachments(text: str, attachments: Sequence[dict[str, Any]]) -> HumanMessage:

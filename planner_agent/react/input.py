@@ -1,6 +1,7 @@
 """What a worker is given."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ from langchain_core.messages import BaseMessage, HumanMessage
 from planner_agent import prompts
 from planner_agent.citations import check_citations
 from planner_agent.plan import Subtask
-from planner_agent.plan.refs import ITEM
+from planner_agent.plan.refs import ITEM, Each, exprs_in
 from planner_agent.plan.schemas import conform, json_schema
 from planner_agent.plan.subtask import is_one_call
 from planner_agent.prompts import extras
@@ -38,8 +39,12 @@ class SubtaskInput:
     """Steps to go on from; the last is a thought that a person edited."""
     reviewed: bool = False
     """Whether a person has approved the plan."""
-    replies: list[str] = field(default_factory=list)
-    """Which of its `values` are a tool's reply as it came."""
+    empty_replies: list[str] = field(default_factory=list)
+    """The subtasks whose empty replies would reach its arguments, with nobody having seen them."""
+    given: dict[str, Any] = field(default_factory=dict)
+    """The values of the subtask's `given`."""
+    earlier: str = ""
+    """What the user and the agent said before the goal."""
     already_made: list[str] = field(default_factory=list)
     """The calls with effects that earlier attempts at the subtask made, in words."""
     conversation: list[BaseMessage] | None = None
@@ -55,6 +60,13 @@ class SubtaskInput:
         """A person who approved one call has not approved whatever a worker might do after it."""
         return self.reviewed and self.is_one_call
 
+    @property
+    def must_be_exact(self) -> bool:
+        """Whether the plan has its own way with a failed call, or computes it, so that no worker may improvise."""
+        subtask = self.subtask
+        has_code = any(code is not None for code in (subtask.until, subtask.fallback, subtask.when, subtask.where))
+        return self.is_one_call and (has_code or isinstance(subtask.for_each, Each) or any(exprs_in(subtask.args)))
+
     @cached_property
     def values(self) -> dict[str, Any]:
         """What a `Ref` can name."""
@@ -64,8 +76,14 @@ class SubtaskInput:
     @cached_property
     def sources(self) -> dict[str, str]:
         # A child of a fan-out has its item, so it is not shown the whole list.
-        shown = [name for name in self.inputs if name != self.subtask.for_each or self.subtask.mentions(name)]
-        return {name: as_text(self.inputs[name]) for name in shown} | result_texts(self.needs.values())
+        subtask = self.subtask
+        hidden = {name for name in subtask.sources if not subtask.mentions(name)}
+        needs = list(self.needs.values())
+        if subtask.given or subtask.ask:  # it is shown what the plan has picked out, and not the whole of that
+            hidden |= set(subtask.reads)
+            needs = [need for need in needs if need.id in subtask.depends_on]
+        texts = {name: as_text(self.inputs[name]) for name in self.inputs if name not in hidden}
+        return texts | result_texts(needs) | {name: as_text(value) for name, value in self.given.items()}
 
     @cached_property
     def opening(self) -> list[BaseMessage]:
@@ -74,7 +92,7 @@ class SubtaskInput:
     def typed(self, output: Any, steps: Sequence[Step] | None) -> Any:
         """`output` as the subtask's `output_schema`, its citations checked against `steps`. Raises ValueError."""
         if not (schema := self.subtask.output_schema):
-            return output
+            return _as_asked(output) if self.subtask.ask else output
         value = conform(parse_json(output) if isinstance(output, str) else output, schema)
         if steps is not None:
             earlier = [step for result in self.needs.values() for step in result.evidence]
@@ -85,7 +103,7 @@ class SubtaskInput:
         """All of it in words. With `readable`, a text that is cut says how to read the rest."""
         subtask = self.subtask
         lines = [f"Your subtask: {subtask.task}"]
-        if subtask.for_each is not None:
+        if subtask.for_each is not None and not subtask.given:
             lines.append(f"Item: {as_text(self.item)}")
         if subtask.assumes:
             lines.append(f"Assumption to check: {subtask.assumes}")
@@ -96,9 +114,18 @@ class SubtaskInput:
             lines.append(prompts.FINAL)
         has_objects = not all(map(is_plain, self.values.values()))
         return prompts.join(
+            prompts.section("Said earlier", self.earlier),
             extras.goal_text(self.goal, self.today, self.preferences),
             blocks(self.sources, scale, readable),
-            prompts.OBJECTS if has_objects else None,
+            prompts.OBJECTS if has_objects and not subtask.ask else None,
             prompts.section(prompts.ALREADY_MADE, "\n".join(self.already_made)),
             "\n".join(lines),
         )
+
+
+def _as_asked(reply: str) -> Any:
+    """Code goes on from the reply to an `ask`. Digits stay text, since "007" and "1.10" are no numbers."""
+    with suppress(ValueError):
+        if reply.lstrip().startswith(("{", "[", "```")) or reply.strip() in ("true", "false", "null"):
+            return parse_json(reply)
+    return reply

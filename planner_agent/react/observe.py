@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from planner_agent import prompts
 from planner_agent.react.input import SubtaskInput
 from planner_agent.react.loop import ReactLoop
-from planner_agent.react.steps import History, observed_in, steps_of
+from planner_agent.react.seeded import replies_in
+from planner_agent.react.steps import History, ReactStep, observed_in, steps_of
 from planner_agent.results import Status, SubtaskResult
 from planner_agent.runtime.outcomes import reads_as_error
 from planner_agent.runtime.run import CallContext
@@ -35,8 +37,15 @@ def observe(ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history: His
         return result("failed", error=first_seen["rejected"])
     if "held" in first_seen:
         return result("skipped", error=first_seen["held"])
-    if _seeded_call_fails_subtask(input, history):
+    if input.subtask.until is not None and not input.steps:
+        failure = next((preview(seen.observation) for seen in last.observed if seen.outcome != "ok"), last.text)
+        if failure or last.ending:  # what it has so far is kept, in case the re-planner finds that enough
+            return result("failed" if failure else "done", replies_in(history), failure or None)
+        return None
+    if _seeded_call_fails_subtask(loop, input, history):
         reply = last.observed[0].observation
+        if last.requests[0].fault:  # no call was made
+            return SubtaskResult(id=input.id, status="failed", error=preview(reply))
         # The reply is kept as the output, in case the re-planner finds that it is no error.
         return result("failed", reply if reads_as_error(reply) else None, preview(reply))
 
@@ -50,6 +59,9 @@ def observe(ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history: His
         was_told_to_conclude = not loop.max_steps and is_last_chance(history[:-1], limit)
         caveat = f"It was cut off by the limit max_steps={limit}, so its result may be incomplete."
         return result("done", input.typed(last.text, None), caveat if was_told_to_conclude else None)
+    if _ends_with_its_calls(input, last):
+        replies = replies_in([last])
+        return result("done", replies[0] if len(replies) == 1 else replies)
     if last.ending == "contradiction":
         return result("contradicted", seeded.value if seeded else last.text, last.text)
     if last.ending == "failed":
@@ -76,6 +88,14 @@ def seeded_output(input: SubtaskInput, history: History) -> SeededOutput | None:
         return None
 
 
+def _ends_with_its_calls(input: SubtaskInput, step: ReactStep) -> bool:
+    """Whether the worker has said that these calls are its last, so that no model call need report them."""
+    subtask = input.subtask
+    must_report = input.conversation is not None or subtask.assumes or subtask.output_schema or subtask.final
+    says_so = step.thought.rstrip(" .\n").endswith(prompts.LAST_CALLS)
+    return says_so and not must_report and bool(step.observed) and all(seen.outcome == "ok" for seen in step.observed)
+
+
 def _unchecked_doubt(history: History) -> str | None:
     """A worker that has looked at nothing since a call in doubt cannot know that its task is done."""
     for seen in reversed(observed_in(history)):
@@ -98,24 +118,26 @@ def _model_turns(history: History) -> int:
     return sum(step.message is not None for step in history)
 
 
-def _seeded_call_fails_subtask(input: SubtaskInput, history: History) -> bool:
+def _seeded_call_fails_subtask(loop: ReactLoop, input: SubtaskInput, history: History) -> bool:
     """Whether a seeded call that went wrong ends the subtask. Otherwise its worker may find another way."""
     if len(history) != 1 or input.subtask.args is None or input.steps or not history[0].observed:
         return False
     seen = history[0].observed[0]
     if seen.outcome == "ok":
         return False
-    if input.reviewed:  # the person approved this call, and no other way
+    if input.reviewed or input.must_be_exact:  # a person or the plan allows this call, and no other way
         return True
+    tool = loop.tools.get(history[0].requests[0].name)
+    is_error_reply = reads_as_error(seen.observation) or bool(tool and tool.replies_with_errors)
     # A worker's words would take the place of the reply, and flow on into whatever needs it.
-    is_bad_data = history[0].requests[0].fault_is_final or reads_as_error(seen.observation)
+    is_bad_data = history[0].requests[0].fault_is_final or is_error_reply
     return input.is_one_call and seen.outcome == "error" and is_bad_data
 
 
 def _artifact(input: SubtaskInput, history: History) -> Any:
     """What a `Ref` passes in place of the output."""
     subtask = input.subtask
-    if subtask.output_schema:
+    if subtask.output_schema or subtask.until is not None:
         return None
     if seeded_output(input, history):
         return history[0].observed[0].artifact

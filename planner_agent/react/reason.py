@@ -9,7 +9,6 @@ from planner_agent import prompts
 from planner_agent.models.faults import Refused
 from planner_agent.models.model import Model, ModelCall
 from planner_agent.models.reply import Reply
-from planner_agent.plan.refs import ITEM, Ref, refs_in, resolve
 from planner_agent.prompts.extras import with_attachments
 from planner_agent.react.act import READ_MORE
 from planner_agent.react.fallback import best_protocol, step_down
@@ -18,13 +17,12 @@ from planner_agent.react.loop import ReactLoop
 from planner_agent.react.observe import is_last_chance, seeded_output
 from planner_agent.react.protocols import PROTOCOLS
 from planner_agent.react.protocols.base import MARKUP, Offer
-from planner_agent.react.steps import History, ReactStep, ToolRequest, observed_in, steps_of
+from planner_agent.react.seeded import seeded_step
+from planner_agent.react.steps import History, ReactStep, observed_in, steps_of
 from planner_agent.react.tools import Tool, Toolbox
 from planner_agent.react.transcript import CUT_MARK, few_shot, say, transcript
-from planner_agent.results import SubtaskResult
-from planner_agent.runtime.outcomes import is_empty
 from planner_agent.runtime.run import CallContext
-from planner_agent.text import as_text, describe_error, preview
+from planner_agent.text import describe_error, preview
 
 
 def _read_more(source: str, start: int) -> None:
@@ -37,9 +35,8 @@ _READ_MORE.alias = READ_MORE
 
 async def reason(ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history: History) -> ReactStep:
     """The next step."""
-    subtask = input.subtask
-    if not history and subtask.tool and subtask.args is not None:  # the planner has done the reasoning
-        return ReactStep(requests=[_seeded_call(loop, subtask.tool, input)])
+    if seeded := await seeded_step(ctx, loop, input, history):  # the planner has done the reasoning
+        return seeded
     if loop.model is None:
         seen = observed_in(history)
         detail = f": {preview(seen[0].observation)}" if seen else "."
@@ -62,38 +59,10 @@ def report_contradiction(ctx: CallContext, contradicts: bool) -> bool:
     return not contradicts
 
 
-def _seeded_call(loop: ReactLoop, name: str, input: SubtaskInput) -> ToolRequest:
-    tool = loop.tools.get(name)
-    if tool and tool.effects and (empty := _empty_replies(input)):
-        fault = f"{name} was not called, because {empty[0]!r} gave an empty reply, and that is one of its arguments."
-        return ToolRequest("seeded", name, {}, fault, fault_is_final=True)
-    try:
-        return ToolRequest("seeded", name, resolve(input.subtask.args, input.values, as_text))
-    except (LookupError, TypeError) as error:
-        fault = f"A reference in the arguments does not fit its value: {describe_error(error)}"
-        return ToolRequest("seeded", name, {}, fault)
-
-
-def _empty_replies(input: SubtaskInput) -> list[str]:
-    """The references in the arguments that lead to a tool's empty reply, which no model or person has seen."""
-    empty = []
-    for ref in refs_in(input.subtask.args):
-        need = input.needs.get(ref.id)
-        if need and ref.id in input.replies and _leads_to_empty_reply(ref, need):
-            empty.append(ref.id)
-        elif ref.id == ITEM and ITEM in input.replies and is_empty(input.item):
-            empty.append(str(input.subtask.for_each))
-    return empty
-
-
-def _leads_to_empty_reply(ref: Ref, need: SubtaskResult) -> bool:
-    """Of a fan-out, only an item that is picked out is a reply. Its whole list is ours."""
-    if not need.children:
-        return need.status == "done" and is_empty(need.value)
-    position = ref.path[0] if ref.path else None
-    if not (isinstance(position, int) and -len(need.children) <= position < len(need.children)):
-        return False
-    return need.children[position].status == "done" and is_empty(need.children[position].value)
+def _role(input: SubtaskInput, history: History) -> str:
+    if input.conversation is not None:
+        return prompts.REACT
+    return prompts.ASK if input.subtask.ask or seeded_output(input, history) else prompts.WORKER
 
 
 @dataclass(frozen=True)
@@ -123,7 +92,9 @@ class _Prompting:
     async def _ask(self) -> tuple[ModelCall, Reply]:
         """Ask again without each feature that the server refuses."""
         shown = self.loop.tools
-        if catalogue := self.loop.catalogue:
+        if seeded_output(self.input, self.history):  # it only judges the reply
+            shown = Toolbox()
+        elif catalogue := self.loop.catalogue:
             shown = await catalogue.offer(self.ctx.scope, self.input, self.history)
         while True:
             call = self._call(shown)
@@ -151,7 +122,7 @@ class _Prompting:
         if "tool_choice" in self.model.lacks:
             options.pop("tool_choice", None)
         examples, example_turns = few_shot(loop.examples, name, loop.tools, loop.thinks)
-        role = prompts.WORKER if is_subtask else prompts.REACT
+        role = _role(input, history)
         system = prompts.join(role, loop.instructions, protocol.instructions(offer), examples)
 
         def prompt(scale: float) -> list[BaseMessage]:

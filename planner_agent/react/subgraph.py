@@ -6,6 +6,7 @@ calls in the run's journal.
 
 import asyncio
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -28,6 +29,7 @@ from planner_agent.react.stages import (
     GraphOptions,
 )
 from planner_agent.react.steps import History, ReactStep, ToolRequest, steps_of
+from planner_agent.react.tools import Toolbox
 from planner_agent.results import Step, SubtaskResult
 from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.config import CACHE
@@ -71,6 +73,12 @@ class ReactSubgraph:
         self.graph = builder.compile(name=self._options.get("name", "react"))
         hide_keys(self.graph, ["history"])
         self._runner = LeanRunner(self.graph, "reason")
+
+    @cached_property
+    def without_tools(self) -> "ReactSubgraph":
+        """For an `ask`."""
+        loop = replace(self.loop, tools=Toolbox(), examples=(), policy=None)
+        return ReactSubgraph(loop, self._options, self._config)
 
     async def run(self, ctx: CallContext, input: SubtaskInput) -> SubtaskRun:
         subtask = SubtaskRun(self._with_own_settings(ctx), input, _given_history(input))

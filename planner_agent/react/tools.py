@@ -236,7 +236,9 @@ class Toolbox:
                 raise SetupError(f"Two tools are called {tool.name!r}. Rename one.")
             self._named |= {tool.name: tool, tool.alias: tool}
         self.aliases = {tool.name: tool.alias for tool in self._tools}
-        self.signatures = {t.alias: Signature(t.name, list(t.parameters["properties"])) for t in self._tools}
+        self.signatures = {
+            t.alias: Signature(t.name, list(t.parameters["properties"]), t.effects, t.stateful) for t in self._tools
+        }
 
     def __iter__(self) -> Iterator[Tool]:
         return iter(self._tools)

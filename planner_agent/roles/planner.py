@@ -1,35 +1,29 @@
 """The planner: from a goal to a valid plan, or to a direct answer."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from pydantic import ValidationError
 
-from planner_agent import prompts
 from planner_agent.errors import PlanError, SetupError
+from planner_agent.facts import Exchange
 from planner_agent.limits import Limits
 from planner_agent.memory import Memory
-from planner_agent.models.model import Listener, ModelCall
-from planner_agent.plan import Plan
-from planner_agent.plan.wire import ANSWER, Reader
-from planner_agent.prompts import extras
-from planner_agent.prompts.evidence import blocks
-from planner_agent.roles.repair import Feedback, ask_for_lines
+from planner_agent.models.model import ModelCall
+from planner_agent.plan import Plan, Subtask
+from planner_agent.plan.names import Before
+from planner_agent.plan.wire import Reader
+from planner_agent.roles.lines import Follower, Lines, Written
+from planner_agent.roles.opening import Opening
+from planner_agent.roles.repair import Feedback
 from planner_agent.roles.role import BoundRole
 from planner_agent.roles.situation import Situation
 from planner_agent.runtime.run import CallContext
-from planner_agent.text import describe_error, preview
-from planner_agent.workers.registry import WorkerRegistry
-
-
-class DraftListener(Listener, Protocol):
-    """Follows the plan while it is written."""
-
-    @property
-    def has_started_work(self) -> bool:
-        """If it has, the reply can no longer be taken for a direct answer."""
+from planner_agent.text import describe_error
+from planner_agent.workers.registry import DEFAULT, WorkerRegistry
 
 
 def as_plan(given: Any) -> Plan:
@@ -43,6 +37,7 @@ def as_plan(given: Any) -> Plan:
 class Planner:
     role: BoundRole
     registry: WorkerRegistry
+    opening: Opening
     memory: Memory | None = None
 
     def check(self, plan: Plan, inputs: Collection[str], limits: Limits, known_good: Collection[str] = ()) -> None:
@@ -51,27 +46,32 @@ class Planner:
         self.registry.check(plan, inputs, limits, known_good)
 
     async def write(
-        self, ctx: CallContext, situation: Situation, round: int, feedback: Feedback, draft: DraftListener | None = None
-    ) -> Plan | str:
+        self, ctx: CallContext, situation: Situation, round: int, feedback: Feedback, draft: Follower | None = None
+    ) -> Written[Plan | str]:
         """A valid plan or a direct answer. `round` counts the plans that a reviewer has turned down."""
         if self.role.function:
-            return await self._ask_function(ctx, situation, round, feedback)
+            return Written(await self._ask_function(ctx, situation, round, feedback), Exchange())
         if not self.role.model:
             raise SetupError('This agent has no model to plan with. Give it one, or invoke it with {"plan": ...}.')
+        quotes: list[str] = []
 
-        def build(reader: Reader) -> tuple[Plan | str, list[str]]:
-            if reader.answer is not None and not (draft and draft.has_started_work):
-                return reader.answer.strip(), reader.remember
-            if reader.redo or reader.keep:
-                raise PlanError("Write each subtask on one line that begins with `id = `.")
-            plan = Plan(goal=situation.goal, subtasks=reader.subtasks)
+        def build(reader: Reader) -> Plan | str:
+            quotes[:] = reader.remember
+            if reader.answer is not None:
+                if (draft and draft.has_started_work) or self.registry.tools_called_in(lines.sent_back):
+                    raise PlanError("Nothing has been run, so there is nothing to answer from. Write the plan.")
+                return reader.answer.strip()
+            if reader.drop or reader.redo or reader.keep:
+                raise PlanError("There is no plan yet, so there is nothing to drop, redo or keep.")
+            plan = reader.plan(situation.goal)
+            if plan.answer and not plan.subtasks:
+                plan = _only_a_template(plan, plan.answer)
             self.check(plan, situation.inputs, ctx.run.limits)
-            return plan, reader.remember
+            return plan
 
-        call = replace(self.model_call(situation, ctx.run.limits), listener=draft)
-        written, quotes = await ask_for_lines(
-            ctx, self.role.model, (round,), call, feedback, self.registry, situation, build
-        )
+        before = Before(earlier_turns=situation.past.names)
+        lines: Lines[Plan | str] = Lines(lambda: self.registry.reader(situation.inputs, before), build, follower=draft)
+        written = await lines.ask(ctx, self.role.model, (round,), self.model_call(situation, ctx.run.limits), feedback)
         # Learnt once only, since a reviewer may resume the run as another user.
         if self.memory and quotes and not ctx.run.journal.has_learned(round):
             await self.memory.learn(ctx, situation.goal, quotes)
@@ -79,24 +79,14 @@ class Planner:
         return written
 
     def model_call(self, situation: Situation, limits: Limits) -> ModelCall:
-        def prompt(scale: float) -> list[BaseMessage]:
-            system = prompts.join(
-                prompts.PLANNER,
-                self.registry.description,
-                extras.REMEMBER if self.memory else None,
-                self.role.instructions,
-                situation.standing_orders,
-            )
-            inputs = blocks({name: preview(value, 1000) for name, value in situation.inputs.items()}, scale)
-            ask = prompts.join(
-                prompts.section("Inputs, usable like ids", inputs),
-                situation.earlier_effects_text(scale),
-                situation.goal_text,
-            )
-            earlier = earlier_turns(situation, limits, scale)
-            return [SystemMessage(system), *earlier, extras.with_attachments(ask, situation.attachments)]
+        return ModelCall("planner", partial(self.opening.messages, situation, limits))
 
-        return ModelCall("planner", prompt)
+    def as_one_task(self, situation: Situation) -> Plan | None:
+        """The goal as one ReAct subtask, for when no valid plan has come. None if no worker could take it."""
+        if DEFAULT not in self.registry.loops or not self.role.model:
+            return None
+        id = next(id for n in count() if (id := "goal" + "_" * n) not in situation.inputs)
+        return Plan(goal=situation.goal, subtasks=[Subtask(id=id, task=situation.goal, final=True)])
 
     async def _ask_function(self, ctx: CallContext, situation: Situation, round: int, feedback: Feedback) -> Plan | str:
         given = await self.role.call(ctx, (round,), {**situation.state, "plan": None}, [said for _, said in feedback])
@@ -107,7 +97,6 @@ class Planner:
         return plan
 
 
-def earlier_turns(situation: Situation, limits: Limits, scale: float) -> list[BaseMessage]:
-    """The conversation, with each answer in the form in which the planner would have written it."""
-    said = situation.conversation(limits, scale)
-    return [AIMessage(f"{ANSWER} {message.text}") if message.type == "ai" else message for message in said]
+def _only_a_template(plan: Plan, template: str) -> Plan:
+    """It may still compute, and so needs a run."""
+    return Plan(goal=plan.goal, subtasks=[Subtask(id="answer", task="The answer", compute=template)], answer="answer")

@@ -6,16 +6,12 @@ from typing import TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
-from planner_agent import prompts
 from planner_agent.errors import PlanError
 from planner_agent.models.model import Model, ModelCall
 from planner_agent.models.reply import Reply
-from planner_agent.plan.wire import Reader
-from planner_agent.roles.situation import Situation
 from planner_agent.runtime.run import CallContext
 from planner_agent.storage.records import Key
 from planner_agent.text import preview
-from planner_agent.workers.registry import WorkerRegistry
 
 REPAIRS = 2
 T = TypeVar("T")
@@ -40,8 +36,11 @@ async def ask_until_usable(
     complaint: Callable[[Exception], str],
     feedback: Feedback | None = None,
 ) -> T:
-    """What `read` makes of the reply. If it raises `PlanError` or `ValueError`, the model hears the `complaint`."""
-    said = list(feedback or ())
+    """What `read` makes of the reply. If it raises `PlanError` or `ValueError`, the model hears the `complaint`.
+
+    Each such exchange is added to `feedback`.
+    """
+    said = [] if feedback is None else feedback
 
     def prompt(scale: float) -> list[BaseMessage]:
         messages = call.prompt(scale)
@@ -68,35 +67,3 @@ async def ask_until_usable(
         repairs += 1
         if call.listener:
             call.listener.restart()
-
-
-async def ask_for_lines(
-    ctx: CallContext,
-    model: Model,
-    place: Key,
-    call: ModelCall,
-    feedback: Feedback,
-    registry: WorkerRegistry,
-    situation: Situation,
-    build: Callable[[Reader], T],
-) -> T:
-    """A plan or a patch: what `build` makes of the lines that the model writes. Raises `PlanError` in the end."""
-
-    def read(reply: Reply) -> T:
-        if reply.refusal:
-            raise PlanError(f"The model refused: {reply.refusal}")
-        reader = registry.reader(situation.inputs, situation.results)
-        reader.feed(reply.text)
-        if reply.cut and not reader.ended:
-            raise PlanError("The reply was cut off at the limit on output. Make it shorter.")
-        reader.close()
-        return build(reader)
-
-    def complaint(fault: Exception) -> str:
-        return prompts.REPAIR.format(problems=fault)
-
-    try:
-        return await ask_until_usable(ctx, model, place, call, read, complaint, feedback)
-    except Unusable as last:
-        problems = last.fault.problems if isinstance(last.fault, PlanError) else [str(last.fault)]
-        raise PlanError(*problems, f"The {call.role} wrote: {preview(last.reply.text)}") from None

@@ -1,20 +1,21 @@
 """The re-planner: from the problems of a running plan to a valid patch."""
 
-from dataclasses import dataclass
-
-from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+from dataclasses import dataclass, replace
 
 from planner_agent import prompts
 from planner_agent.errors import PlanError
+from planner_agent.facts import Exchange
 from planner_agent.limits import Limits
 from planner_agent.models.model import Model, ModelCall
 from planner_agent.plan import Patch, Subtask
 from planner_agent.plan.wire import Reader
-from planner_agent.plan.writing import write_subtask
-from planner_agent.prompts.effects import effects_text
-from planner_agent.prompts.evidence import blocks, result_texts
+from planner_agent.prompts import planning
+from planner_agent.prompts.briefing import title_of
 from planner_agent.results import Problem, SubtaskResult, by_id, owner_of, was_made
-from planner_agent.roles.repair import Feedback, ask_for_lines
+from planner_agent.roles.lines import Follower, Lines, Written
+from planner_agent.roles.news import News
+from planner_agent.roles.opening import Opening
+from planner_agent.roles.repair import Feedback
 from planner_agent.roles.role import BoundRole
 from planner_agent.roles.situation import Situation
 from planner_agent.runtime.run import CallContext
@@ -23,43 +24,58 @@ from planner_agent.storage.records import Key
 from planner_agent.text import arguments_text, preview
 from planner_agent.workers.registry import WorkerRegistry
 
-_SCALE = 0.25  # of the room that results get when the answer is written from them
+_SHARE = 0.5  # of the room that results get when the answer is written from them
+_MOST_NAMED = 50
 
 
 @dataclass(frozen=True)
 class Replanner:
     role: BoundRole
     registry: WorkerRegistry
+    opening: Opening
+    own_instructions: str = ""
+    """Those that the opening lacks."""
 
     def check(self, patch: Patch, situation: Situation, limits: Limits) -> None:
         untouched = {each.id for each in situation.plan.subtasks} - {each.id for each in patch.add}
         self.registry.check(situation.plan.apply(patch), situation.inputs, limits, untouched)
 
-    async def write(self, ctx: CallContext, situation: Situation, place: Key, feedback: Feedback) -> Patch:
+    async def write(
+        self, ctx: CallContext, situation: Situation, place: Key, feedback: Feedback, draft: Follower | None = None
+    ) -> Written[Patch]:
         """A valid patch. An empty one means that it knows no other way."""
         if self.role.model:
-            return await self.ask_model(ctx, self.role.model, situation, place, feedback)
+            return await self.ask_model(ctx, self.role.model, situation, place, feedback, draft)
         given = await self.role.call(ctx, place, situation.state, [said for _, said in feedback])
         patch = Patch.model_validate(given or {})
         self.check(patch, situation, ctx.run.limits)
-        return patch
+        return Written(patch, Exchange(shown=situation.finished))
 
     async def ask_model(
-        self, ctx: CallContext, model: Model, situation: Situation, place: Key, feedback: Feedback
-    ) -> Patch:
-        def prompt(scale: float) -> list[BaseMessage]:
-            system = prompts.join(prompts.REPLANNER, self.registry.description, self.role.instructions)
-            return [SystemMessage(system), HumanMessage(self._describe(situation, scale * _SCALE))]
+        self,
+        ctx: CallContext,
+        model: Model,
+        situation: Situation,
+        place: Key,
+        feedback: Feedback,
+        draft: Follower | None,
+    ) -> Written[Patch]:
+        answer = None
 
         def build(reader: Reader) -> Patch:
-            patch = reader.patch
+            nonlocal answer
+            patch, answer = reader.patch, reader.answer
             self.check(patch, situation, ctx.run.limits)
             if undecided := self._undecided(patch, situation):
                 raise PlanError(*undecided)
             return patch
 
-        call = ModelCall("replanner", prompt)
-        return await ask_for_lines(ctx, model, place, call, feedback, self.registry, situation, build)
+        request = self._request(situation)
+        news = News(self.opening, self.registry, situation, ctx.run.limits, request, _SHARE, lists_every_effect=True)
+        before = situation.before(is_repair=True)
+        lines = Lines(lambda: self.registry.reader(situation.inputs, before), build, news.exchange, draft)
+        written = await lines.ask(ctx, model, place, ModelCall("replanner", news), feedback)
+        return replace(written, exchange=replace(written.exchange, answer=answer and answer.strip()))
 
     def _undecided(self, patch: Patch, situation: Situation) -> list[str]:
         """Subtasks that would repeat a call after a new effect, so that only `redo` or `keep` can say what is meant.
@@ -82,23 +98,26 @@ class Replanner:
             for id in sorted((plan.descendants(*new_effects) & acted) - decided)
         ]
 
-    def _describe(self, situation: Situation, scale: float) -> str:
-        subtasks, results = situation.plan.subtasks, situation.results
-        aliases = self.registry.all_tools.aliases
-        lines = [f"{preview(write_subtask(s, aliases))}  # {results[s.id].status}" for s in subtasks]
-        known = [results[s.id] for s in subtasks if results[s.id].status in ("done", "contradicted", "failed")]
-        earlier = [preview(revision.observation, 300) for revision in situation.revisions]
+    def _request(self, situation: Situation) -> str:
+        results = situation.results
         every = by_id(results.values())
         problems = [_describe_problem(problem, every.get(problem.subtask or "")) for problem in situation.problems]
+        ids = [subtask.id for subtask in situation.plan.subtasks]
+        held = situation.plan.descendants(*{owner_of(each.subtask) for each in situation.problems if each.subtask})
+        left = [id for id in ids if id not in situation.finished or results[id].status == "skipped"]
+        waiting = [title_of(situation.plan[id]) for id in [id for id in left if id in held][:_MOST_NAMED]]
         return prompts.join(
-            situation.goal_text,
-            prompts.section("Inputs, usable like ids", ", ".join(situation.inputs)),
-            prompts.section("Plan", "\n".join(lines)),
-            prompts.section("Results", blocks(result_texts(known), scale)),
-            situation.earlier_effects_text(scale),
-            prompts.section("Calls with effects so far", effects_text(situation.effects, scale / _SCALE)),
-            prompts.section("Earlier problems", "\n".join(earlier)),
             prompts.section("Problems", "\n".join(problems)),
+            prompts.section("Waiting on these", "\n".join(waiting)),
+            prompts.section("Still to finish", preview(", ".join(id for id in left if id not in held))),
+            " ".join(
+                [
+                    planning.REPLAN,
+                    *([planning.AFTER_EFFECTS] if situation.effects or situation.earlier_effects else []),
+                    planning.ANSWER_INSTEAD if self.opening.looks else planning.GIVE_UP,
+                ]
+            ),
+            self.own_instructions,
         )
 
 

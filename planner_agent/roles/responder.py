@@ -10,11 +10,13 @@ from planner_agent import prompts
 from planner_agent.limits import Limits
 from planner_agent.models.faults import Refused
 from planner_agent.models.model import Listener, ModelCall
+from planner_agent.models.reply import Reply
 from planner_agent.plan import Plan
 from planner_agent.plan.subtask import is_one_call
 from planner_agent.prompts.effects import SUPERSEDED, effects_text
 from planner_agent.prompts.evidence import blocks, cut_from, result_texts
 from planner_agent.prompts.extras import with_attachments
+from planner_agent.prompts.planning import AS_ONE_TASK
 from planner_agent.results import SubtaskResult
 from planner_agent.roles.response_format import ResponseFormat
 from planner_agent.roles.role import BoundRole
@@ -43,6 +45,11 @@ class Responder:
     role: BoundRole
     format: ResponseFormat | None = None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether an answer that someone else has written will do."""
+        return not (self.role.customised or self.role.function or self.format)
+
     async def answer(
         self, ctx: CallContext, situation: Situation, place: Key, may_find_gap: bool, listener: Listener | None
     ) -> Answer:
@@ -66,16 +73,13 @@ class Responder:
         problems = [problem for revision in situation.revisions for problem in revision.problems]
         seen = [preview(problem.observation, 500) for problem in problems if problem.kind == "contradiction"]
         superseded = [effect for effect in situation.effects if effect.superseded]
-        # Below the line that says that the plan was carried out. Superseded calls have a section of their own.
-        notes = "\n".join(line for line in situation.reason.splitlines()[1:] if not line.startswith(SUPERSEDED))
         ask = prompts.join(
             blocks({title: text for title, (_, text) in _evidence(situation).items()}, scale),
             prompts.section("Seen on the way, and planned around", "\n".join(seen)),
             prompts.section(
                 "Calls with effects that no result shows", effects_text(superseded, scale / 4, replies=True)
             ),
-            prompts.section("Also say", notes) if situation.status == "done" else "",
-            prompts.section("Not finished", situation.reason) if situation.status != "done" else "",
+            notes_for(situation),
             situation.goal_text,
         )
         return [
@@ -90,14 +94,13 @@ class Responder:
         texts = {title: text for title, (_, text) in evidence.items()}
         return {evidence[title][0] for title in cut_from(texts, scale)}
 
-    def _unseen(self, situation: Situation, scale: float) -> str | None:
-        """Why the answer may be incomplete. A result that a later subtask has used need not be seen again."""
-        cut = self.cut_results(situation, scale)
-        ends = [id for id in _ends(situation.plan) if id in cut or _is_long_table(situation.results[id].output)]
-        if not ends:
-            return None
-        named = preview(", ".join(ends), 300)
-        return f"The answer was written from only a part of these results, which did not fit: {named}."
+    def worker_answer(self, situation: Situation) -> str | None:
+        """The text of a `final` subtask, where that can be the answer."""
+        # A worker has heard neither the responder's own instructions nor the input's system messages.
+        # Nor has it heard of anything that must be owned up to.
+        remarks = [line for line in situation.reason.splitlines()[1:] if line != AS_ONE_TASK]
+        is_plain = not (self.role.customised or situation.standing_orders or remarks)
+        return _final_text(situation.plan, situation.results) if situation.status == "done" and is_plain else None
 
     async def _fill_type(
         self, answer: Answer, ctx: CallContext, situation: Situation, place: Key, format: ResponseFormat
@@ -113,7 +116,7 @@ class Responder:
                 answer.typed = await format.write(ctx, self.role.model, place, prompt, filled, situation.results)
                 answer.text = as_text(answer.typed)
                 if not filled:  # what code has put in is whole
-                    answer.flaw = self._unseen(situation, prompt.scale)
+                    answer.flaw = partly_seen(situation, self.cut_results(situation, prompt.scale))
             else:
                 answer.typed = format.complete(filled)
         except ValueError as error:
@@ -128,11 +131,7 @@ class Responder:
         may_find_gap: bool,
         listener: Listener | None,
     ) -> None:
-        # A worker has heard neither the responder's own instructions nor the input's system messages.
-        # Nor has it heard of anything that must be owned up to.
-        is_plain = not (self.role.customised or situation.standing_orders or "\n" in situation.reason)
-        worker_may_answer = situation.status == "done" and is_plain
-        if worker_may_answer and (final := _final_text(situation.plan, situation.results)):
+        if final := self.worker_answer(situation):
             answer.text = final
             return
         if not self.role.model:
@@ -140,14 +139,33 @@ class Responder:
         prompt = _Prompt(self, situation, ctx.run.limits, may_find_gap)
         call = ModelCall("responder", prompt, listener=listener, cacheable=lambda reply: bool(reply.text))
         reply = await self.role.model.ask(ctx, place, call)
-        if reply.refusal or not reply.text:
-            answer.flaw = f"The model wrote no answer. {reply.refusal or ''}".strip()
-            return
-        answer.text = reply.text
-        if reply.cut:
-            answer.flaw = "The answer was cut off at the model's limit on output."
-        else:
-            answer.flaw = self._unseen(situation, prompt.scale)
+        written = answer_in(reply, reply.text)
+        answer.text = written.text
+        answer.flaw = written.flaw or partly_seen(situation, self.cut_results(situation, prompt.scale))
+
+
+def answer_in(reply: Reply, text: str) -> Answer:
+    if reply.refusal or not text:
+        return Answer(flaw=f"The model wrote no answer. {reply.refusal or ''}".strip())
+    return Answer(text, flaw="The answer was cut off at the model's limit on output." if reply.cut else None)
+
+
+def notes_for(situation: Situation) -> str:
+    """What the answer must own up to."""
+    if situation.status != "done":
+        return prompts.section("Not finished", situation.reason)
+    # Below the line that says that the plan was carried out. Superseded calls have a section of their own.
+    notes = (line for line in situation.reason.splitlines()[1:] if not line.startswith((SUPERSEDED, AS_ONE_TASK)))
+    return prompts.section("Also say", "\n".join(notes))
+
+
+def partly_seen(situation: Situation, cut: set[str]) -> str | None:
+    """Why the answer may be incomplete. A result that a later subtask has used need not be seen again."""
+    ends = [id for id in _ends(situation.plan) if id in cut or _is_long_table(situation.results[id].output)]
+    if not ends:
+        return None
+    named = preview(", ".join(ends), 300)
+    return f"The answer was written from only a part of these results, which did not fit: {named}."
 
 
 @dataclass

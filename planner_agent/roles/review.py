@@ -1,6 +1,7 @@
 """Getting a plan or a revision past a person."""
 
 from collections.abc import Callable, Coroutine
+from dataclasses import replace
 from itertools import count
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ from pydantic import ValidationError
 from planner_agent.errors import PlanError
 from planner_agent.plan import Patch, Plan
 from planner_agent.plan.writing import write
+from planner_agent.roles.lines import Written
 from planner_agent.roles.repair import Feedback
 from planner_agent.runtime.review import decide
 from planner_agent.runtime.run import CallContext
@@ -66,3 +68,21 @@ async def reviewed(
         except (PlanError, ValidationError) as error:
             note = f"That edit is invalid: {describe_error(error)}\n"
     raise AssertionError
+
+
+async def reviewed_patch(
+    ctx: CallContext,
+    number: int,
+    written: Written[Patch],
+    check: Callable[[Patch], object],
+    write: Callable[[int, Feedback], Coroutine[Any, Any, Written[Patch]]],
+) -> Written[Patch]:
+    """As `reviewed`, for the revision of this number."""
+
+    async def again(round: int, feedback: Feedback) -> Patch:
+        nonlocal written
+        written = await write(round, feedback)
+        return written.value
+
+    final = await reviewed(ctx, ("revision", number), written.value, check, again)
+    return Written(final, replace(written.exchange, was_edited=final is not written.value))

@@ -48,6 +48,8 @@ class BoundRole:
         self.rules = prompts.join(system_prompt, role.instructions)
         self.examples = role_examples(role.examples, name)
         self.instructions = prompts.join(self.rules, self.examples)
+        self.own_instructions = prompts.join(role.instructions, self.examples)
+        """Without the agent's system prompt."""
 
     def __bool__(self) -> bool:
         return bool(self.model or self.function)

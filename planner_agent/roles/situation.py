@@ -7,13 +7,18 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from planner_agent import prompts
+from planner_agent.conversation import Conversation
 from planner_agent.limits import Limits
 from planner_agent.plan import Plan
+from planner_agent.plan.names import Before
 from planner_agent.prompts import extras
 from planner_agent.prompts.effects import EARLIER_TURNS, effects_text
 from planner_agent.results import Effect, Problem, Revision, RunStatus, SubtaskResult
 from planner_agent.runtime.budget import estimate_tokens
+from planner_agent.runtime.past import Past
 from planner_agent.text import preview
+
+_WORKERS_SHARE = 1 / 8  # of `max_history_tokens`
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,19 @@ class Situation:
     """What the planner answered by itself, where that must still be given a type."""
     state: Mapping[str, Any]
     """The graph's whole state, for a role that is a function."""
+    past: Past
+    said: Conversation
+    finished: dict[str, str]
+    """By subtask, the key of its finished attempt."""
+
+    def before(self, is_repair: bool = False) -> Before:
+        statuses = {id: result.status for id, result in self.results.items()}
+        return Before(self.plan, statuses, self.past.names, is_repair)
+
+    @property
+    def unseen(self) -> list[str]:
+        """The subtasks that have finished since the planner last saw results."""
+        return [id for id, key in self.finished.items() if self.said.shown.get(id) != key]
 
     @property
     def goal_text(self) -> str:
@@ -45,6 +63,11 @@ class Situation:
 
     def earlier_effects_text(self, scale: float) -> str:
         return prompts.section(EARLIER_TURNS, effects_text(self.earlier_effects, scale / 4, replies=True))
+
+    def earlier_words(self, limits: Limits) -> str:
+        """The end of the conversation, for a worker."""
+        said = self.conversation(limits, _WORKERS_SHARE)
+        return "\n".join(f"{'User' if each.type == 'human' else 'Assistant'}: {each.text}" for each in said)
 
     @property
     def attachments(self) -> list[dict[str, Any]]:
@@ -69,7 +92,7 @@ class Situation:
                 room -= estimate_tokens(text)
                 if room < 0:
                     break
-                kept.append(HumanMessage(text) if message.type == "human" else AIMessage(text))
+                kept.append(HumanMessage(text) if message.type == "human" else AIMessage(text, id=message.id))
         while kept and kept[-1].type != "human":  # providers want the user to speak first
             kept.pop()
         return kept[::-1]

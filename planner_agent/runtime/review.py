@@ -65,6 +65,11 @@ def rejections_in(request: Any, answer: Any) -> list[str]:
     return [rejection_text(action.get("name"), each) for action, each in decided if each.get("type") == "reject"]
 
 
+def only_approves(answer: Any) -> bool:
+    decisions = answer.get("decisions") if isinstance(answer, dict) else None
+    return isinstance(decisions, list) and all(each == {"type": "approve"} for each in decisions)
+
+
 def rejection_text(tool: str, decision: dict[str, Any]) -> str:
     return f"A person rejected the call to {tool}: {decision.get('message') or 'No reason was given.'}"
 

@@ -28,6 +28,7 @@ from planner_agent.results import Effect, InDoubt
 from planner_agent.runtime.budget import Budget
 from planner_agent.runtime.config import PARENT, saver_of, session_of, thread_of
 from planner_agent.runtime.effects import Caller, Effects, EffectsCoordinator
+from planner_agent.runtime.past import Past
 from planner_agent.runtime.thread_ledger import ThreadLedger
 from planner_agent.storage.codec import digest
 from planner_agent.storage.journal import Journal
@@ -81,6 +82,7 @@ class Run:
         self.effects: Effects = Effects(id, journal, parent.caller if parent else None, coordinator, thread)
         self._thread = thread
         self.is_rerun = False
+        self.past = Past()
         self.unreachable: set[int] = set()
         """Models that have used up their retries, so that later calls fail at once."""
         self._told: set[object] = {event.get("step") for event in journal.events}

@@ -1,6 +1,6 @@
 """A place in the DAG, the attempt that fills it, and every way in which an attempt's status can change."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -67,6 +67,8 @@ class Attempt:
     """It was rejected or is in doubt, or it rests on something that was rejected, in doubt or contradicted."""
     acts_before: int = 0
     """How many attempts had acted when it finished."""
+    seen_at: int | None = None
+    """The number of the first revision whose writer had seen its result."""
 
     def transition(self, trigger: Trigger, status: Status) -> None:
         """The only place where a status changes."""
@@ -98,7 +100,9 @@ class Node:
     rank: int = 0
     """The length of the longest chain that begins here."""
     waits_for: int = 0
-    """How many of its needs, or of its children once it has fanned out, have not settled."""
+    """How many of its needs have not settled; once it has fanned out, of its children; for a child, of its cells."""
+    flows_from: Collection[str] = ()
+    """The needs whose items it takes one by one. It waits only until they have fanned out."""
     attempt: Attempt | None = None
     settled: bool = False
     """Its attempt has finished, and awaits no re-plan."""
@@ -106,11 +110,24 @@ class Node:
     item: Any = None
     line: str = ""
     """Names the work across revisions: the id, or for a child, a name that follows its item."""
+    cells: Sequence[Any] = ()
+    """What a child's item is made of, one for each source: a value, or the child of another fan-out."""
+    followers: list["Node"] = field(default_factory=list)
+    """The children of other fan-outs that wait for this one as a cell."""
     is_gap: bool = False
     """A child that stands where the fan-out before it has no output. It has nothing to run, and is no failure."""
+    is_blocked: bool = False
+    """A child that stands where the fan-out before it has no output, and may not do without one."""
+    is_filtered_before: bool = False
     children: list["Node"] = field(default_factory=list)
-    lines: frozenset[str] = frozenset()
-    """Those of its children."""
+    lines: set[str] = field(default_factory=set)
+    """Those of its children that have their items."""
+
+    @property
+    def is_left_out(self) -> bool:
+        """Whether it is a child that a filter has taken out of the output."""
+        result = self.attempt and self.attempt.result
+        return self.is_filtered_before or bool(self.subtask.where is not None and result and not result.taken)
 
     @property
     def result(self) -> SubtaskResult:

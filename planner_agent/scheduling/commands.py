@@ -18,8 +18,8 @@ class Start:
     item: Any
     needs: dict[str, SubtaskResult]
     steps: list[Step]
-    replies: list[str]
-    """Which of its needs, and whether its item, are a tool's reply as it came."""
+    empty_replies: list[str]
+    """The subtasks whose empty replies would reach its arguments, with nobody having seen them."""
 
 
 @dataclass(frozen=True)

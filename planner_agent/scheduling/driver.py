@@ -24,6 +24,7 @@ from planner_agent.scheduling.scheduler import Scheduler
 from planner_agent.text import preview
 from planner_agent.workers.executor import Executor
 from planner_agent.workers.registry import WorkerRegistry
+from planner_agent.workers.subtasks import run_subtask
 
 Revise = Callable[[CallContext], Coroutine[Any, Any, Revised]]
 
@@ -130,7 +131,7 @@ class Driver:
 
     @property
     def _is_idle(self) -> bool:
-        return bool(self._state.plans) and not self._attempts
+        return not (self._state.is_draft or self._attempts or self._inbox.items)
 
     async def _take_answers(self) -> None:
         answered = self._ctx.run.answered
@@ -173,7 +174,7 @@ class Driver:
         ):
             run.parent.scope.check()
             raise Parked  # an attempt has given up at the gate of a run around this one
-        if any(isinstance(fact, Revised) for fact in facts):
+        if any(isinstance(fact, Revised) and fact.revision.problems for fact in facts):
             return  # `schedule` starts the revised plan
         for command in self._state.handle(Ready()):
             assert isinstance(command, Start)
@@ -189,7 +190,7 @@ class Driver:
         self._inbox.expect(scope, attempt)
 
     async def _run(self, input: SubtaskInput, ctx: CallContext) -> Finished:
-        finished = await self._executor.run(ctx, input)
+        finished = await run_subtask(ctx, input, self._executor)
         result = finished.result
         effects = [step for step in result.steps if step.call and step.call.effects]
         if any((was_made(step) or step.outcome == "in_doubt") and not step.reused for step in effects):

@@ -1,13 +1,11 @@
 """What the DAG's edges mean: what a node rests on, and whether it may go on after how that ended."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import networkx as nx
 
 from planner_agent.facts import Revised
-from planner_agent.plan import Plan, Subtask
-from planner_agent.plan.refs import ITEM
-from planner_agent.plan.subtask import is_one_call
+from planner_agent.plan import Plan
 from planner_agent.scheduling.attempts import Node
 from planner_agent.storage.codec import digest
 
@@ -27,12 +25,13 @@ def sources(nodes: Mapping[str, Node], item: str) -> dict[str, str]:
     """For an item of chained fan-outs, such as `mail[2]`: by each earlier fan-out, the line that it comes from."""
     id, _, position = item.rstrip("]").partition("[")
     found: dict[str, str] = {}
-    node = nodes.get(id) if position else None
-    while node and isinstance(name := node.subtask.for_each, str) and not node.subtask.mentions(name):
-        node = nodes.get(name)
-        if not node or int(position) >= len(node.children):
-            break
-        found[name] = node.children[int(position)].line
+    stack = nodes[id].children[int(position) :][:1] if position and id in nodes else []
+    while stack:
+        child = stack.pop()
+        for cell in child.cells:
+            if isinstance(cell, Node) and cell.parent and not child.subtask.mentions(cell.parent.id):
+                stack += [] if cell.parent.id in found else [cell]
+                found[cell.parent.id] = cell.line
     return found
 
 
@@ -44,29 +43,19 @@ def longest_chains(plan: Plan) -> dict[str, int]:
     return lengths
 
 
-def replies(nodes: Mapping[str, Node], node: Node, is_function: Callable[[Subtask], bool]) -> list[str]:
-    """Which of the node's inputs are a tool's or a function's own reply, which no model has seen."""
+def blocks(node: Node, need: Node, does_without: bool) -> bool:
+    """Whether the node cannot run, because of how something that it needs has ended.
 
-    def is_unseen(other: Node) -> bool:
-        return is_function(other.subtask) or is_one_call(other.subtask)
-
-    names = [
-        id for id in node.needs if is_unseen(nodes[id]) and (nodes[id].subtask.for_each is None or nodes[id].children)
-    ]
-    source = nodes.get(node.subtask.for_each) if isinstance(node.subtask.for_each, str) else None
-    return [*names, ITEM] if source and source.children and is_unseen(source) else names
-
-
-def blocks(node: Node, need: Node) -> bool:
-    """Whether the node cannot run, because of how something that it needs has ended."""
+    `does_without` says that the plan lets it go on with a failed fan-out's other items.
+    """
     attempt = need.attempt
     assert attempt
-    if attempt.usable or node.id in attempt.cleared:
+    if attempt.usable or node.subtask.id in attempt.cleared:
         return False
-    if not (node.subtask.allow_partial and attempt.merely_failed):
+    if not ((node.subtask.allow_partial or does_without) and attempt.merely_failed):
         return True
     # Of a failed source of items, only a fan-out has any left.
-    return need.id == node.subtask.for_each and not need.children
+    return need.id in node.subtask.sources and not need.children
 
 
 def is_accepted(node: Node, dependants: Sequence[Node], fact: Revised) -> bool:

@@ -1,17 +1,56 @@
 """From a value to the items of a fan-out, and from its children's results to its own."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel
 
-from planner_agent.results import SubtaskResult
+from planner_agent.plan import Each, Ref, Subtask
+from planner_agent.plan.refs import as_data
+from planner_agent.results import Status, SubtaskResult
+from planner_agent.sandbox.values import shape
 from planner_agent.scheduling.attempts import Node
-from planner_agent.text import is_table, parse_json, preview
+from planner_agent.scheduling.naming import ChildNames
+from planner_agent.text import describe_error, is_table, parse_json, preview
 
 _BULLET = re.compile(r"\s*(?:[-*•]|\d+[.)])\s+(.+)")
+
+
+@dataclass
+class FanOut:
+    """What a fan-out keeps while its items arrive.
+
+    A new item may be an old one that has been corrected, which can be told only from the whole list. So while an
+    item that it has worked on before is missing, no child starts until every item is there.
+    """
+
+    names: ChildNames
+    awaited: int
+    missing_lines: set[str]
+    is_rerun: bool
+    held_back: list[Node] = field(default_factory=list)
+
+    def holds_back(self, child: Node) -> bool:
+        must_wait = self.awaited > 0 and (self.is_rerun or bool(self.missing_lines))
+        if must_wait:
+            self.held_back.append(child)
+        return must_wait
+
+    def note_item(self, child: Node) -> list[Node]:
+        """Gives the children that may now start."""
+        self.awaited -= 1
+        self.missing_lines.discard(child.line)
+        if self.awaited and (self.is_rerun or self.missing_lines):
+            return []
+        released, self.held_back = self.held_back, []
+        return released
+
+
+def has_started(child: Node) -> bool:
+    return bool(child.attempt and child.attempt.status != "pending") and not (child.is_gap or child.is_blocked)
 
 
 def items_of(value: Any) -> list[Any]:
@@ -45,11 +84,80 @@ def items_in(result: SubtaskResult) -> list[Any]:
     return items_of(result.value)
 
 
-def has_gap_at(source: SubtaskResult, position: int) -> bool:
-    """Whether the source is a fan-out whose child at this position gave nothing."""
-    if position >= len(source.children):
-        return False
-    return source.children[position].status != "done" and source.output[position] is None
+def flowing_sources(subtask: Subtask, subtasks: Mapping[str, Subtask]) -> list[str]:
+    """The fan-outs whose items it can take one by one. An assumption is about all of them, so it is judged first."""
+    sources = [
+        id
+        for id in itemwise_sources(subtask)
+        if id in subtasks and subtasks[id].for_each is not None and not subtasks[id].assumes
+    ]
+    if is_zipped(subtask) and any(_is_filtered(subtasks[id], subtasks) for id in sources):
+        return []  # which items pair up is known only at the end
+    return sources
+
+
+def itemwise_sources(subtask: Subtask) -> list[str]:
+    """The sources of which each child uses nothing but its own item."""
+    refs = [each for each in _sources(subtask) if isinstance(each, Ref)]
+    parts = {ref.id for ref in refs if ref.path}
+    return list(dict.fromkeys(ref.id for ref in refs if ref.id not in parts and not subtask.mentions(ref.id)))
+
+
+def is_zipped(subtask: Subtask) -> bool:
+    return len(_sources(subtask)) > 1
+
+
+def _sources(subtask: Subtask) -> Sequence[Ref | list[Any]]:
+    source = subtask.for_each
+    if isinstance(source, Each):
+        return source.sources
+    return [] if source is None else [Ref(source) if isinstance(source, str) else source]
+
+
+def _is_filtered(subtask: Subtask, subtasks: Mapping[str, Subtask]) -> bool:
+    for _ in subtasks:  # a draft may hold a cycle
+        if subtask.where is not None:
+            return True
+        if is_zipped(subtask) or not subtask.sources or subtask.sources[0] not in subtasks:
+            break
+        subtask = subtasks[subtask.sources[0]]
+    return False
+
+
+def rows_of(subtask: Subtask, nodes: Mapping[str, Node], inputs: Mapping[str, Any]) -> list[tuple[Any, ...]]:
+    """The cells of each child. Raises ValueError if a source is no list."""
+    columns: list[Sequence[Any]] = []
+    for source in _sources(subtask):
+        if isinstance(source, list):
+            columns.append(source)
+            continue
+        node = None if source.id in inputs else nodes[source.id]
+        if node and node.children and not source.path:
+            columns.append([child for child in node.children if not (child.is_left_out and is_zipped(subtask))])
+        elif isinstance(subtask.for_each, Each):
+            columns.append(_as_python_would(source, node.result.value if node else inputs[source.id]))
+        else:
+            columns.append(items_in(node.result) if node else items_of(inputs[source.id]))
+    return list(zip(*columns, strict=False))
+
+
+def _as_python_would(source: Ref, whole: Any) -> list[Any]:
+    try:
+        value = as_data(source.pick({source.id: whole}))
+    except (LookupError, TypeError) as error:
+        raise ValueError(f"{describe_error(error)}\n{shape(source.id, whole)}") from None
+    return list(value) if isinstance(value, dict) else items_of(value)
+
+
+def value_in(cell: Any) -> Any:
+    """A child that gave nothing leaves None in its place, so that outputs stay in line with their items."""
+    if not isinstance(cell, Node):
+        return cell
+    return cell.result.value if gave_something(cell) else None
+
+
+def gave_something(child: Node) -> bool:
+    return bool(child.attempt and child.attempt.usable) and not _is_only_a_report(child.result)
 
 
 def _is_only_a_report(child: SubtaskResult) -> bool:
@@ -58,20 +166,23 @@ def _is_only_a_report(child: SubtaskResult) -> bool:
 
 
 def gather(id: str, children: Sequence[Node]) -> SubtaskResult:
-    """A child that gave nothing leaves None in its place, so that outputs stay in line with their items."""
     results = [child.result for child in children]
-    usable = [bool(child.attempt and child.attempt.usable) for child in children]
-    rows = [
-        result if ok and not _is_only_a_report(result) else None for result, ok in zip(results, usable, strict=True)
-    ]
-    lost = [child.result for child, ok in zip(children, usable, strict=True) if not (ok or child.is_gap)]
+    rows = [child.result if gave_something(child) else None for child in children if not child.is_left_out]
+    lost = [child for child in children if not (child.is_gap or (child.attempt and child.attempt.usable))]
+    failed = [child.result for child in lost if not child.is_blocked]
+    status: Status = "done"
+    error = None
+    if failed:
+        status, error = "failed", f"{len(failed)} of {len(children)} items failed: {_by_error(failed)}"
+    elif lost:
+        status, error = "skipped", f"{len(lost)} of {len(children)} items were skipped. {lost[0].result.error}"
     has_artifacts = any(row.artifact is not None for row in rows if row)
     return SubtaskResult(
         id=id,
-        status="failed" if lost else "done",
+        status=status,
         output=[row.output if row else None for row in rows],
         artifact=[row.value if row else None for row in rows] if has_artifacts else None,
-        error=f"{len(lost)} of {len(children)} items failed: {_by_error(lost)}" if lost else None,
+        error=error,
         children=results,
         reused=bool(results) and all(result.reused for result in results),
     )

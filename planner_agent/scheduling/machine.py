@@ -11,7 +11,7 @@ The same facts always give the same state, which is how a run resumes: it replay
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from heapq import heappop, heappush
 from itertools import count
 from typing import Any, Literal
@@ -28,16 +28,27 @@ from planner_agent.facts import (
     Ready,
     Resourced,
     Revised,
+    Templated,
 )
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.refs import copy_of
 from planner_agent.results import Problem, Revision, Status, SubtaskResult, owner_of
 from planner_agent.scheduling.attempts import UNFINISHED, Attempt, InvalidState, Node, Trigger, cancelled, skipped
 from planner_agent.scheduling.commands import Cancel, Command, Report, Start
-from planner_agent.scheduling.edges import ancestors, blocks, is_accepted, longest_chains, replies, sources
-from planner_agent.scheduling.fanout import gather, has_gap_at, items_in, items_of
+from planner_agent.scheduling.edges import ancestors, blocks, is_accepted, longest_chains, sources
+from planner_agent.scheduling.empties import EmptyReplies
+from planner_agent.scheduling.fanout import (
+    FanOut,
+    flowing_sources,
+    gather,
+    has_started,
+    is_zipped,
+    itemwise_sources,
+    rows_of,
+    value_in,
+)
 from planner_agent.scheduling.lanes import Lanes
-from planner_agent.scheduling.naming import children_lines, children_names, gathering_name, work_name
+from planner_agent.scheduling.naming import ChildNames, gathering_name, work_name
 from planner_agent.scheduling.rework import Rework
 from planner_agent.storage.codec import digest
 from planner_agent.storage.moved import unknown_data
@@ -52,6 +63,8 @@ class SchedulerState:
         self.revisions: list[Revision] = []
         self.replans = 0
         """How many revisions there have been, empty ones included."""
+        self.rounds = 0
+        """How many of those were further rounds, and no repairs."""
         self.problems: dict[str, Problem] = {}
         """What awaits a re-plan, by subtask."""
         self.notes: list[str] = []
@@ -71,6 +84,9 @@ class SchedulerState:
         self._dependants: dict[str, list[Node]] = defaultdict(list)
         self._unblocked: deque[Node] = deque()
         self._queue: list[tuple[int, int, Node]] = []  # a heap of those that wait for a slot
+        self._subtasks: dict[str, Subtask] = {}
+        self._drafted: set[str] = set()  # of a further round that is still being written
+        self._fan_outs: dict[Node, FanOut] = {}
         self._order = count()
         self._lanes = Lanes()
         self._is_function: Callable[[Subtask], bool] = lambda subtask: False
@@ -78,6 +94,7 @@ class SchedulerState:
         # What lasts through revisions.
         self._attempts: dict[str, Attempt] = {}  # by name
         self._retries: Counter[str] = Counter()
+        self._earlier_lines: dict[str, set[str]] = defaultdict(set)  # by fan-out
         self._dropped: dict[str, SubtaskResult] = {}
         self._rework = Rework()
         self._commands: list[Command] = []
@@ -92,11 +109,14 @@ class SchedulerState:
             case Ready():
                 self._fill_slots()
             case Drafted(subtask):
-                self._lanes.add(self._add(subtask))
+                self._draft(subtask)
             case Planned(plan):
                 self._rework.begin(fact)
                 self.plans.append(plan)
-                self._rebuild(was_draft=True)
+                self._rebuild(drafted=set(self._nodes))
+            case Templated(code, replans):
+                if replans == self.replans:
+                    self._set_template(code)
             case Answered(key):
                 self._transition(self._by_key[key], "answer", "pending")
                 self._enqueue(self._by_key[key])
@@ -119,13 +139,18 @@ class SchedulerState:
     # Reading the state.
 
     @property
+    def is_draft(self) -> bool:
+        """Whether the plan, or a further round of it, is still being written."""
+        return not self.plans or bool(self._drafted)
+
+    @property
     def effects_allowed(self) -> bool:
-        return bool(self.plans) and not self.problems and not self.halted
+        return not (self.is_draft or self.problems or self.halted)
 
     @property
     def needs_replan(self) -> bool:
         """Problems in a draft wait until the plan is whole."""
-        return bool(self.problems and self.plans)
+        return bool(self.problems) and not self.is_draft
 
     @property
     def waiting(self) -> dict[str, list[Any]]:
@@ -147,8 +172,8 @@ class SchedulerState:
     def has(self, subtask: str) -> bool:
         return subtask in self._nodes
 
-    def lines(self, subtask: str) -> frozenset[str]:
-        return self._nodes[subtask].lines if subtask in self._nodes else frozenset()
+    def lines(self, subtask: str) -> set[str]:
+        return self._nodes[subtask].lines if subtask in self._nodes else set()
 
     def sources(self, item: str) -> dict[str, str]:
         return sources(self._nodes, item)
@@ -161,6 +186,17 @@ class SchedulerState:
         attempts = (node.attempt for node in self._by_key.values() if node.attempt)
         return {attempt.key for attempt in attempts if attempt.status in ("done", "contradicted")}
 
+    def finished_attempts(self) -> dict[str, str]:
+        """By subtask, the key of its attempt, if that has finished."""
+        return {id: node.attempt.key for id, node in self._nodes.items() if node.attempt and node.attempt.finished}
+
+    def worked_around(self) -> list[SubtaskResult]:
+        """The fan-outs whose failed items a patch has dealt with in another way."""
+        nodes = (node for id, node in self._nodes.items() if id in self._rework.worked_around)
+        return [
+            node.result for node in nodes if node.attempt and not node.attempt.usable and node.attempt.merely_failed
+        ]
+
     def is_pending(self, key: str) -> bool:
         node = self._by_key.get(key)
         return bool(node and node.attempt and node.attempt.status == "pending")
@@ -171,7 +207,9 @@ class SchedulerState:
 
     def unmet(self) -> list[SubtaskResult]:
         """The subtasks of the current plan that gave nothing usable."""
-        return [node.result for node in self._nodes.values() if not (node.attempt and node.attempt.usable)]
+        met = {result.id for result in self.worked_around()}
+        nodes = (node for id, node in self._nodes.items() if id not in met)
+        return [node.result for node in nodes if not (node.attempt and node.attempt.usable)]
 
     def validate(self) -> None:
         """Raise `InvalidState` unless all that should hold between two facts does. It takes time: tests call it."""
@@ -190,14 +228,17 @@ class SchedulerState:
             if self.halted:
                 require(attempt and attempt.finished, "a halt ends every attempt", node)
                 continue
-            awaited = [*node.children] if node.children else [self._nodes.get(id) for id in node.needs]
-            unsettled = sum(not (other and other.settled) for other in awaited)
+            if node.children or node.parent:
+                unsettled = sum(isinstance(other, Node) and not other.settled for other in node.children or node.cells)
+            else:
+                unsettled = 0 if attempt else sum(self._must_wait(node, id) for id in node.needs)
             require(node.waits_for == unsettled, "it counts what it waits for", node)
             require((attempt is None) == (unsettled > 0), "it has an attempt once it waits for nothing", node)
             require(not node.settled or (attempt and attempt.finished), "only finished work settles", node)
             if attempt and attempt.status == "pending":
-                require(node in queued or self._lanes.has(node), "a pending attempt waits for a slot", node)
-            if attempt and attempt.finished and self.plans:
+                is_held_back = self._lanes.has(node) or (node.parent and node in self._fan_outs[node.parent].held_back)
+                require(node in queued or is_held_back, "a pending attempt waits for a slot", node)
+            if attempt and attempt.finished and not self.is_draft:
                 require(node.settled != (node.id in self.problems), "finished work is settled or a problem", node)
 
     # Running.
@@ -232,13 +273,14 @@ class SchedulerState:
                 continue
             if not self._lanes.may_start(node):  # it is queued again when its turn has come
                 continue
+            if node.parent and self._fan_outs[node.parent].holds_back(node):
+                continue
             self._transition(node, "start", "running")
             needs = {id: self._nodes[id].result for id in node.needs}
             steps = self._rework.steps.get(node.id, [])
-            is_written_in_plan = isinstance(node.subtask.for_each, list)
-            item = copy_of(node.item) if is_written_in_plan else node.item
-            unseen = replies(self._nodes, node, self._is_function)
-            start = Start(node.attempt.key, node.id, node.line, node.subtask, item, needs, steps, unseen)
+            item = node.item if node.subtask.sources else copy_of(node.item)  # or it is part of the plan
+            empty = EmptyReplies(self._nodes, self._is_function, self._rework.has_seen).reaching(node)
+            start = Start(node.attempt.key, node.id, node.line, node.subtask, item, needs, steps, empty)
             self._commands.append(start)
 
     def _finish(self, fact: Finished) -> None:
@@ -280,7 +322,7 @@ class SchedulerState:
         if has_failed and not attempt.verdict:
             if node.parent or not attempt.mendable:  # a child's failure is judged as its fan-out's
                 attempt.verdict = "lost"
-            elif not self.plans:
+            elif not self.plans or node.id in self._drafted:
                 return  # who needs it is not yet known
             elif not attempt.vetoed and self._all_dependants_do_without(node):
                 attempt.verdict = "lost"
@@ -289,7 +331,15 @@ class SchedulerState:
             self.problems[node.id] = Problem(kind=kind, subtask=node.id, observation=node.result.error or "")
             return
         node.settled = True
-        for waiter in [node.parent] if node.parent else self._dependants[node.id]:
+        if node.parent:
+            self._release([*node.followers, node.parent])
+        else:
+            self._release(
+                each for each in self._dependants[node.id] if not (node.children and node.id in each.flows_from)
+            )
+
+    def _release(self, waiters: Iterable[Node]) -> None:
+        for waiter in waiters:
             waiter.waits_for -= 1
             if not waiter.waits_for:
                 self._unblocked.append(waiter)
@@ -311,32 +361,49 @@ class SchedulerState:
 
     # Opening nodes.
 
+    def _draft(self, subtask: Subtask) -> None:
+        if self.plans:  # a further round, whose writer has seen all that there is
+            self._rework.note_written([subtask.id], () if self._drafted else self._nodes.values(), self.replans + 1)
+            self._drafted.add(subtask.id)
+        self._subtasks[subtask.id] = subtask
+        self._lanes.add(self._add(subtask))
+
     def _add(self, subtask: Subtask, rank: int = 0) -> Node:
         needs = [name for name in subtask.needs if name not in self._inputs]
-        node = Node(subtask.id, subtask, needs, rank, line=subtask.id)
-        self._nodes[node.id] = node
-        for name in node.needs:
+        node = self._nodes[subtask.id] = Node(subtask.id, subtask, needs, rank, line=subtask.id)
+        if subtask.for_each is not None:
+            node.flows_from = flowing_sources(subtask, self._subtasks)
+        for name in needs:
             self._dependants[name].append(node)
-            if not (name in self._nodes and self._nodes[name].settled):
-                node.waits_for += 1
+        self._await_needs(node)
+        return node
+
+    def _await_needs(self, node: Node) -> None:
+        node.waits_for = sum(self._must_wait(node, id) for id in node.needs)
         if not node.waits_for:
             self._unblocked.append(node)
-        return node
+
+    def _must_wait(self, node: Node, id: str) -> bool:
+        need = self._nodes.get(id)
+        return not (need and (need.settled or (need.children and id in node.flows_from)))
 
     def _open_unblocked(self) -> None:
         # A queue, not recursion, since a failure may run down a very long chain.
         while self._unblocked:
             node = self._unblocked.popleft()
-            if node.children:
+            if node.parent:
+                self._open_child(node, node.parent)
+            elif node.children:
                 self._gather(node)
             else:
                 self._open(node)
 
     def _open(self, node: Node) -> None:
-        """Everything that the node needs has settled."""
-        needs = {id: attempt for id in node.needs if (attempt := self._nodes[id].attempt)}
+        """Everything that the node needs has settled, or has fanned out where it takes items one by one."""
+        flowing = [id for id in node.flows_from if self._nodes[id].children]
+        needs = {id: attempt for id in node.needs if id not in flowing and (attempt := self._nodes[id].attempt)}
         name = work_name(node.subtask, needs.values())
-        missing = [id for id in needs if blocks(node, self._nodes[id])]
+        missing = [id for id in needs if self._blocks(node, self._nodes[id]) and not self._fails_by_item(node, id)]
         if self._recall(node, name) or node.id in self._rework.kept:
             self._attach(node, name)
         elif missing:
@@ -347,42 +414,70 @@ class SchedulerState:
         else:
             self._attach(node, name)
 
+    def _blocks(self, node: Node, need: Node) -> bool:
+        return blocks(node, need, self._rework.does_without(node, need))
+
+    def _fails_by_item(self, node: Node, id: str) -> bool:
+        """Whether a failed item of this need stops only the node's own child for that item."""
+        need = self._nodes[id]
+        return bool(need.children) and not need.subtask.assumes and id in itemwise_sources(node.subtask)
+
     def _fan_out(self, node: Node, name: str, needs: dict[str, Attempt]) -> None:
-        subtask, source = node.subtask, node.subtask.for_each
+        subtask = node.subtask
         try:
-            items = self._items(subtask)
+            rows = rows_of(subtask, self._nodes, self._inputs)
+            if len(rows) > self._widest:
+                raise ValueError(f"{len(rows)} items pass the limit max_subtasks={self._widest}.")
         except ValueError as error:
-            failure = SubtaskResult(id=node.id, status="failed", error=f"Cannot run for each of {source!r}: {error}")
-            self._attach(node, digest(name, source), failure)
+            source = ", ".join(map(repr, subtask.sources)) or "its list"
+            failure = SubtaskResult(id=node.id, status="failed", error=f"Cannot run for each of {source}: {error}")
+            self._attach(node, digest(name, subtask.for_each), failure)
             return
-        if not items:
+        if not rows:
             self._gather(node)
             return
         # A child sees its item and not the whole list.
-        shared = [id for id in needs if id != source or subtask.mentions(id)]
-        for n, (item, line) in enumerate(zip(items, children_lines(node.id, items), strict=True)):
-            node.children.append(Node(f"{node.id}[{n}]", subtask, shared, node.rank, parent=node, item=item, line=line))
-        node.waits_for, node.lines = len(items), frozenset(child.line for child in node.children)
-        names = children_names(work_name(subtask, [needs[id] for id in shared]), node.children, list(needs.values()))
-        listed = self._nodes[source].result if isinstance(source, str) and source in needs else None
-        for n, (child, child_name) in enumerate(zip(node.children, names, strict=True)):
-            if listed and has_gap_at(listed, n):
-                child.is_gap = True
-                self._attach(child, f"gap {child_name}", skipped(child.id, listed.children[n]))
-            else:
-                self._attach(child, child_name)
+        shared = [id for id in needs if id not in subtask.sources or subtask.mentions(id)]
+        names = ChildNames(node.id, work_name(subtask, [needs[id] for id in shared]), list(needs.values()))
+        self._fan_outs[node] = FanOut(names, len(rows), set(self._earlier_lines[node.id]), self._rework.is_rerun)
+        for n, cells in enumerate(rows):
+            child = Node(f"{node.id}[{n}]", subtask, shared, node.rank, parent=node, cells=cells)
+            node.children.append(child)
+            for cell in cells:
+                if isinstance(cell, Node) and not cell.settled:
+                    cell.followers.append(child)
+                    child.waits_for += 1
+        node.waits_for = len(rows)
+        self._unblocked += (child for child in node.children if not child.waits_for)
+        self._release(each for each in self._dependants[node.id] if node.id in each.flows_from)
 
-    def _items(self, subtask: Subtask) -> list[Any]:
-        source = subtask.for_each
-        if isinstance(source, list):
-            items = source
-        elif source in self._inputs:
-            items = items_of(self._inputs[str(source)])
+    def _open_child(self, child: Node, parent: Node) -> None:
+        """Each cell of its item has settled."""
+        subtask, fan_out = child.subtask, self._fan_outs[parent]
+        values = tuple(map(value_in, child.cells))
+        child.item = values if is_zipped(subtask) else values[0]
+        before = {cell: cell.attempt for cell in child.cells if isinstance(cell, Node) and cell.attempt}
+        name, child.line = fan_out.names.name(child, before.values()), fan_out.names.line(child.item)
+        parent.lines.add(child.line)
+        holes = [cell for cell in before if cell.is_gap or (cell.result.status != "done" and value_in(cell) is None)]
+        # A patch may pick out the failed items, to deal with them in another way.
+        has_condition = subtask.where is not None or subtask.when is not None
+        tests_holes = has_condition and all(
+            self._rework.has_seen(child, each) and before[each].merely_failed for each in holes
+        )
+        if any(cell.is_left_out for cell in before):
+            child.is_filtered_before = True
+            self._attach(child, f"filtered {name}", SubtaskResult(id=child.id, status="done", taken=False))
+        elif holes and not tests_holes:
+            blocking = [cell for cell in holes if not cell.is_gap and self._blocks(child, cell)]
+            child.is_blocked, child.is_gap = bool(blocking), not blocking
+            vetoed = not all(before[cell].merely_failed for cell in blocking)
+            name = gathering_name(f"{name} {child.is_gap}", before.values())
+            self._attach(child, name, skipped(child.id, (blocking or holes)[0].result), vetoed=vetoed)
         else:
-            items = items_in(self._nodes[str(source)].result)
-        if len(items) > self._widest:
-            raise ValueError(f"{len(items)} items pass the limit max_subtasks={self._widest}.")
-        return items
+            self._attach(child, name)
+        for held_back in fan_out.note_item(child):
+            self._enqueue(held_back)
 
     def _gather(self, node: Node) -> None:
         """Every child of the fan-out has settled."""
@@ -432,10 +527,17 @@ class SchedulerState:
         revision, patch = fact.revision, fact.revision.patch
         plan = self.plans[-1].apply(patch) if patch else self.plans[-1]
         self.replans += 1
+        self.rounds += not revision.problems
         if fact.note:
             self.notes.append(fact.note)
+        # A draft is not saved, so a replay must come to the same without it.
+        drafted, self._drafted = self._drafted, set()
+        self._nodes = {id: node for id, node in self._nodes.items() if id not in drafted}
+        shown = fact.exchange.shown
+        seen = [node for id, node in self._nodes.items() if node.attempt and node.attempt.key == shown.get(id)]
+        self._rework.note_written([*patch.keep, *(subtask.id for subtask in patch.add)], seen, self.replans)
         self._rework.revise(fact, self._nodes, plan)
-        self._judge(fact)
+        self._judge(fact, drafted)
         for id in patch.drop:
             result = self._nodes[id].result
             if result.status in (*UNFINISHED, "skipped"):
@@ -447,9 +549,14 @@ class SchedulerState:
             self.plans.append(plan)
         else:
             self.gaps += [problem.observation for problem in revision.problems if problem.kind == "gap"]
-        self._rebuild()
+            self._set_template(patch.answer)
+        self._rebuild(drafted)
 
-    def _judge(self, fact: Revised) -> None:
+    def _set_template(self, code: str | None) -> None:
+        if self.plans[-1].answer != code:
+            self.plans[-1] = self.plans[-1].model_copy(update={"answer": code})
+
+    def _judge(self, fact: Revised, drafted: Collection[str]) -> None:
         """Close the problems that the re-planner was asked about, and retry what it wrote again."""
         patch, asked = fact.revision.patch, {problem.subtask for problem in fact.revision.problems}
         written = {*patch.drop, *patch.redo, *(subtask.id for subtask in patch.add)}
@@ -457,6 +564,8 @@ class SchedulerState:
         for node in self._by_key.values():
             attempt, owner = node.attempt, (node.parent or node).id
             assert attempt
+            if owner in drafted and attempt.status != "skipped":
+                continue
             if node.id in asked:
                 attempt.verdict = "accepted" if is_accepted(node, self._dependants[owner], fact) else "lost"
             if attempt.verdict and attempt.status == "contradicted":
@@ -464,7 +573,7 @@ class SchedulerState:
             is_retried = owner in written and attempt.status in ("failed", "contradicted", "skipped")
             is_now_decided = owner in patch.keep and attempt.status == "skipped"
             if is_retried or is_now_decided or owner in patch.redo:
-                self._forget(attempt)
+                self._forget(attempt, was_draft=owner in drafted)
 
     def _forget(self, attempt: Attempt, was_draft: bool = False) -> None:
         """If the same work is wanted again, it gets a new attempt."""
@@ -474,10 +583,14 @@ class SchedulerState:
         if not was_draft:  # a draft is not saved, so what happens to one must leave no trace in later keys
             self._retries[attempt.name] += 1
 
-    def _rebuild(self, was_draft: bool = False) -> None:
+    def _rebuild(self, drafted: Collection[str]) -> None:
         """Build the DAG of the latest plan, and cancel the unfinished attempts that have no place in it."""
         plan, before = self.plans[-1], self._by_key
-        self._nodes, self._by_key, self._queue = {}, {}, []
+        for fan_out in self._fan_outs:
+            if fan_out.id not in drafted:
+                self._earlier_lines[fan_out.id] |= {child.line for child in fan_out.children if has_started(child)}
+        self._nodes, self._by_key, self._queue, self._fan_outs = {}, {}, [], {}
+        self._subtasks = {subtask.id: subtask for subtask in plan.subtasks}
         self._dependants.clear()
         self.problems.clear()
         ranks = longest_chains(plan)
@@ -491,6 +604,7 @@ class SchedulerState:
         for key, node in before.items():
             if key in self._by_key or not node.attempt:
                 continue
+            was_draft = owner_of(node.id) in drafted
             if node.attempt.finished:
                 if was_draft:
                     self._forget(node.attempt, was_draft)

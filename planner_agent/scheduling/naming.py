@@ -30,28 +30,34 @@ def gathering_name(id: str, children: Iterable[Attempt]) -> str:
     return digest(id, *map(_basis, children))
 
 
-def children_names(stem: str, children: Sequence[Node], needs: Sequence[Attempt]) -> list[str]:
-    """A child is named by its item and not by its place, so it survives a change to the other items."""
-    seen: Counter[str] = Counter()
-    names = []
-    for child in children:
+class ChildNames:
+    """Names the children of one fan-out, as their items arrive.
+
+    A child is named by its item and not by its place, so it survives a change to the other items.
+    """
+
+    def __init__(self, id: str, stem: str = "", needs: Sequence[Attempt] = ()) -> None:
+        self._id, self._stem, self._needs = id, stem, needs
+        self._names: Counter[str] = Counter()
+        self._lines: Counter[str] = Counter()
+
+    def name(self, child: Node, cells: Iterable[Attempt]) -> str:
         packer = Packer(share=False, canonical=True)
-        name = digest(stem, child.item, packer=packer)
+        name = digest(self._stem, child.item, packer=packer)
         if packer.lossy:  # an item that cannot be read cannot be told from one in another list
-            name = digest(name, child.id, *map(_basis, needs))
-        seen[name] += 1
-        names.append(f"{name}{seen[name]}")
-    return names
+            name = digest(name, child.id, *map(_basis, [*self._needs, *cells]))
+        self._names[name] += 1
+        return f"{name}{self._names[name]}"
+
+    def line(self, item: Any) -> str:
+        """Unlike its name, a child's line stays the same when its subtask is rewritten."""
+        name = digest(item)
+        self._lines[name] += 1
+        return f"{self._id}[{name[:16]}-{self._lines[name]}]"
 
 
 def children_lines(id: str, items: Sequence[Any]) -> list[str]:
-    """Unlike its name, a child's line stays the same when its subtask is rewritten."""
-    seen: Counter[str] = Counter()
-    lines = []
-    for item in map(digest, items):
-        seen[item] += 1
-        lines.append(f"{id}[{item[:16]}-{seen[item]}]")
-    return lines
+    return list(map(ChildNames(id).line, items))
 
 
 def _basis(need: Attempt) -> str:

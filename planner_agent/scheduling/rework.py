@@ -22,7 +22,13 @@ class Rework:
         """By line: finished attempts that a patch keeps, though their subtask or what it needs has changed."""
         self.revised: set[str] = set()
         """The subtasks that a patch has made run again."""
+        self.waived: set[str] = set()
+        """The partly failed fan-outs that a patch has kept, so that all else goes on without the failed items."""
+        self.worked_around: set[str] = set()
+        """Those, and the ones that a patch has built on."""
+        self.is_rerun = False
         self.replans_used = 0
+        self._written_at: dict[str, int] = {}  # by subtask, the number of the revision
         self.acts = 0
         """How many attempts have acted."""
         self._last_act: dict[str, int] = {}  # by subtask
@@ -35,7 +41,24 @@ class Rework:
     def directive(self, subtask: str, line: str) -> Directive | None:
         return self._directives.get(line) or self._directives.get(subtask) or self._otherwise
 
+    def has_seen(self, node: Node, need: Node) -> bool:
+        """Whether whoever wrote the node's subtask had seen this result."""
+        seen_at = need.attempt and need.attempt.seen_at
+        return bool(seen_at and self._written_at.get(node.subtask.id, 0) >= seen_at)
+
+    def does_without(self, node: Node, need: Node) -> bool:
+        """Whether a patch lets the node go on without a fan-out's failed items."""
+        fan_out = need.parent or need
+        return bool(fan_out.children) and (fan_out.id in self.waived or self.has_seen(node, need))
+
+    def note_written(self, ids: Iterable[str], seen: Iterable[Node], revision: int) -> None:
+        self._written_at |= dict.fromkeys(ids, revision)
+        for node in (each for top in seen for each in (top, *top.children)):
+            if node.attempt and node.attempt.seen_at is None:
+                node.attempt.seen_at = revision
+
     def begin(self, planned: Planned) -> None:
+        self.is_rerun = bool(planned.kept or planned.directives)
         self.kept, self.steps = dict(planned.kept), dict(planned.steps)
         self._directives = dict(planned.directives)
         self._otherwise = "format 1" if planned.is_format_1 else None
@@ -96,6 +119,10 @@ class Rework:
         self.kept = {id: each for id, each in self.kept.items() if owner_of(id) not in stale - keep}
         self.steps = {id: each for id, each in self.steps.items() if owner_of(id) not in stale}
         self.revised |= stale
+        failed = {id for id in fact.exchange.shown if id in nodes and nodes[id].children and _is(nodes[id], "failed")}
+        built_on = {name for each in patch.add if each.id not in nodes for name in (*each.reads, *each.sources)}
+        self.waived = (self.waived | (failed & set(patch.keep))) - stale
+        self.worked_around = (self.worked_around | self.waived | (failed & built_on)) - stale
 
         if not fact.is_format_1:
             for subtask in patch.add:
@@ -109,7 +136,7 @@ class Rework:
 
     def _count(self, fact: Revised) -> None:
         problems = fact.revision.problems
-        if not (fact.is_edit or self.is_free(problems)):
+        if problems and not (fact.is_edit or self.is_free(problems)):
             self.replans_used += 1
         for id in (problem.subtask for problem in problems if problem.subtask):
             if owner_of(id) != id:

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from planner_agent.facts import Drafted, Fact, Finished, Halted, Planned, Prioritized, Revised
+from planner_agent.conversation import Conversation
+from planner_agent.facts import Drafted, Fact, Finished, Halted, Planned, Prioritized, Revised, Templated
 from planner_agent.plan import Patch, Plan, Subtask
 from planner_agent.results import Problem, SubtaskResult
 from planner_agent.runtime.run import CallContext, Run
@@ -16,13 +17,14 @@ from planner_agent.text import jsonable, preview
 class Scheduler:
     def __init__(self, run: Run, inputs: dict[str, Any]) -> None:
         self.state = SchedulerState(run.limits.max_parallel, run.limits.max_subtasks, inputs)
+        self.conversation = Conversation()
         self._run = run
         self._unsaved: list[Fact] = []
         self._batches = 0
         while (facts := run.journal.facts(self._batches)) is not None:
             self._batches += 1
             for fact in facts:
-                self.state.handle(fact)
+                self._handle(fact)
         self.inform_effects()
         # A contradiction that was saved with its call, but not yet as a result, is open too. Its attempt goes
         # first, so that it cannot be left without a slot by attempts that wait at the gate.
@@ -36,16 +38,27 @@ class Scheduler:
             _announce(ctx, fact)
         # Results of a draft are saved with the whole plan, after it: a crash before that plans afresh.
         self._unsaved += filter(_is_needed_to_resume, facts)
-        self._unsaved.sort(key=lambda fact: not isinstance(fact, Planned))
-        if self._unsaved and (self.state.plans or isinstance(self._unsaved[0], Planned)):
+        is_draft = self.state.is_draft or any(isinstance(fact, Drafted) for fact in facts)
+        if is_draft:
+            self._unsaved.sort(key=lambda fact: not isinstance(fact, Planned | Revised))
+        if self._unsaved and (not is_draft or isinstance(self._unsaved[0], Planned | Revised) or self._is_halt):
             unsaved, self._unsaved = self._unsaved, []
             await self._run.journal.save_facts(ctx.scope, self._batches, unsaved)
             self._batches += 1
-        commands = [command for fact in facts for command in self.state.handle(fact)]
+        commands = [command for fact in facts for command in self._handle(fact)]
         for command in commands:
             if isinstance(command, Report):
                 _announce_result(ctx, command.result)
         return commands
+
+    @property
+    def _is_halt(self) -> bool:
+        """Whether a further round has been halted, so that it will never be whole."""
+        return bool(self.state.plans) and any(isinstance(fact, Halted) for fact in self._unsaved)
+
+    def _handle(self, fact: Fact) -> list[Command]:
+        self.conversation.hear(fact)
+        return self.state.handle(fact)
 
     def inform_effects(self, parking: bool = False, heard: Iterable[str] = ()) -> None:
         """Open or shut the gate, as the state now says."""
@@ -56,7 +69,7 @@ class Scheduler:
 def _is_needed_to_resume(fact: Fact) -> bool:
     if isinstance(fact, Finished):
         return fact.result.status != "pending"
-    return isinstance(fact, Planned | Revised | Halted)
+    return isinstance(fact, Planned | Templated | Revised | Halted)
 
 
 def problems_json(problems: list[Problem]) -> list[dict[str, Any]]:
@@ -81,6 +94,8 @@ def _announce(ctx: CallContext, fact: Fact) -> None:
             replace(ctx, subtask=subtask.id).emit("subtask_planned", spec=_dump(subtask))
         case Planned(plan):
             ctx.emit("plan_ready", plan=_dump(plan, exclude_defaults=True))
+        case Templated(code):
+            ctx.emit("template_written", code=code)
         case Revised(revision):
             ctx.emit("plan_revised", patch=_dump(revision.patch), problems=problems_json(revision.problems))
 
@@ -88,4 +103,6 @@ def _announce(ctx: CallContext, fact: Fact) -> None:
 def _announce_result(ctx: CallContext, result: SubtaskResult) -> None:
     output = None if result.output is None else preview(result.output)
     about = {"status": result.status, "output": output, "error": result.error, "reused": result.reused}
+    if not result.taken:
+        about["taken"] = False
     replace(ctx, subtask=result.id).emit("subtask_ended", **about)

@@ -3,6 +3,7 @@
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from planner_agent import prompts
+from planner_agent.facts import Exchange
 from planner_agent.limits import Limits
 from planner_agent.models.model import Model, ModelCall
 from planner_agent.plan import Patch, Subtask
@@ -11,8 +12,10 @@ from planner_agent.plan.writing import write_subtask
 from planner_agent.prompts import extras
 from planner_agent.prompts.evidence import cut, result_texts
 from planner_agent.results import owner_of
-from planner_agent.roles.planner import Planner, earlier_turns
-from planner_agent.roles.repair import Feedback, ask_for_lines
+from planner_agent.roles.lines import Follower, Lines, Written
+from planner_agent.roles.opening import earlier_turns
+from planner_agent.roles.planner import Planner
+from planner_agent.roles.repair import Feedback
 from planner_agent.roles.replanner import Replanner
 from planner_agent.roles.responder import Responder
 from planner_agent.roles.role import BoundRole
@@ -49,8 +52,14 @@ class SmallReplanner(Replanner):
     """
 
     async def ask_model(
-        self, ctx: CallContext, model: Model, situation: Situation, place: Key, feedback: Feedback
-    ) -> Patch:
+        self,
+        ctx: CallContext,
+        model: Model,
+        situation: Situation,
+        place: Key,
+        feedback: Feedback,
+        draft: Follower | None,
+    ) -> Written[Patch]:
         plan, aliases = situation.plan, self.registry.all_tools.aliases
         ids = [subtask.id for subtask in plan.subtasks]
         failed = [subtask for subtask in plan.subtasks if situation.results[subtask.id].status == "failed"]
@@ -64,7 +73,7 @@ class SmallReplanner(Replanner):
             if vocabulary:
                 choices[subtask.id] = vocabulary
         if not choices:
-            return Patch()
+            return Written(Patch(), Exchange())
 
         problems = [f"Problem: {preview(problem.observation, short.RESULT_CHARS)}" for problem in situation.problems]
         ask = prompts.join(
@@ -81,7 +90,9 @@ class SmallReplanner(Replanner):
 
         options = held_to(patch_grammar(choices))
         call = ModelCall("replanner", lambda scale: [*short.REPLANNER, HumanMessage(ask)], options=options)
-        return await ask_for_lines(ctx, model, place, call, feedback, self.registry, situation, build)
+        lines = Lines(lambda: self.registry.reader(situation.inputs, situation.before(is_repair=True)), build)
+        written = await lines.ask(ctx, model, place, call, feedback)
+        return Written(written.value, Exchange())  # it has a prompt of its own, and is shown no results
 
 
 class SmallResponder(Responder):

@@ -27,12 +27,13 @@ from planner_agent.results import Effect
 from planner_agent.storage.codec import digest, pack, unpack
 from planner_agent.storage.moved import unknown_data
 from planner_agent.storage.pieces import Cutter
-from planner_agent.storage.records import Acted, CallRecord, Intent, Key, Round, SavedReply, Settlement
+from planner_agent.storage.records import Acted, CallRecord, Intent, Key, PastTurn, Round, SavedReply, Settlement
 from planner_agent.storage.shelf import Shelf, Shelved
 
 FORMAT = 2
 _KINDS = {"reply", "intent", "call", "answer", "resumed", "facts", "given", "learned", "round", "coordinator", "events"}
 _KINDS |= {"acted", "summary", "settled"}  # in the journal of a whole thread
+_KINDS |= {"results", "past"}
 _LARGE = 4096  # bytes from which a value is worth a second insert
 
 
@@ -108,6 +109,9 @@ class Journal:
 
     def answer(self, question: str) -> Any:
         return self._records["answer", question]
+
+    def answers(self) -> list[Any]:
+        return [record for key, record in self._records.items() if key[0] == "answer"]
 
     async def save_answer(self, scope: Scope, question: str, answer: Any) -> None:
         await self._save(scope, ("answer", question), answer)
@@ -193,6 +197,20 @@ class Journal:
 
     async def save_settlement(self, scope: Scope, effect: str, settlement: Settlement) -> None:
         await self._save(scope, ("settled", effect), settlement)
+
+    # A finished turn: its results by name, and in a small journal of its own, what later turns are told of them.
+
+    def results(self) -> dict[str, Any]:
+        return dict(self._records.get(("results",), {}))
+
+    async def save_results(self, scope: Scope, values: dict[str, Any]) -> None:
+        await self._save(scope, ("results",), values)
+
+    def past_turn(self) -> PastTurn | None:
+        return self._records.get(("past",))
+
+    async def save_past_turn(self, scope: Scope, turn: PastTurn) -> None:
+        await self._save(scope, ("past",), turn)
 
     # Events travel with the next record that is saved.
 

@@ -66,6 +66,17 @@ class Settlement:
 
 
 @dataclass(frozen=True)
+class PastTurn:
+    """What later turns are told of a turn's results. The values stay in its own journal."""
+
+    journal: str
+    lines: dict[str, str]
+    """By name: its call, and a preview of its result."""
+    effects: list[str]
+    """The ids of the calls with effects that those lines show."""
+
+
+@dataclass(frozen=True)
 class Saved:
     """New entries in the checkpoint tables of a remote worker that has no database."""
 

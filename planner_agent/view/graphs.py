@@ -17,7 +17,7 @@ def detail(spec: Subtask) -> str:
     """Who does the work, and how often."""
     facts = [f"{spec.tool}()" if spec.tool else "", f"by {spec.worker}" if spec.worker else ""]
     if spec.for_each is not None:
-        items = spec.for_each if isinstance(spec.for_each, str) else count(len(spec.for_each), "item")
+        items = count(len(spec.for_each), "item") if isinstance(spec.for_each, list) else ", ".join(spec.sources)
         facts.append(f"for each of {items}")
     return " · ".join(filter(None, facts))
 

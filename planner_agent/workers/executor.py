@@ -38,7 +38,7 @@ class LocalExecutor:
 
     async def run(self, ctx: CallContext, input: SubtaskInput) -> Finished:
         name = input.subtask.worker or DEFAULT
-        if subgraph := self._registry.subgraphs.get(name):
+        if subgraph := self._registry.subgraph_for(input.subtask):
             ran = await subgraph.run(ctx, input)
             if ran.result:
                 return Finished(ctx.attempt, ran.result)

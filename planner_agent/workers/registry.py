@@ -1,6 +1,7 @@
 """An agent's tools and workers: what a plan may name, and who runs it."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from textwrap import indent
@@ -15,9 +16,12 @@ from planner_agent.limits import Limits
 from planner_agent.marks import ToolLike
 from planner_agent.models.model import Model
 from planner_agent.plan import Plan, Subtask
+from planner_agent.plan.calls import Vocabulary, own_tool
+from planner_agent.plan.code import names_in
 from planner_agent.plan.dag import unknown
-from planner_agent.plan.statements import own_tool
-from planner_agent.plan.wire import Reader, Signature
+from planner_agent.plan.names import Before
+from planner_agent.plan.subtask import is_computed
+from planner_agent.plan.wire import Reader
 from planner_agent.prompts import extras
 from planner_agent.react.approval import Approvals, InterruptOn, Reach
 from planner_agent.react.loop import Policy, ReactLoop
@@ -92,18 +96,30 @@ class WorkerRegistry:
         tools = [tool for loop in self.loops.values() for tool in loop.tools]
         return all(worker.read_only for worker in foreign) and not any(tool.effects for tool in tools)
 
+    def subgraph_for(self, subtask: Subtask) -> ReactSubgraph | None:
+        """None if its worker is foreign code."""
+        subgraph = self.subgraphs.get(subtask.worker or DEFAULT)
+        return subgraph.without_tools if subgraph and subtask.ask else subgraph
+
     def planned_tool(self, subtask: Subtask) -> Tool | None:
         loop = self.loops.get(subtask.worker or DEFAULT)
         return loop.tools.get(subtask.tool) if loop and subtask.tool else None
 
+    def tools_called_in(self, texts: Iterable[str]) -> list[str]:
+        """The tools that text which is no valid plan seems to call."""
+        tools = (self.all_tools.get(name) for text in texts for name in re.findall(r"(?<!\w)(\w++)\(", text))
+        return list(dict.fromkeys(tool.name for tool in tools if tool))
+
     def is_function(self, subtask: Subtask) -> bool:
         """Whether its worker is a function."""
         runner = self.workers[subtask.worker or DEFAULT].runner
-        return runner is not None and not isinstance(runner, Runnable)
+        return runner is not None and not isinstance(runner, Runnable) and not is_computed(subtask)
 
     def is_one_effect(self, subtask: Subtask) -> bool:
         """Whether running it is sure to be a call with effects. What a ReAct worker will call is not known."""
         name = subtask.worker or DEFAULT
+        if is_computed(subtask):
+            return False
         if name not in self.loops:
             return not (self.workers[name].read_only or isinstance(self.workers[name].runner, Graph))
         tool = self.planned_tool(subtask)
@@ -120,17 +136,17 @@ class WorkerRegistry:
         rules = [self._approvals, loop.approvals] if loop else [self._approvals]
         return tuple(each for each in rules if each.names)
 
-    def reader(self, inputs: Collection[str], planned: Collection[str] = ()) -> Reader:
-        return Reader(self._signatures, inputs, self.types, planned)
+    def reader(self, inputs: Collection[str], before: Before | None = None) -> Reader:
+        return Reader(self._vocabulary, inputs, before)
 
     @cached_property
-    def _signatures(self) -> dict[str, Signature]:
+    def _vocabulary(self) -> Vocabulary:
         signatures = dict(self.all_tools.signatures)
         for name, loop in self.loops.items():
             for alias, signature in loop.tools.signatures.items():
                 if signature != signatures.get(alias):
                     signatures[own_tool(name, alias)] = signature
-        return signatures
+        return Vocabulary(signatures, self.types, workers_act=not self.read_only)
 
     @cached_property
     def description(self) -> str:
@@ -158,6 +174,8 @@ class WorkerRegistry:
         name = subtask.worker or DEFAULT
         if name not in self.workers:
             return [f"Subtask {subtask.id!r} names an {unknown(name, self.workers, 'worker')}"]
+        if name not in self.loops and (subtask.ask or subtask.until is not None):
+            return [f"Subtask {subtask.id!r} uses `ask` or `until`, which the worker {name!r} cannot do."]
         if subtask.tool and name in self.loops and not self.loops[name].tools.get(subtask.tool):
             if owners := [other for other, loop in self.loops.items() if loop.tools.get(subtask.tool)]:
                 return [f"Subtask {subtask.id!r} uses {subtask.tool!r}, which only the worker {owners[0]!r} has."]
@@ -170,7 +188,12 @@ class WorkerRegistry:
         if len(plan.subtasks) > limits.max_subtasks:
             raise PlanError(f"The plan has {len(plan.subtasks)} subtasks; max_subtasks is {limits.max_subtasks}.")
         known = dict.fromkeys([*(subtask.id for subtask in plan.subtasks), *inputs])
-        problems = []
+        in_answer = names_in(plan.answer) if plan.answer else ()
+        problems = [
+            f"The answer refers to an {unknown(name, known, 'subtask or input')}"
+            for name in in_answer
+            if name not in known
+        ]
         for subtask in plan.subtasks:
             problems += self.faults_in(subtask)
             for name in (name for name in subtask.needs if name not in known):

@@ -93,4 +93,4 @@ def test_only_the_answer_streams_as_messages(outing):
 
     chunks = [chunk for chunk, _ in agent.stream({"goal": "Plan an outing"}, stream_mode="messages")]
 
-    assert [chunk.text for chunk in chunks] == ["Go", " to", " museum", " A."]
+    assert [chunk.text for chunk in chunks] == ["Go to museum", " A."]

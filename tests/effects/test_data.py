@@ -7,7 +7,7 @@ from langchain_core.tools import tool
 from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.memory import InMemorySaver
 
-from planner_agent import Ref, Worker, as_tool, create_planner_agent, exclusive, load_run, read_only, save_run
+from planner_agent import Ref, Role, Worker, as_tool, create_planner_agent, exclusive, load_run, read_only, save_run
 from planner_agent.testing import ScriptedModel
 from tests.effects.shop import GOAL, PATIENCE, ROUTES, ledger, scripted
 from tests.support.plans import call, plan, statuses, task
@@ -267,9 +267,12 @@ def test_lines_without_an_edge_or_a_shared_resource_run_side_by_side(run, shop):
 
 
 def test_a_reply_that_the_replanner_accepted_is_not_shown_as_a_failure(run, shop):
-    result = run(shop.agent('l = echo(value="Error: disk full")\nm = mail(text=l)', "keep(l)"), GOAL)
+    responder = Role(ScriptedModel())  # which has not seen the planner's conversation
+    result = run(
+        shop.agent('l = echo(value="Error: disk full")\nm = mail(text=l)', "keep(l)", responder=responder), GOAL
+    )
     assert (result["status"], shop.mailed) == ("done", ["Error: disk full"])
-    assert "[failed]" not in shop.prompts("responder")[0]
+    assert "[failed]" not in responder.model.calls[0].prompt
 
 
 @pytest.mark.parametrize("value", [b"PNG", [object()]], ids=["bytes", "object"])

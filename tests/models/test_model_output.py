@@ -66,13 +66,13 @@ def test_a_wrapped_plan_needs_no_repair(desk, plan):
 
 
 @pytest.mark.parametrize("reply", ["{}", "I would look it up.", ""])
-def test_what_is_no_plan_is_sent_back_twice_and_then_quoted(desk, reply):
+def test_what_is_no_plan_is_sent_back_twice_and_then_the_goal_is_one_task(desk, reply):
     result = desk(reply)
 
     asked = desk.server.asked("planner")
-    assert (result["status"], len(asked)) == ("failed", 3)
+    assert (result["status"], result["answer"], len(asked)) == ("done", "Done.", 3)
     assert "no line of the form" in asked[1].last
-    assert f"wrote: {reply}" in result["reason"]
+    assert "No valid plan was made, so the goal ran as one task" in result["reason"]
 
 
 @pytest.mark.parametrize("api", ["chat", "responses"])
@@ -111,7 +111,6 @@ def test_only_closed_lines_start_before_a_stream_breaks(desk):
         ("a = search(b)", "unknown subtask or input 'b'"),
         ("a = search(b)\nb = search(a)", "cycle: a -> b -> a"),
         ("a = search(a)", "'a' depends on itself"),
-        ('a = send("x")\na = send("y")', "'a' is used 2 times"),
         ('a = serch(query="x")', "unknown tool 'serch'. Did you mean 'search'?"),
         ('a = task("Look").by("poet")', "unknown worker 'poet'"),
     ],
@@ -307,7 +306,7 @@ def test_finding_nothing_contradicts_the_plan_and_the_guess_is_no_evidence(desk)
     assert (result["results"]["a"].status, desk.sent) == ("contradicted", [])
     for request in (desk.server.asked("worker")[1], *desk.server.asked("responder")):
         assert "none found" in request.text
-        assert "Narnia" not in request.text
+        assert "Narnia" not in request.last
 
 
 def test_our_own_syntax_in_goals_arguments_and_results_stays_text(desk):

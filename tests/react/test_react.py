@@ -147,7 +147,7 @@ def test_a_tool_gets_the_runtime_and_no_error_shows_the_context(run):
     assert "s3cret" not in repr(result)
 
 
-def test_workers_see_the_goal_and_the_planner_the_conversation(run, thread):
+def test_workers_see_what_was_said_and_the_planner_also_the_results(run, thread):
     model = ScriptedModel(plan='a = task("Read the file")\nend', subtasks={"a": ["private detail"]}, answer="Sunny.")
     agent = create_planner_agent(model, checkpointer=InMemorySaver())
     run(agent, {"goal": "Weather in Seoul, from data/seoul.csv", "inputs": {"secret_input": 1}}, thread)
@@ -157,8 +157,9 @@ def test_workers_see_the_goal_and_the_planner_the_conversation(run, thread):
     result = run(agent, {"messages": [("user", "and for Busan?")]}, thread)
 
     planner, worker, _ = (call.prompt for call in model.calls)
-    assert all(words in planner for words in ("Weather in Seoul", "Sunny.", "and for Busan?"))
-    assert not any(words in worker for words in ("Seoul", "private detail", "secret_input"))
+    assert all(words in planner for words in ("Weather in Seoul", "Sunny.", "private detail", "and for Busan?"))
+    assert "User: Weather in Seoul, from data/seoul.csv\nAssistant: Sunny." in worker
+    assert not any(words in worker for words in ("private detail", "secret_input"))
     assert (result["goal"], result["usage"].calls, len(result["messages"])) == ("and for Busan?", 3, 4)
 
 
@@ -180,7 +181,7 @@ def test_an_image_in_the_goal_reaches_planner_worker_and_responder(run):
 
     run(create_planner_agent(model), {"messages": [("user", [{"type": "text", "text": "What is it?"}, image])]})
 
-    assert [call.messages[-1].content[1:] for call in model.calls] == [[image]] * 3
+    assert [call.messages[1].content[1:] for call in model.calls] == [[image]] * 3
 
 
 @pytest.mark.skipif(not DATA.exists(), reason="needs the public data")

@@ -22,11 +22,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from langchain_openai import ChatOpenAI
 
 from planner_agent import prompts
+from planner_agent.prompts import planning
 
 KEY = "sk-loopback-0123456789abcdef"
 UNPOOLED = {"Connection": "close"}
 """Headers for counting requests across event loops: a connection kept from a closed one sends its request in vain."""
-ROLES = {"planner": prompts.PLANNER, "replanner": prompts.REPLANNER, "responder": prompts.RESPONDER}
+FEEDBACK = (prompts.REPAIR[:20], "A person rejected this")
 
 
 @dataclass
@@ -77,7 +78,17 @@ class Request:
 
     @property
     def role(self):
-        return next((role for role, prompt in ROLES.items() if self.text.startswith(prompt[:30])), "worker")
+        if not self.text.startswith(planning.planner(False, False)[:30]):
+            return "responder" if self.text.startswith(prompts.RESPONDER[:30]) else "worker"
+        # The three roles share one conversation, and differ in what was last asked.
+        asked = next(
+            _text(each)
+            for each in self.messages[::-1]
+            if each["role"] == "user" and not _text(each).startswith(FEEDBACK)
+        )
+        if planning.REPLAN in asked:
+            return "replanner"
+        return "planner" if "Goal: " in asked else "responder"
 
     @property
     def task(self):

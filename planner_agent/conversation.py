@@ -1,0 +1,33 @@
+"""The planner's conversation in this turn, as the facts tell it. It only ever grows, so providers' caches hit."""
+
+from dataclasses import dataclass, field
+
+from planner_agent.facts import Fact, Planned, Revised
+
+
+@dataclass
+class Conversation:
+    messages: list[str] = field(default_factory=list)
+    """What follows the goal. Empty if no model wrote the plan."""
+    shown: dict[str, str] = field(default_factory=dict)
+    cut: set[str] = field(default_factory=set)
+    effects: int = 0
+    answer: str | None = None
+    is_behind: bool = False
+    """Whether the plan has been changed by someone else since the last message."""
+    meant_to_call: list[str] | None = None
+
+    def hear(self, fact: Fact) -> None:
+        if not isinstance(fact, Planned | Revised):
+            return
+        exchange = fact.exchange
+        self.answer = exchange.answer
+        if isinstance(fact, Planned):
+            self.meant_to_call = exchange.meant_to_call
+        if not exchange.messages:
+            self.is_behind |= isinstance(fact, Revised) and bool(fact.revision.patch)
+            return
+        new = {id for id, key in exchange.shown.items() if self.shown.get(id) != key}
+        self.messages = [*self.messages, *exchange.messages]
+        self.cut = (self.cut - new) | set(exchange.cut)
+        self.shown, self.effects, self.is_behind = exchange.shown, exchange.effects, exchange.was_edited

@@ -1,0 +1,291 @@
+"""Translating an expression: each call in it becomes a subtask, and what is left is code over their outputs."""
+
+import ast
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import count
+from typing import cast
+
+from planner_agent.plan.calls import CallReader, Suffixes, Vocabulary, callee, chain, refuse_unknown_suffix, unchain
+from planner_agent.plan.code import COMPREHENSIONS, PROVIDED, ref, referent, variables_of
+from planner_agent.plan.literals import PLACEHOLDER
+from planner_agent.plan.names import Names
+from planner_agent.plan.pending import COLUMN, Pending, is_literal
+from planner_agent.plan.refs import ITEM
+from planner_agent.plan.scope import Order, Scope, Unusable, negation
+from planner_agent.plan.subtask import ERROR, LAST
+from planner_agent.plan.syntax import CONSTANTS, call, index, unparse, with_children
+
+_FAILED = "$failed"  # the one key of the output of a call that failed, where another call is its fallback
+_PLAIN_FUNCTIONS = PROVIDED | {"ref", "text", "print"}
+_WHOLE_LINE = ("after", "partial", "assumes", "by", "returns", "otherwise")  # may follow a comprehension of calls
+
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+
+def forgotten_f(name: str) -> str:
+    return f'write f"{{{name}}}" to fill in {name}, or f"{{{{{name}}}}}" to keep the braces'
+
+
+class Expressions:
+    def __init__(
+        self, vocabulary: Vocabulary, names: Names, fan_out: Callable[[ast.ListComp, Scope], ast.expr]
+    ) -> None:
+        """`fan_out` translates a comprehension that makes calls."""
+        self._vocabulary, self._names, self._fan_out = vocabulary, names, fan_out
+        self.pending: dict[str, Pending] = {}
+        """The subtasks of the present statement, by key."""
+        self.lasting: dict[str, ast.expr | Unusable] = {}
+        """Names from earlier statements that are no subtask: a lambda, or a loop's variable."""
+        self.braced: list[str] = []
+        """The names in braces in the present statement's plain strings."""
+        self._order = Order()
+        self._checks: list[Pending] = []
+        self._numbers = count()
+
+    def new_key(self) -> str:
+        return f"\0{next(self._numbers)}"
+
+    def pending_in(self, value: ast.expr) -> Pending | None:
+        """The subtask whose result the value is."""
+        return self.pending.get(referent(value) or referent(value, COLUMN) or "")
+
+    def is_call(self, node: ast.AST) -> bool:
+        """Whether it calls a tool, a worker or `check`. An unknown function is taken for a misspelt tool."""
+        name = callee(node)
+        if name is None or isinstance(self.lasting.get(name), ast.Lambda):
+            return False
+        return name not in _PLAIN_FUNCTIONS or name in self._vocabulary.tools
+
+    def makes_calls(self, *nodes: ast.AST) -> bool:
+        """Whether any part must be a subtask of its own."""
+        parts = (part for node in nodes for part in ast.walk(node))
+        return any(
+            self.is_call(part) or isinstance(part, ast.Assert) or (isinstance(part, ast.Call) and unchain(part)[1])
+            for part in parts
+        )
+
+    def look_up(self, name: str, scope: Scope) -> ast.expr:
+        if name in scope.own:
+            return ast.Name(name, ast.Load())
+        value = scope.values.get(name, self.lasting.get(name))
+        if isinstance(value, Unusable):
+            raise ValueError(value.why)
+        if value:
+            return value
+        if name in self._names or not (name in PROVIDED or name in CONSTANTS):
+            return ref(self._names.id_of(name))
+        return ast.Constant(CONSTANTS[name]) if name in CONSTANTS else ast.Name(name)
+
+    def translate(self, node: ast.expr, scope: Scope) -> ast.expr:
+        head, suffixes = unchain(node)
+        if suffixes or self.is_call(head):
+            return self._chain(head, suffixes, scope)
+        match node:
+            case ast.Name(id=name):
+                if name in CONSTANTS and name not in scope.own:
+                    return ast.Constant(CONSTANTS[name])
+                return node if name in scope.own else self.look_up(name, scope)
+            case ast.Constant(value=str(text)):
+                self._note_braces(text, scope)
+                return _with_pairs_joined(node)
+            case ast.JoinedStr(values=parts):
+                pieces = self._pieces(parts, scope)
+                if all(isinstance(piece, ast.Constant) for piece in pieces):
+                    return ast.Constant(
+                        "".join(str(piece.value) for piece in pieces if isinstance(piece, ast.Constant))
+                    )
+                return ast.JoinedStr(pieces)
+            case ast.FormattedValue(value=value, conversion=conversion, format_spec=spec):
+                is_id = isinstance(value, ast.Constant) and type(value.value) is int
+                value = ref(unparse(value)) if is_id else self.translate(value, scope)
+                spec = ast.JoinedStr(self._pieces(spec.values, scope)) if isinstance(spec, ast.JoinedStr) else None
+                return ast.FormattedValue(value, conversion, spec)
+            case ast.Subscript(value=value, slice=ast.Constant(value=str() | int() as key)):
+                return index(self.translate(value, scope), key)
+            case ast.Dict(keys=keys, values=values):
+                return ast.Dict([key and self._pieces([key], scope)[0] for key in keys], self._all(values, scope))
+            case ast.Call():
+                return self._plain_call(node, scope)
+            case ast.IfExp(test=test, body=body, orelse=orelse):
+                condition = self.translate(test, scope)
+                taken = scope.under(condition)
+                yes, no = self.translate(body, taken), self.translate(orelse, scope.under(negation(condition)))
+                return self.either(taken, yes, no)
+            case ast.BoolOp(op=op, values=values):
+                return self._short_circuit(op, values, scope)
+            case ast.NamedExpr(target=ast.Name(id=name), value=value) if name not in scope.own:
+                value = self.translate(value, scope)
+                scope.assign(name, value)
+                return value
+            case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+                return self._comprehension(node, scope)
+            case ast.Lambda():
+                return with_children(node, lambda part: self._part(part, _inside(node, scope)))
+            case ast.Await(value=value):
+                return self.translate(value, scope)
+        return with_children(node, lambda part: self._part(part, scope))
+
+    def either(self, taken: Scope, yes: ast.expr, no: ast.expr) -> ast.expr:
+        """The value of a branch. A subtask that is not taken gives None by itself."""
+        only = self.pending_in(yes)
+        if only and only.conditions == taken.conditions and isinstance(no, ast.Constant) and no.value is None:
+            return yes
+        return yes if yes is no else ast.IfExp(taken.conditions[-1], yes, no)
+
+    def compute(self, callee: str, value: ast.AST, source: str) -> Pending:
+        """A subtask that only computes, outside any branch or loop."""
+        return self._add(Pending(callee, {"task": source}, {"compute": cast(ast.expr, value)}), Scope())
+
+    def _part(self, node: ast.AST, scope: Scope) -> ast.AST:
+        if isinstance(node, ast.expr):
+            return self.translate(node, scope)
+        return with_children(node, lambda part: self._part(part, scope))
+
+    def _all(self, nodes: Iterable[ast.expr], scope: Scope) -> list[ast.expr]:
+        return [self.translate(node, scope) for node in nodes]
+
+    def _pieces(self, nodes: Iterable[ast.expr], scope: Scope) -> list[ast.expr]:
+        """As `_all`, where braces in a string are surely text."""
+        return [
+            _with_pairs_joined(node) if isinstance(node, ast.Constant) else self.translate(node, scope)
+            for node in nodes
+        ]
+
+    def _note_braces(self, text: str, scope: Scope) -> None:
+        for name in PLACEHOLDER.findall(text):
+            if name in scope.own or name in scope.values:
+                raise ValueError(forgotten_f(name))
+            self.braced.append(name)
+
+    def _plain_call(self, node: ast.Call, scope: Scope) -> ast.expr:
+        function = node.func
+        match function:
+            case ast.Name(id="ref"):
+                if referent(node) is None:
+                    raise ValueError('write ref("id")')
+                return ref(str(referent(node)))
+            case ast.Name(id="text"):
+                return call("text", *self._pieces(node.args, scope))
+            case ast.Name(id="print"):
+                values = self._all(node.args, scope)
+                return values[0] if len(values) == 1 else ast.List(values)
+            case ast.Name(id=name) if name in PROVIDED:  # also where a subtask has its name
+                pass
+            case ast.Attribute(value=ast.Constant(), attr="format"):
+                pass
+            case _:
+                if isinstance(function, ast.Attribute) and self.is_call(unchain(function.value)[0]):
+                    refuse_unknown_suffix(function.attr)
+                function = self.translate(function, scope)
+        keywords = [ast.keyword(word.arg, self.translate(word.value, scope)) for word in node.keywords]
+        return ast.Call(function, self._all(node.args, scope), keywords)
+
+    def _short_circuit(self, op: ast.boolop, nodes: list[ast.expr], scope: Scope) -> ast.expr:
+        values = []
+        for node in nodes:
+            values.append(self.translate(node, scope))
+            goes_on = values[-1] if isinstance(op, ast.And) else negation(values[-1])
+            scope = replace(scope, conditions=(*scope.conditions, goes_on))
+        return ast.BoolOp(op, values)
+
+    def _comprehension(self, node: Comprehension, scope: Scope) -> ast.expr:
+        if self.fans_out(node):
+            element = ast.Tuple([node.key, node.value]) if isinstance(node, ast.DictComp) else node.elt
+            results = self._fan_out(ast.ListComp(element, node.generators), scope)
+            collection = {ast.DictComp: "dict", ast.SetComp: "set"}.get(type(node))
+            return call(collection, results) if collection else results
+        # What it goes through first is outside its scope, and may hold calls.
+        first, *rest = node.generators
+        source, inner = self.translate(first.iter, scope), _inside(node, scope)
+        without_source = with_children(node, lambda part: part)
+        without_source.generators = [ast.comprehension(first.target, ast.Constant(None), first.ifs, 0), *rest]
+        translated = with_children(without_source, lambda part: self._part(part, inner))
+        translated.generators[0].iter = source
+        return translated
+
+    def fans_out(self, node: ast.AST) -> bool:
+        """Whether it is a loop or a comprehension that makes calls for its items."""
+        if isinstance(node, ast.For):
+            return self.makes_calls(*node.body)
+        if not isinstance(node, COMPREHENSIONS):
+            return False
+        first = node.generators[0]
+        return self.makes_calls(*first.ifs, *(part for part in ast.iter_child_nodes(node) if part is not first))
+
+    def _chain(self, head: ast.expr, suffixes: Suffixes, scope: Scope) -> ast.expr:
+        if scope.own:
+            raise ValueError("a lambda cannot call a tool; use a comprehension")
+        methods = [method for method, _ in suffixes]
+        if isinstance(head, ast.ListComp) and self.is_call(unchain(head.elt)[0]) and set(methods) <= set(_WHOLE_LINE):
+            return self.translate(ast.ListComp(chain(head.elt, suffixes), head.generators), scope)
+        if "each" in methods and (comprehension := self._each_as_comprehension(head, suffixes, scope)):
+            return self.translate(comprehension, scope)
+
+        # Only the first fallback is this call's. Any suffix after it is the fallback's own.
+        split = methods.index("otherwise") if "otherwise" in methods else len(methods)
+        own = [each for n, each in enumerate(suffixes) if n < split or each[0] != "otherwise"]
+        fallbacks = [each for each in suffixes[split:] if each[0] == "otherwise"]
+        inner = scope.with_values(**{ITEM: ref(ITEM)}) if "each" in methods else scope
+        looping = inner.with_values(**{LAST: ref(LAST)}) if "until" in methods else inner
+        reader = CallReader(self._vocabulary, self._names.inputs, lambda node: self.translate(node, looping))
+        pending = reader.read(head, own, self.is_call(head))
+        if not fallbacks:
+            return self._add(pending, scope).result
+        (_, first), *others = fallbacks
+        if len(first.args) != 1 or first.keywords:
+            raise ValueError("write .otherwise(a value or a call)")
+        return self._with_fallback(pending, chain(first.args[0], others), inner)
+
+    def _with_fallback(self, pending: Pending, fallback: ast.expr, scope: Scope) -> ast.expr:
+        if not self.makes_calls(fallback):
+            pending.code["fallback"] = self.translate(fallback, scope.with_values(**{ERROR: ref(ERROR)}))
+            return self._add(pending, scope).result
+        pending.code["fallback"] = ast.Dict([ast.Constant(_FAILED)], [ref(ERROR)])
+        tried = self._add(pending, scope).result
+        is_marked = ast.Compare(ast.Constant(_FAILED), [ast.In()], [tried])
+        failed = ast.BoolOp(ast.And(), [call("isinstance", tried, ast.Name("dict")), is_marked])
+        instead = self.translate(fallback, scope.under(failed).with_values(**{ERROR: index(tried, _FAILED)}))
+        return ast.IfExp(failed, instead, tried)
+
+    def _each_as_comprehension(self, head: ast.expr, suffixes: Suffixes, scope: Scope) -> ast.expr | None:
+        """None where `.each` can be the subtask's own `for_each`."""
+        eaches = [each.args for method, each in suffixes if method == "each"]
+        if len(eaches) != 1 or len(eaches[0]) != 1:
+            return None
+        source, rest = eaches[0][0], [each for each in suffixes if each[0] != "each"]
+        is_plain = isinstance(source, ast.Name | ast.Constant | ast.JoinedStr) or referent(source) is not None
+        if isinstance(source, ast.List | ast.Tuple) and not self.makes_calls(source):
+            is_plain = is_literal(self.translate(source, scope))
+        parts = [*ast.iter_child_nodes(head), *(arg for _, each in rest for arg in each.args)]
+        if is_plain and not (scope.loop or scope.conditions or scope.values or self.makes_calls(*parts)):
+            return None
+        return ast.ListComp(chain(head, rest), [ast.comprehension(ast.Name(ITEM, ast.Store()), source, [], 0)])
+
+    def _add(self, pending: Pending, scope: Scope) -> Pending:
+        pending.key, pending.loop, pending.conditions = self.new_key(), scope.loop, scope.conditions
+        before: list[Pending] = []
+        if pending.acts or "tool" in pending.fields or pending.callee == "task":
+            before += self._order.add(pending, keeps_its_place=pending.acts and scope.is_bare)
+            if scope.block:
+                before += scope.block.add(pending, keeps_its_place=pending.acts)
+        if pending.acts:
+            before += self._checks
+        if "check" in pending.code:
+            self._checks.append(pending)
+        # It waits for its own item of what it loops over, and need not wait for the others.
+        sources = set(map(referent, scope.loop.sources.values())) if scope.loop else set()
+        pending.after += [scope.edge_to(each) for each in before if (each.id or each.key) not in sources]
+        self.pending[pending.key] = pending
+        return pending
+
+
+def _inside(node: ast.AST, scope: Scope) -> Scope:
+    return replace(scope, own=scope.own | variables_of(node))
+
+
+def _with_pairs_joined(node: ast.Constant) -> ast.Constant:
+    """JSON writes a character past U+FFFF as two escapes."""
+    if not isinstance(node.value, str):
+        return node
+    return ast.Constant(node.value.encode("utf-16", "surrogatepass").decode("utf-16"))

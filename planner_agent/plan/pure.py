@@ -1,0 +1,76 @@
+"""A block that makes no calls, as the code of one subtask."""
+
+import ast
+from collections.abc import Callable
+
+from planner_agent.plan.code import assigned_by, variables_of, with_free_names
+
+_MUTATORS = frozenset(
+    [
+        "add",
+        "append",
+        "clear",
+        "discard",
+        "extend",
+        "insert",
+        "pop",
+        "popitem",
+        "remove",
+        "reverse",
+        "setdefault",
+        "sort",
+        "update",
+    ]
+)
+
+
+def changed_by(statement: ast.stmt) -> list[str]:
+    """The variables whose values it changes in place. To change a loop's item is to change what the loop is over."""
+    changed = []
+    for node in ast.walk(statement):
+        match node:
+            case ast.Call(func=ast.Attribute(value=value, attr=method)) if method in _MUTATORS:
+                changed += _root(value)
+            case ast.Subscript(value=value, ctx=ast.Store() | ast.Del()) | ast.Attribute(value=value, ctx=ast.Store()):
+                changed += _root(value)
+    for node in reversed(list(ast.walk(statement))):
+        match node:
+            case ast.For(target=alias, iter=value) | ast.Assign(targets=[ast.Name() as alias], value=value):
+                if not variables_of(alias).isdisjoint(changed):
+                    changed += _root(value)
+    return list(dict.fromkeys(changed))
+
+
+def _root(node: ast.expr) -> list[str]:
+    match node:
+        case ast.Name(id=name):
+            return [name]
+        case ast.Call(func=ast.Name(id="enumerate" | "zip" | "sorted" | "reversed" | "list"), args=args):
+            return [name for arg in args for name in _root(arg)]
+        case ast.Subscript(value=value) | ast.Attribute(value=value) | ast.Call(func=ast.Attribute(value=value)):
+            return _root(value)
+    return []
+
+
+def as_module(
+    statement: ast.stmt, has_value: Callable[[str], bool], look_up: Callable[[str], ast.expr]
+) -> tuple[ast.Module, list[str]]:
+    """Code that runs the block, and the names that it gives: as its value, or if they are several, as a dict."""
+    loops = [node for node in ast.walk(statement) if isinstance(node, ast.For)]
+    counters = {name for loop in loops for name in variables_of(loop.target)}
+    assigned = [name for name in dict.fromkeys(assigned_by(statement)) if name not in counters]
+    changed = [name for name in changed_by(statement) if name not in counters and name not in assigned]
+    before = [*filter(has_value, assigned), *changed]
+    # What a loop assigns for the first time is only a step on the way, unless it leaves nothing else.
+    given = before if before and isinstance(statement, ast.For | ast.While) else [*assigned, *changed]
+    if not given:
+        raise ValueError("this block gives nothing; assign what it finds to a name")
+
+    def start(name: str) -> ast.stmt:
+        return ast.Assign([ast.Name(name, ast.Store())], look_up(name) if name in before else ast.Constant(None))
+
+    own = frozenset([*counters, *assigned, *changed])
+    block = with_free_names(statement, lambda name: look_up(name.id), own)
+    variables: list[ast.expr] = [ast.Name(name) for name in given]
+    value = variables[0] if len(given) == 1 else ast.Dict([ast.Constant(name) for name in given], variables)
+    return ast.Module([*map(start, given), block, ast.Expr(value)], []), given

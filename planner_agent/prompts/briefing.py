@@ -1,0 +1,109 @@
+"""What the planner is shown of its running plan: only what it has not seen yet."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from planner_agent.plan import Plan, Subtask
+from planner_agent.plan.names import helpers_of
+from planner_agent.plan.subtask import is_computed, is_one_call
+from planner_agent.prompts.evidence import RESULTS_CHARS, block, cut, result_text
+from planner_agent.results import SubtaskResult
+from planner_agent.text import as_text, fair_share, is_table, preview
+
+_PREVIEW = 1500  # characters of rows, which code can go through better than a model
+_USED_TEXT = 6000  # of a text that a later line has used
+_MOST = 300  # results
+_LEAST = 90
+
+
+@dataclass(frozen=True)
+class Shown:
+    text: str
+    cut: list[str]
+    """The subtasks that it shows only in part."""
+
+
+def show_results(plan: Plan, results: Mapping[str, SubtaskResult], ids: Collection[str], scale: float = 1) -> Shown:
+    subtasks = {subtask.id: subtask for subtask in plan.subtasks}
+    used = {name for subtask in plan.subtasks if results[subtask.id].taken for name in _read_by(subtask)}
+    helpers = {helper for id in ids if results[id].status == "done" for helper in helpers_of(id, subtasks)}
+    telling = [id for id in subtasks if id in ids and _tells_something(subtasks[id], results[id], id in helpers)]
+    room = int(RESULTS_CHARS * scale)
+    # The plan's ends have the first claim to room.
+    shown = set(sorted(telling, key=used.__contains__)[: max(min(_MOST, room // _LEAST), 1)])
+    texts = {id: _text(results[id], room // 2, id in used) for id in telling if id in shown}
+    size = fair_share([len(text) for text, _ in texts.values()], room)
+    parts = [block(title_of(subtasks[id]), cut(text, size)) for id, (text, _) in texts.items()]
+    if len(texts) < len(telling):
+        parts.append(f"[{len(telling) - len(texts)} more results do not fit. Say so.]")
+    whole = {id for id, (text, is_whole) in texts.items() if is_whole and len(text) <= size}
+    return Shown("\n".join(parts), [id for id in telling if id not in whole])
+
+
+def _read_by(subtask: Subtask) -> list[str]:
+    """A worker reads its dependencies. For a call they are only an order."""
+    return [*subtask.reads, *subtask.sources] if is_one_call(subtask) or is_computed(subtask) else subtask.needs
+
+
+def _tells_something(subtask: Subtask, result: SubtaskResult, is_helper: bool) -> bool:
+    if result.status != "done":
+        return result.status in ("failed", "contradicted") or bool(result.children) or bool(result.steps)
+    has_acted = any(step.call and step.call.effects for step in result.evidence)
+    return subtask.check is None and (has_acted or not is_helper)
+
+
+def title_of(subtask: Subtask) -> str:
+    """A line that the model did not name is known by its source."""
+    stem, _, number = subtask.id.rpartition("_")
+    is_named = "__" not in subtask.id.rstrip("_0123456789") and not (stem and number.isdigit())
+    return subtask.id if is_named else f"{subtask.id}: {preview(subtask.task, 60)}"
+
+
+def _text(result: SubtaskResult, most: int, is_used: bool) -> tuple[str, bool]:
+    """The text, and whether it is whole."""
+    if not result.taken:
+        return "[not taken]", True
+    rows = [child for child in result.children if child.taken] if result.children else _rows(result.output)
+    is_data = rows is not None and not any(
+        isinstance(_output(row), str) and len(_output(row)) > 200 for row in rows[:20]
+    )
+    limit = min(most, (_PREVIEW if is_data else _USED_TEXT) if is_used else most)
+    if rows is None:
+        text = preview(result.output, limit) if result.status == "done" and not result.error else result_text(result)
+        is_long_table = is_table(result.output) and len(result.output) > 10  # which is shown by its first rows
+        return text, len(text) <= limit and not is_long_table
+    status = f"[{result.status}] {result.error}\n" if result.error else ""
+    lines = _first(rows, limit)
+    if len(lines) < len(rows) and is_data:
+        lines = _first(rows, min(limit, _PREVIEW))
+    is_whole = len(lines) == len(rows) and sum(map(len, lines)) <= limit
+    if len(lines) < len(rows):
+        lines.append(f"… {len(rows) - len(lines):,} more items, {len(rows):,} in all")
+    return status + ("\n".join(lines) or "[]" if result.children else f"[{', '.join(lines)}]"), is_whole
+
+
+def _rows(output: object) -> Sequence[object] | None:
+    return output if isinstance(output, list) else None
+
+
+def _output(row: object) -> Any:
+    return row.output if isinstance(row, SubtaskResult) else row
+
+
+def _first(rows: Sequence[object], room: int) -> list[str]:
+    """At least one. A fan-out's output stands beside its item."""
+    lines: list[str] = []
+    left = room
+    for row in rows:
+        if not isinstance(row, SubtaskResult):
+            line = preview([row], room)[1:].removesuffix("]")
+        else:
+            output = preview(row.output, room) if row.status == "done" else f"[{row.status}]"
+            item = as_text(row.item) if isinstance(row.item, str | int) else preview(row.item, 1000)
+            line = f"{item[:60]}{'…' if item[60:] else ''} -> {output}"
+        left -= len(line)
+        if lines and left < 0:
+            break
+        lines.append(line)
+    return lines

@@ -1,0 +1,141 @@
+"""Asking a model for the lines of a plan or a patch, and following them as they stream."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, Protocol, TypeVar
+
+from planner_agent import prompts
+from planner_agent.errors import PlanError
+from planner_agent.facts import Exchange
+from planner_agent.models.model import Model, ModelCall
+from planner_agent.models.reply import Reply
+from planner_agent.plan import Subtask
+from planner_agent.plan.wire import Reader
+from planner_agent.roles.repair import Feedback, Unusable, ask_until_usable
+from planner_agent.runtime.run import CallContext
+from planner_agent.storage.records import Key
+from planner_agent.text import preview
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Written(Generic[T]):
+    """What a role has come to, and what that has added to the conversation."""
+
+    value: T
+    exchange: Exchange
+
+
+class Follower(Protocol):
+    """Acts on a reply while it is written."""
+
+    @property
+    def has_started_work(self) -> bool:
+        """If it has, the reply can no longer be taken for an answer."""
+
+    def hear(self, reader: Reader, subtasks: Sequence[Subtask], answer: str | None) -> None:
+        """More text has come, which has closed these subtasks. `answer` is all of one so far."""
+
+    def commit(self, written: Written[Any]) -> bool:
+        """All lines are whole and valid, and only the template is left. Gives whether they will now be run."""
+
+    def restart(self) -> None: ...
+
+
+class NoValidLines(PlanError):
+    """The model has tried, and its repairs have not helped."""
+
+    replies: Sequence[str] = ()
+
+
+class TemplateLost(Exception):
+    """The reply broke off or went wrong in its template. Its lines are running already, so it is not asked again."""
+
+
+@dataclass
+class Lines(Generic[T]):
+    """One request for lines, with its repairs."""
+
+    new_reader: Callable[[], Reader]
+    build: Callable[[Reader], T]
+    """Raises `PlanError` unless the lines are valid."""
+    exchange: Callable[[], Exchange] = Exchange
+    """As far as our own message, if the request has one."""
+    follower: Follower | None = None
+
+    def __post_init__(self) -> None:
+        self._said: Feedback = []
+        self._reader = self.new_reader()
+        self._heard = ""
+        self._is_at_template = self._is_committed = False
+
+    async def ask(self, ctx: CallContext, model: Model, place: Key, call: ModelCall, feedback: Feedback) -> Written[T]:
+        """Raises `PlanError` in the end."""
+        self._said = list(feedback)
+        call = replace(call, listener=self if self.follower else None)
+        try:
+            return await ask_until_usable(ctx, model, place, call, self._read, _complaint, self._said)
+        except Unusable as last:
+            problems = last.fault.problems if isinstance(last.fault, PlanError) else [str(last.fault)]
+            problems = [*problems, f"The {call.role} wrote: {preview(last.reply.text)}"]
+            if last.reply.refusal:
+                raise PlanError(*problems) from None
+            error = NoValidLines(*problems)
+            error.replies = [*self.sent_back, last.reply.text]
+            raise error from None
+
+    @property
+    def sent_back(self) -> list[str]:
+        """The replies that could not be used."""
+        return [reply for reply, complaint in self._said if complaint.startswith(prompts.REPAIR[:20])]
+
+    def read(self, reply: Reply) -> T:
+        if reply.refusal:
+            raise PlanError(f"The model refused: {reply.refusal}")
+        reader = self.new_reader()
+        reader.feed(reply.text)
+        if reply.cut and not reader.ended:
+            raise PlanError("The reply was cut off at the limit on output. Make it shorter.")
+        reader.close()
+        return self.build(reader)
+
+    def answer_so_far(self, reader: Reader, heard: str) -> str | None:
+        return reader.answer
+
+    def _read(self, reply: Reply) -> Written[T]:
+        return self._written(self.read(reply), reply.text)
+
+    def _written(self, value: T, text: str) -> Written[T]:
+        exchange = self.exchange()
+        messages = [*exchange.messages, *(message for pair in self._said for message in pair), text]
+        return Written(value, replace(exchange, messages=messages))
+
+    # As the listener of the model call.
+
+    def feed(self, text: str) -> None:
+        assert self.follower
+        if self._is_at_template:
+            return
+        self._heard += text
+        subtasks = self._reader.feed(text)
+        self.follower.hear(self._reader, subtasks, self.answer_so_far(self._reader, self._heard))
+        self._is_at_template = self._reader.at_template
+        if self._is_at_template and self._reader.subtasks and not self._reader.problems:
+            try:
+                value = self.build(self._reader)
+            except PlanError:
+                return  # the whole reply goes back
+            lines = self._heard if self._reader.template else self._heard.rpartition("answer")[0] + "end"
+            self._is_committed = self.follower.commit(self._written(value, lines))
+
+    def restart(self) -> None:
+        assert self.follower
+        if self._is_committed:
+            raise TemplateLost
+        self._reader, self._heard, self._is_at_template = self.new_reader(), "", False
+        self.follower.restart()
+
+
+def _complaint(fault: Exception) -> str:
+    return prompts.REPAIR.format(problems=fault)

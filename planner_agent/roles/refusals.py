@@ -1,0 +1,71 @@
+"""Whether a call's reply could be a refusal, though it does not read as an error.
+
+It errs towards doubt, which costs one model call. Words count as success only if they say so.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from planner_agent.plan.refs import as_data
+from planner_agent.results import Step
+from planner_agent.text import jsonable
+
+_TELLS_HOW_IT_WENT = re.compile(
+    r"status|state|result|outcome|message|msg|reason|note|warning|detail|code$|decision", re.I
+)
+_SUCCESS = re.compile(
+    r"\b(?:ok(?:ay)?|done|true|yes|succe\w+|complete\w*|confirmed|accepted|approved|sent|paid|made|set|booked|created"
+    r"|added|saved|updated|deleted|removed|posted|placed|written|scheduled|20[0-4])\b|완료|성공|했습니다|되었습니다",
+    re.I,
+)
+_TROUBLE = re.compile(
+    r"\b(?:no|not|none|never|but|only|\w+n't|cannot|un(?:able|available|known|paid|success\w+|authori[sz]ed)|invalid|fail\w*"
+    r"|error\w*|declin\w+|reject\w*|refus\w+|denied|insufficient|exceed\w*|already|pending|partial\w*|sold|closed|blocked"
+    r"|waitlist\w*|expired|sorry|instead|requir\w+)\b|실패|거절|거부|불가|없|않|못|부족|대기|오류",
+    re.I,
+)
+
+
+def doubtful_parts(step: Step) -> Iterator[str]:
+    """The texts in its reply that an answer would have to show. A flag or a code is given as words that none does."""
+    assert step.call
+    own = {value for value in _texts(jsonable(step.call.args)) if value}
+    verbs = [word.rstrip("ey") for word in re.findall("[a-z]{3,}", step.call.name.lower())[:1]]
+    in_the_past = re.compile(rf"\b(?:{'|'.join(verbs) or '$^'})\w{{0,2}}ed\b", re.I)
+
+    def is_doubtful(text: str, must_say_success: bool) -> bool:
+        for argument in sorted(own, key=len, reverse=True):  # it may quote them
+            text = re.sub(rf"(?<!\w){re.escape(argument)}(?!\w)", " ", text) if argument in text else text
+        text = text.replace("_", " ")
+        says_success = _SUCCESS.search(text) or in_the_past.search(text) or not any(map(str.isalpha, text))
+        return bool(_TROUBLE.search(text)) or (must_say_success and not says_success)
+
+    def parts(value: Any, key: str | None) -> Iterator[str]:
+        tells = key is None or bool(_TELLS_HOW_IT_WENT.search(key))
+        if isinstance(value, dict):
+            yield from (part for name, inner in value.items() for part in parts(inner, name))
+        elif isinstance(value, list):
+            yield from (part for inner in value for part in parts(inner, key))
+        elif isinstance(value, str):
+            yield from [value] if is_doubtful(value, tells) else ()
+        elif _is_bad_sign(value, key or "", tells):
+            yield f"\0{key}"
+
+    return parts(jsonable(as_data(step.observation)), None)
+
+
+def _is_bad_sign(value: object, key: str, tells: bool) -> bool:
+    if _TROUBLE.search(key.replace("_", " ")):
+        return bool(value)
+    return value is False or (
+        bool(key) and (value is None or value == 0 or (tells and isinstance(value, int) and value >= 300))
+    )
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _texts(inner)

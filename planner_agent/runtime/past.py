@@ -1,0 +1,60 @@
+"""The results of a thread's earlier turns, which a later plan may use by name.
+
+A turn's are kept under the id of its answer, so they are gone once that message has left the state.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.base import BaseCheckpointSaver
+
+from planner_agent.concurrency.scope import Scope
+from planner_agent.storage.journal import Journal
+from planner_agent.storage.records import PastTurn
+
+_MOST_TURNS = 20
+
+
+@dataclass(frozen=True)
+class Past:
+    saver: BaseCheckpointSaver[Any] | None = None
+    thread: object = None
+    turns: dict[str, PastTurn] = field(default_factory=dict)
+    """By the id of the answer, the latest first."""
+
+    @classmethod
+    async def load(
+        cls, scope: Scope, saver: BaseCheckpointSaver[Any], thread: object, messages: Sequence[BaseMessage], room: int
+    ) -> Self:
+        """The latest turns whose lines fit in `room` characters."""
+        past = cls(saver, thread)
+        answers = [message.id for message in reversed(messages) if message.type == "ai" and message.id]
+        for id in answers[:_MOST_TURNS]:
+            if turn := (await past._journal_of(scope, id)).past_turn():
+                room -= sum(map(len, turn.lines.values()))
+                if room < 0:
+                    break
+                past.turns[id] = turn
+        return past
+
+    @property
+    def names(self) -> set[str]:
+        return {name for turn in self.turns.values() for name in turn.lines}
+
+    async def value(self, scope: Scope, name: str) -> Any:
+        for turn in self.turns.values():
+            if name in turn.lines:
+                results = (await Journal.open(scope, self.saver, self.thread, turn.journal)).results()
+                if name in results:
+                    return results[name]
+                break
+        raise LookupError(f"No earlier turn of this thread has a result called {name!r} any more.")
+
+    async def save(self, scope: Scope, answer: str, journal: Journal, values: dict[str, Any], turn: PastTurn) -> None:
+        await journal.save_results(scope, values)
+        await (await self._journal_of(scope, answer)).save_past_turn(scope, turn)
+
+    async def _journal_of(self, scope: Scope, answer: str) -> Journal:
+        return await Journal.open(scope, self.saver, self.thread, f"turn {answer}")
