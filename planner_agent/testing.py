@@ -106,12 +106,18 @@ class ScriptedModel(BaseChatModel):
         for n, piece in enumerate(pieces):
             pause = self.latency if is_plan or n == 0 else 0
             yield pause, ChatGenerationChunk(message=AIMessageChunk(content=piece))
+        calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
         parts = [
             tool_call_chunk(name=call["name"], args=as_text(call["args"]), id=call["id"], index=n)
-            for n, call in enumerate(message.tool_calls)
+            for n, call in enumerate(calls)
         ]
         last = AIMessageChunk(
-            content="", tool_call_chunks=parts, usage_metadata=message.usage_metadata, chunk_position="last"
+            content="",
+            tool_call_chunks=parts,
+            additional_kwargs=message.additional_kwargs,
+            response_metadata=message.response_metadata,
+            usage_metadata=message.usage_metadata,
+            chunk_position="last",
         )
         yield 0 if pieces else self.latency, ChatGenerationChunk(message=last)
 

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
+from langchain_core.messages.tool import ToolCallChunk
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
 
 from planner_agent.compat.models import model_name, model_settings, streams_chat_completions
@@ -41,6 +42,14 @@ class Listener(Protocol):
         """The request failed part-way and is sent again: forget the text so far."""
 
 
+class CallListener(Protocol):
+    def feed(self, parts: Sequence[ToolCallChunk]) -> None:
+        """Pieces of tool calls, from a reply that has not ended yet."""
+
+    def restart(self) -> None:
+        """The request failed: forget the calls so far."""
+
+
 @dataclass(frozen=True)
 class ModelCall:
     """What to ask a model, and how."""
@@ -59,6 +68,7 @@ class ModelCall:
     form: str = ""
     """The name of the tool protocol, which is saved with the reply."""
     listener: Listener | None = None
+    call_listener: CallListener | None = None
     cacheable: Callable[[Reply], bool] = lambda reply: True
     """Whether the reply is of use, and so may be cached."""
     before_saving: Callable[[Reply], bool] = lambda reply: True
@@ -146,6 +156,8 @@ class Model:
             else:
                 retries.succeeded()
                 return message
+            if call.call_listener:
+                call.call_listener.restart()
             if failure:
                 fault, words = classify(failure), summary(failure, self._secrets)
                 if fault is Fault.SILENT:  # a long reply looks like silence unless it streams
@@ -161,7 +173,7 @@ class Model:
 
     def _streams(self, ctx: CallContext, call: ModelCall) -> bool:
         """A whole reply costs less CPU than a stream, so it is streamed only for someone who reads it."""
-        read = call.listener or ctx.run.budget.metered or wants_tokens(ctx.config)
+        read = call.listener or call.call_listener or ctx.run.budget.metered or wants_tokens(ctx.config)
         return bool(read or self.hints or vars(self.chat).get("streaming"))
 
     def _optional_settings(self, call: ModelCall, stream: bool) -> dict[str, Any]:
@@ -191,7 +203,9 @@ class Model:
         if "model_timeout" not in run.limits.model_fields_set:
             silence = self.hints.get("timeout", silence)
         on_text = call.listener.feed if call.listener else None
-        request = Request(*self._bind(call, optional, silence), messages, _config(ctx, call, turn), hold, on_text)
+        on_calls = call.call_listener.feed if call.call_listener else None
+        model, options = self._bind(call, optional, silence)
+        request = Request(model, options, messages, _config(ctx, call, turn), hold, on_text, on_calls)
         await hold.take(ctx.scope)
         message = None
         try:

@@ -1,13 +1,14 @@
 """One request to a model, under a deadline that we keep ourselves."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import aclosing, closing
 from time import monotonic
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.messages.ai import UsageMetadata
+from langchain_core.messages.tool import ToolCallChunk
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 
@@ -29,9 +30,10 @@ class Request:
         config: RunnableConfig,
         hold: Hold,
         on_text: Callable[[str], None] | None,
+        on_calls: Callable[[Sequence[ToolCallChunk]], None] | None,
     ) -> None:
         self._model, self._messages, self._config = model, messages, config
-        self._options, self._hold, self._on_text = options, hold, on_text
+        self._options, self._hold, self._on_text, self._on_calls = options, hold, on_text, on_calls
         self.chunks: list[AIMessage] = []
         self._heard = monotonic()
         self._characters = self._tokens = 0
@@ -89,7 +91,8 @@ class Request:
         self._heard = monotonic()
         self.chunks.append(chunk)
         text = chunk.content if isinstance(chunk.content, str) else str(chunk.text)
-        written = text + "".join(part["args"] or "" for part in getattr(chunk, "tool_call_chunks", ()))
+        parts = getattr(chunk, "tool_call_chunks", ())
+        written = text + "".join(part["args"] or "" for part in parts)
         self._characters += len(written)
         if self._characters > MAX_REPLY_CHARS:
             raise Unfinishable(f"The model's reply passed {MAX_REPLY_CHARS:,} characters.")
@@ -98,6 +101,8 @@ class Request:
             self._hold.grow(self._tokens)
         if text and self._on_text:
             self._on_text(text)
+        if parts and self._on_calls and getattr(chunk, "chunk_position", None) != "last":
+            self._on_calls(parts)
 
 
 def _cut(error: Any) -> AIMessage:

@@ -19,7 +19,8 @@ from planner_agent.react.tools import Tool, Toolbox
 from planner_agent.react.transcript import observations
 from planner_agent.results import Call, Step
 from planner_agent.runtime.cache import CacheEntry, read_entry
-from planner_agent.runtime.calls import perform
+from planner_agent.runtime.calls import perform, record_read
+from planner_agent.runtime.early_reads import EarlyRead
 from planner_agent.runtime.effects import EffectRequest, Parked
 from planner_agent.runtime.run import CallContext, Paused
 from planner_agent.storage.codec import digest
@@ -37,7 +38,8 @@ async def act(ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history: H
     if loop.approvals.names and loop.approvals not in ctx.own_approvers:
         ctx = replace(ctx, own_approvers=(*ctx.own_approvers, loop.approvals))
     acting = _Acting(input, history, loop.callable_tools)
-    requests = [acting.checked(request, n) for n, request in enumerate(step.requests)]
+    by_model = step.message is not None
+    requests = [checked(request, n, acting.tools, input, by_model) for n, request in enumerate(step.requests)]
     reviewed = [Reviewed(request) for request in requests]
     if ctx.approvers:
         reviewed = await review_calls(ctx, acting.number, requests, tool_state(input, history))
@@ -57,6 +59,30 @@ def tool_state(input: SubtaskInput, history: History, beside: Sequence[ToolReque
     }
 
 
+def checked(request: ToolRequest, n: int, tools: Toolbox, input: SubtaskInput, by_model: bool) -> ToolRequest:
+    """A step's nth request under the tool's own name, with references filled in, or with the fault that it has."""
+    if request.fault or request.name == READ_MORE:
+        return request
+    tool = tools.get(request.name)
+    if tool is None:
+        return replace(request, fault=f"That is an {unknown(request.name, tools.signatures, 'tool')}")
+    args = request.args
+    if by_model:
+        args = {key: _referent(value, input) for key, value in args.items()}
+    fault = tool.fault_in(args)
+    if n >= MAX_CALLS_A_TURN:
+        fault = f"Only {MAX_CALLS_A_TURN} calls are made in one turn."
+    elif tool.effects and input.may_only_judge and by_model:
+        fault = _NOT_REVIEWED
+    return ToolRequest(request.id, tool.name, args, fault)
+
+
+def _referent(value: Any, input: SubtaskInput) -> Any:
+    """A model passes an object that it cannot write out as {"$ref": "its id"}."""
+    name = value.get("$ref") if isinstance(value, dict) and len(value) == 1 else None
+    return input.values.get(name, value) if isinstance(name, str) else value
+
+
 @dataclass(frozen=True)
 class _Acting:
     input: SubtaskInput
@@ -67,23 +93,6 @@ class _Acting:
     def number(self) -> int:
         """Of the step that is carried out."""
         return len(self.history) - 1
-
-    def checked(self, request: ToolRequest, n: int) -> ToolRequest:
-        """The request under the tool's own name, with references filled in, or with the fault that it has."""
-        if request.fault or request.name == READ_MORE:
-            return request
-        tool = self.tools.get(request.name)
-        if tool is None:
-            return replace(request, fault=f"That is an {unknown(request.name, self.tools.signatures, 'tool')}")
-        args = request.args
-        if self.history[-1].message:  # a model wrote them
-            args = {key: self._referent(value) for key, value in args.items()}
-        fault = tool.fault_in(args)
-        if n >= MAX_CALLS_A_TURN:
-            fault = f"Only {MAX_CALLS_A_TURN} calls are made in one turn."
-        elif tool.effects and self.input.may_only_judge and self.history[-1].message:
-            fault = _NOT_REVIEWED
-        return ToolRequest(request.id, tool.name, args, fault)
 
     async def make_all(self, ctx: CallContext, reviewed: list[Reviewed]) -> list[Step]:
         """Raises `Paused` or `Parked`, once every call that can end has ended, if one could not."""
@@ -113,11 +122,6 @@ class _Acting:
             raise Paused(*questions) if questions else halts[0]
         return [outcomes.get(n) or _answering(each.request, _UNMADE) for n, each in enumerate(reviewed)]
 
-    def _referent(self, value: Any) -> Any:
-        """A model passes an object that it cannot write out as {"$ref": "its id"}."""
-        name = value.get("$ref") if isinstance(value, dict) and len(value) == 1 else None
-        return self.input.values.get(name, value) if isinstance(name, str) else value
-
     def _was_passed_over(self, ctx: CallContext, n: int) -> bool:
         """Whether the model has already answered this step without the call having been made.
 
@@ -132,6 +136,7 @@ class _Acting:
         """The outcome of the step's nth request."""
         request = reviewed.request
         tool, began = self.tools.get(request.name), ctx.run.clock
+        early = ctx.early_reads.started.pop(n, None) if ctx.early_reads else None
         about = {"tool": request.name, "args": arguments_text(request.args)}
 
         def on_start() -> None:
@@ -148,10 +153,19 @@ class _Acting:
             seen = _answering(request, reviewed.answer)
         elif tool.effects and self._was_passed_over(ctx, n):
             seen = _answering(request, Step(observation=_REFUSED_BACK_THEN, outcome="error"))
+        elif early and (outcome := await self._take_over(ctx, n, early, on_start)):
+            seen, began = outcome, early.began
         else:
             seen = await self._call_tool(ctx, n, tool, reviewed, on_start)
         ended = {"seconds": ctx.run.clock - began, "outcome": seen.outcome, "observation": preview(seen.observation)}
         ctx.emit_once(f"{self.number}.{n}", "tool_ended", **about, **ended)
+        return seen
+
+    async def _take_over(self, ctx: CallContext, n: int, early: EarlyRead, on_start: Callable[[], None]) -> Step | None:
+        """The outcome of a read that is already under way. None if it has to be made again."""
+        on_start()
+        if seen := await early.outcome(ctx.scope):
+            await record_read(ctx, (ctx.attempt, self.number, n, 0), seen)
         return seen
 
     async def _call_tool(

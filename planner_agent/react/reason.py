@@ -12,6 +12,7 @@ from planner_agent.models.reply import Reply
 from planner_agent.plan.refs import ITEM, Ref, refs_in, resolve
 from planner_agent.prompts.extras import with_attachments
 from planner_agent.react.act import READ_MORE
+from planner_agent.react.early import early_starter
 from planner_agent.react.fallback import best_protocol, step_down
 from planner_agent.react.input import SubtaskInput
 from planner_agent.react.loop import ReactLoop
@@ -112,6 +113,8 @@ class _Prompting:
     async def next_step(self) -> ReactStep:
         call, reply = await self._ask()
         step = self._read(reply)
+        if self.ctx.early_reads:
+            self.ctx.early_reads.keep_only(step.requests)
         tools_ignored = step.fault == MARKUP and any(earlier.fault == MARKUP for earlier in self.history)
         if call.tool_choice and step.ending == "result":
             step = replace(step, ending=None, fault=f"Call {call.tool_choice} first.")
@@ -137,6 +140,7 @@ class _Prompting:
         loop, input, history = self.loop, self.input, self.history
         name = self._pinned_protocol or best_protocol(self.model)
         protocol = PROTOCOLS[name]
+        is_native = name == "native"
         is_subtask = input.conversation is None
         must_end = not loop.max_steps and is_last_chance(history, self.ctx.run.limits.max_steps)
         must_call = None
@@ -170,6 +174,7 @@ class _Prompting:
             "worker",
             prompt,
             form=name,
+            call_listener=early_starter(self.ctx, loop.tools, input, history, offer) if is_native else None,
             cacheable=self._is_of_use,
             before_saving=lambda reply: report_contradiction(self.ctx, is_subtask and self._contradicts(reply)),
             **options,

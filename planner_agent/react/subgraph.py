@@ -31,6 +31,7 @@ from planner_agent.react.steps import History, ReactStep, ToolRequest, steps_of
 from planner_agent.results import Step, SubtaskResult
 from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.config import CACHE
+from planner_agent.runtime.early_reads import EarlyReads
 from planner_agent.runtime.graph import AsyncOrSync
 from planner_agent.runtime.run import CallContext, Paused
 
@@ -73,11 +74,16 @@ class ReactSubgraph:
         self._runner = LeanRunner(self.graph, "reason")
 
     async def run(self, ctx: CallContext, input: SubtaskInput) -> SubtaskRun:
-        subtask = SubtaskRun(self._with_own_settings(ctx), input, _given_history(input))
+        ctx = self._with_own_settings(ctx)
+        early_reads = EarlyReads(ctx.config)
+        subtask = SubtaskRun(replace(ctx, early_reads=early_reads), input, _given_history(input))
         config = subgraph_config(subtask.ctx.config, input.id, ctx.attempt, {_SUBTASK: subtask})
         config["recursion_limit"] = _NO_RECURSION_LIMIT
         start: SubtaskState = {"subtask": input.id, "history": subtask.history}
-        await ctx.scope.call(self._runner.run, self._runner.arun, start, config)
+        try:
+            await ctx.scope.call(self._runner.run, self._runner.arun, start, config)
+        finally:
+            early_reads.keep_only([])
         return subtask
 
     def _with_own_settings(self, ctx: CallContext) -> CallContext:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from inspect import iscoroutine, iscoroutinefunction
 from itertools import count
 from typing import Any
+from uuid import uuid4
 
 from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.runnables import RunnableConfig
@@ -123,11 +124,20 @@ async def _make_read(ctx: CallContext, key: Key, call: Call, invocation: Invocat
         record = _step(call, "error", _BUSY)
     if record is None:
         record = await _run(ctx, key, call, invocation, answers)
+    await record_read(ctx, key, record)
+    return record
+
+
+async def read_unrecorded(ctx: CallContext, call: Call, invocation: Invocation) -> CallRecord:
+    """For a tool's read that has no place yet. Its key is a fresh one, so no other call finds what it checkpoints."""
+    return _lost_argument(ctx, call) or await _run(ctx, (uuid4().hex, 0), call, invocation, [])
+
+
+async def record_read(ctx: CallContext, key: Key, record: CallRecord) -> None:
     if isinstance(record, Step) and record.outcome == "contradiction":
         ctx.run.effects.raise_alarm(ctx.attempt)  # saved only with the result, so no resume finds the gate open
     else:
         await ctx.run.journal.save_call(ctx.scope, key, record)
-    return record
 
 
 async def _make_effect(

@@ -27,6 +27,7 @@ from planner_agent.limits import MAX_AGENT_NESTING, Limits
 from planner_agent.results import Effect, InDoubt
 from planner_agent.runtime.budget import Budget
 from planner_agent.runtime.config import PARENT, saver_of, session_of, thread_of
+from planner_agent.runtime.early_reads import EarlyReads
 from planner_agent.runtime.effects import Caller, Effects, EffectsCoordinator
 from planner_agent.runtime.thread_ledger import ThreadLedger
 from planner_agent.storage.codec import digest
@@ -181,6 +182,8 @@ class CallContext:
     line: str = ""
     """Names the work across attempts: the subtask's id, or for a child of a fan-out, a name that follows its item."""
     own_approvers: tuple[Approver, ...] = ()
+    early_reads: EarlyReads | None = None
+    """Only in a subtask's ReAct loop, which no checkpoint or breakpoint divides."""
 
     @property
     def runtime(self) -> Runtime[Any]:
