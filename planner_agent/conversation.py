@@ -13,6 +13,7 @@ class Conversation:
     cut: set[str] = field(default_factory=set)
     effects: int = 0
     answer: str | None = None
+    wants_report: bool = False
     is_behind: bool = False
     """Whether the plan has been changed by someone else since the last message."""
     meant_to_call: list[str] | None = None
@@ -21,7 +22,7 @@ class Conversation:
         if not isinstance(fact, Planned | Revised):
             return
         exchange = fact.exchange
-        self.answer = exchange.answer
+        self.answer, self.wants_report = exchange.answer, exchange.wants_report
         if isinstance(fact, Planned):
             self.meant_to_call = exchange.meant_to_call
         if not exchange.messages:

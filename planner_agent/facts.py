@@ -30,6 +30,8 @@ class Exchange:
     """How many calls with effects had begun."""
     answer: str | None = None
     """What the re-planner answered in place of a patch."""
+    wants_report: bool = False
+    """The model expects that only the answer is left to write, for which a shorter prompt will do."""
     was_edited: bool = False
     """A person has changed what the last message says."""
     meant_to_call: list[str] | None = None

@@ -29,6 +29,8 @@ class Looking:
     situation: Situation
     stream: AnswerStream
     review: bool
+    gap: str = ""
+    """What the responder found missing."""
 
     async def answer(self, ctx: CallContext) -> Answer | None:
         """None if there is another round to run."""
@@ -67,7 +69,7 @@ class Looking:
         number = self.run.scheduler.state.replans
 
         async def ask(round: int, feedback: Feedback) -> Written[Any]:
-            return await self.look.ask(ctx, self.situation, (number, round), self._may_go_on, feedback, draft)
+            return await self.look.ask(ctx, self.situation, (number, round), self._may_go_on, feedback, draft, self.gap)
 
         async def ask_again(round: int, feedback: Feedback) -> Written[Patch]:
             written = await ask(round, feedback)

@@ -84,14 +84,20 @@ class RespondNode:
         responder, said = self.responder, situation.said
         if responder.is_plain and (text := await filled_template(ctx, situation)):
             return Answer(text)
-        if self.look and said.messages:
-            has_news = any(situation.results[id].status not in ("skipped", "cancelled") for id in situation.unseen)
-            if said.answer and responder.is_plain and not has_news:
-                return Answer(said.answer, flaw=partly_seen(situation, said.cut))
-            if situation.status != "failed" and not responder.worker_answer(situation):
-                return await Looking(self.look, run, situation, stream, self.review).answer(ctx)
         listener = _Relay(stream) if has_audience(ctx.config) else None
-        return await responder.answer(ctx, situation, (run.scheduler.state.replans,), may_find_gap, listener)
+        place = (run.scheduler.state.replans,)
+        if not (self.look and said.messages):
+            return await responder.answer(ctx, situation, place, may_find_gap, listener)
+        has_news = any(situation.results[id].status not in ("skipped", "cancelled") for id in situation.unseen)
+        if said.answer and responder.is_plain and not has_news:
+            return Answer(said.answer, flaw=partly_seen(situation, said.cut))
+        gap = ""
+        if said.wants_report or situation.status == "failed" or responder.worker_answer(situation):
+            answer = await responder.answer(ctx, situation, place, situation.status == "done", listener)
+            if not (answer.text and answer.text.startswith(GAP)):
+                return answer
+            gap = answer.text.removeprefix(GAP).strip()
+        return await Looking(self.look, run, situation, stream, self.review, gap).answer(ctx)
 
 
 class _Relay:

@@ -34,6 +34,7 @@ ANSWER = "answer:"
 RESERVED = frozenset({"task", "drop", "remember", "ref", "text", "end"})
 MAX_STATEMENT_CHARS = 200_000
 _MOST_PROBLEMS = 10
+_LAST_LINES = ("end", "end of plan", "report")
 _HEAD_CHARS = 20
 
 _ANSWER = re.compile(r"\s*(?:answer:|\*\*answer(?::\*\*|\*\*:))", re.I)
@@ -97,6 +98,8 @@ class Reader:
         self.template: str | None = None
         self.problems: list[str] = []
         self.ended = False
+        self.wants_report = False
+        """Whether it ended with `report`: its writer need not see the results."""
         self.at_template = False
         """Whether the template has begun, so that no subtask can follow."""
         self._vocabulary, self._names = vocabulary, Names(inputs, before or Before())
@@ -228,8 +231,8 @@ class Reader:
             is_new = id not in self._names.written if id else shown.partition("(")[0] in self._vocabulary.tools
             if is_new and _CALL.search(bare):
                 self._refuse(shown, "it comes after `end`")
-        elif bare.partition("#")[0].strip(" \t\r\n*`_.;()<>[]/").lower() in ("end", "end of plan"):
-            self.ended = True
+        elif bare.partition("#")[0].strip(" \t\r\n*`_.;()<>[]/").lower() in _LAST_LINES:
+            self.ended, self.wants_report = True, "report" in bare.partition("#")[0].lower()
         elif self.template is not None and not self._is_aside(shown):
             self._refuse(shown, "it comes after `answer =`, which must be the last line")
         elif named:

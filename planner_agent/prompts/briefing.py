@@ -1,4 +1,4 @@
-"""What the planner is shown of its running plan: only what it has not seen yet."""
+"""The results of a plan as the planner, the re-planner and the responder are shown them."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.names import helpers_of
 from planner_agent.plan.subtask import is_computed, is_one_call
 from planner_agent.prompts.evidence import RESULTS_CHARS, block, cut, result_text
-from planner_agent.results import SubtaskResult
+from planner_agent.results import SubtaskResult, leaves
 from planner_agent.text import as_text, fair_share, is_table, preview
 
 _PREVIEW = 1500  # characters of rows, which code can go through better than a model
@@ -24,21 +24,40 @@ class Shown:
     """The subtasks that it shows only in part."""
 
 
-def show_results(plan: Plan, results: Mapping[str, SubtaskResult], ids: Collection[str], scale: float = 1) -> Shown:
+def show_results(
+    plan: Plan, results: Mapping[str, SubtaskResult], ids: Collection[str], scale: float = 1, has_plan: bool = True
+) -> Shown:
+    """Without `has_plan`, the reader has not seen the plan, and needs each result's source."""
     subtasks = {subtask.id: subtask for subtask in plan.subtasks}
     used = {name for subtask in plan.subtasks if results[subtask.id].taken for name in _read_by(subtask)}
-    helpers = {helper for id in ids if results[id].status == "done" for helper in helpers_of(id, subtasks)}
-    telling = [id for id in subtasks if id in ids and _tells_something(subtasks[id], results[id], id in helpers)]
+    behind = {helper for id in ids if results[id].status == "done" for helper in helpers_of(id, subtasks)}
+    if not has_plan:
+        behind |= _read_by_asks(subtasks, results)
+    telling = [id for id in subtasks if id in ids and _tells_something(subtasks[id], results[id], id in behind)]
     room = int(RESULTS_CHARS * scale)
     # The plan's ends have the first claim to room.
     shown = set(sorted(telling, key=used.__contains__)[: max(min(_MOST, room // _LEAST), 1)])
     texts = {id: _text(results[id], room // 2, id in used) for id in telling if id in shown}
     size = fair_share([len(text) for text, _ in texts.values()], room)
-    parts = [block(title_of(subtasks[id]), cut(text, size)) for id, (text, _) in texts.items()]
+    parts = [
+        block(title_of(subtasks[id]) if has_plan else f"{id}: {preview(subtasks[id].task, 200)}", cut(text, size))
+        for id, (text, _) in texts.items()
+    ]
     if len(texts) < len(telling):
         parts.append(f"[{len(telling) - len(texts)} more results do not fit. Say so.]")
     whole = {id for id, (text, is_whole) in texts.items() if is_whole and len(text) <= size}
     return Shown("\n".join(parts), [id for id in telling if id not in whole])
+
+
+def _read_by_asks(subtasks: Mapping[str, Subtask], results: Mapping[str, SubtaskResult]) -> set[str]:
+    """What an `ask` has found stands for the tool's text that it read."""
+    asks = (each for each in subtasks.values() if each.ask and results[each.id].status == "done")
+    needs = (name for each in asks for name in each.needs if name in subtasks)
+    return {name for name in needs if is_one_call(subtasks[name]) and _is_text(results[name])}
+
+
+def _is_text(result: SubtaskResult) -> bool:
+    return all(isinstance(each.output, str) for each in leaves([result]) if each.taken)
 
 
 def _read_by(subtask: Subtask) -> list[str]:
@@ -46,11 +65,11 @@ def _read_by(subtask: Subtask) -> list[str]:
     return [*subtask.reads, *subtask.sources] if is_one_call(subtask) or is_computed(subtask) else subtask.needs
 
 
-def _tells_something(subtask: Subtask, result: SubtaskResult, is_helper: bool) -> bool:
+def _tells_something(subtask: Subtask, result: SubtaskResult, is_behind: bool) -> bool:
     if result.status != "done":
         return result.status in ("failed", "contradicted") or bool(result.children) or bool(result.steps)
     has_acted = any(step.call and step.call.effects for step in result.evidence)
-    return subtask.check is None and (has_acted or not is_helper)
+    return subtask.check is None and (has_acted or not is_behind)
 
 
 def title_of(subtask: Subtask) -> str:

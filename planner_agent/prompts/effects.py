@@ -27,7 +27,14 @@ def effects_text(effects: Sequence[Effect], scale: float = 1, replies: bool = Fa
     rest = (effect for n, effect in enumerate(effects) if n not in lines)
     counts = Counter((owner_of(effect.subtask), effect.call.name, _word(effect)) for effect in rest)
     counted = [f"{subtask}: {n} more calls of {tool}: {word}" for (subtask, tool, word), n in counts.items()]
-    return "\n".join([*counted, *(lines[n] for n in sorted(lines))])
+    # A fan-out's items begin in no fixed order, and the same run should give the same prompt.
+    first = {owner_of(effects[n].subtask): n for n in sorted(lines, reverse=True)}
+
+    def place(n: int) -> tuple[int, int, str]:
+        id = effects[n].subtask
+        return (n, 0, "") if owner_of(id) == id else (first[owner_of(id)], len(id), id)
+
+    return "\n".join([*counted, *(lines[n] for n in sorted(sorted(lines), key=place))])
 
 
 def _line(effect: Effect, with_reply: bool) -> str:

@@ -50,12 +50,6 @@ def blocks(texts: Mapping[str, str], scale: float, readable: bool = False) -> st
     return "\n".join(parts)
 
 
-def cut_from(texts: Mapping[str, str], scale: float) -> list[str]:
-    """The names of the texts that `blocks` does not show whole."""
-    shown, size = _fit(texts, scale)
-    return [name for name, text in texts.items() if name not in shown or len(text) > size]
-
-
 def _fit(texts: Mapping[str, str], scale: float) -> tuple[dict[str, str], int]:
     """Those that are shown, and the most characters that one may have."""
     room = int(RESULTS_CHARS * scale)

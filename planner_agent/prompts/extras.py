@@ -13,7 +13,7 @@ remember("those exact words from the goal")"""
 
 TYPES = """\
 The answer is built from typed results. End each subtask that gives one of these with .returns(Name); \
-for a list of them, use one .each(...) subtask:"""
+for a list of them, use one comprehension:"""
 
 STRUCTURED = "Reply only with JSON that fits this schema: {schema}"
 STRUCTURED_REPAIR = "That does not fit: {problem}\nReply with the corrected JSON only."

@@ -68,7 +68,7 @@ class Lines(Generic[T]):
         self._said: Feedback = []
         self._reader = self.new_reader()
         self._heard = ""
-        self._is_at_template = self._is_committed = False
+        self._is_at_template = self._is_committed = self._wants_report = False
 
     async def ask(self, ctx: CallContext, model: Model, place: Key, call: ModelCall, feedback: Feedback) -> Written[T]:
         """Raises `PlanError` in the end."""
@@ -98,6 +98,7 @@ class Lines(Generic[T]):
         if reply.cut and not reader.ended:
             raise PlanError("The reply was cut off at the limit on output. Make it shorter.")
         reader.close()
+        self._wants_report = reader.wants_report or reader.at_template
         return self.build(reader)
 
     def answer_so_far(self, reader: Reader, heard: str) -> str | None:
@@ -109,7 +110,7 @@ class Lines(Generic[T]):
     def _written(self, value: T, text: str) -> Written[T]:
         exchange = self.exchange()
         messages = [*exchange.messages, *(message for pair in self._said for message in pair), text]
-        return Written(value, replace(exchange, messages=messages))
+        return Written(value, replace(exchange, messages=messages, wants_report=self._wants_report))
 
     # As the listener of the model call.
 
@@ -127,6 +128,7 @@ class Lines(Generic[T]):
             except PlanError:
                 return  # the whole reply goes back
             lines = self._heard if self._reader.template else self._heard.rpartition("answer")[0] + "end"
+            self._wants_report = True
             self._is_committed = self.follower.commit(self._written(value, lines))
 
     def restart(self) -> None:

@@ -22,7 +22,7 @@ from planner_agent.runtime.run import CallContext
 from planner_agent.storage.records import Key
 from planner_agent.workers.registry import WorkerRegistry
 
-_PLAN_ENDS = re.compile(r"^\W*(?:end\W*\Z|answer\s*=\s*\(?\s*f?[\"'])", re.M)
+_PLAN_ENDS = re.compile(r"^\W*(?:(?:end|report)\W*\Z|answer\s*=\s*\(?\s*f?[\"'])", re.M)
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Look:
         may_go_on: bool,
         feedback: Feedback,
         draft: Follower | None,
+        gap: str = "",
     ) -> Written[Patch | Answer]:
         """Raises `PlanError` if it writes only lines that cannot be used."""
         assert self.role.model
@@ -57,7 +58,12 @@ class Look:
             self.check(patch, situation, ctx.run.limits)
             return patch
 
-        request = prompts.join(notes_for(situation), None if may_go_on else planning.ANSWER_NOW, self.own_instructions)
+        request = prompts.join(
+            notes_for(situation),
+            prompts.section(planning.MISSING, gap),
+            None if may_go_on else planning.ANSWER_NOW,
+            self.own_instructions,
+        )
         news = News(self.opening, self.registry, situation, ctx.run.limits, request)
         before = situation.before()
         lines = _LinesOrAnswer(lambda: self.registry.reader(situation.inputs, before), build, news.exchange, draft)

@@ -12,7 +12,7 @@ from planner_agent.plan.writing import write_subtask
 from planner_agent.prompts import planning
 from planner_agent.prompts.briefing import show_results
 from planner_agent.prompts.effects import effects_text
-from planner_agent.results import owner_of
+from planner_agent.results import Effect, owner_of
 from planner_agent.roles.opening import Opening
 from planner_agent.roles.situation import Situation
 from planner_agent.text import preview
@@ -52,6 +52,11 @@ class News:
         aliases = self.registry.all_tools.aliases
         return "\n".join(preview(write_subtask(subtask, aliases)) for subtask in self.situation.plan.subtasks)
 
+    def _is_shown(self, effect: Effect, planned: set[str]) -> bool:
+        """Whether a result shows it. A fan-out's does so item by item."""
+        owner = owner_of(effect.subtask)
+        return owner in planned and not (self.lists_every_effect and owner == effect.subtask)
+
     def _effects(self) -> str:
         situation = self.situation
         planned = {each.id for each in situation.plan.subtasks if is_one_call(each) and each.id in situation.finished}
@@ -60,7 +65,7 @@ class News:
             for n, effect in enumerate(situation.effects)
             if effect.superseded
             or effect.outcome in ("in_doubt", "running")
-            or (n >= situation.said.effects and (self.lists_every_effect or owner_of(effect.subtask) not in planned))
+            or (n >= situation.said.effects and not self._is_shown(effect, planned))
         ]
         title = "Calls with effects so far" if self.lists_every_effect else "Calls with effects that no result shows"
         return prompts.section(

@@ -11,6 +11,9 @@ from planner_agent.plan.refs import as_data
 from planner_agent.results import Step
 from planner_agent.text import jsonable
 
+_FEW_FIELDS = 3
+_SHORT = 200  # characters; a longer text under a key of no special meaning is content
+_UNSHOWABLE = "\0"
 _TELLS_HOW_IT_WENT = re.compile(
     r"status|state|result|outcome|message|msg|reason|note|warning|detail|code$|decision", re.I
 )
@@ -28,7 +31,7 @@ _TROUBLE = re.compile(
 
 
 def doubtful_parts(step: Step) -> Iterator[str]:
-    """The texts in its reply that an answer would have to show. A flag or a code is given as words that none does."""
+    """The texts in its reply that an answer would have to show. For a flag, that is one that none does."""
     assert step.call
     own = {value for value in _texts(jsonable(step.call.args)) if value}
     verbs = [word.rstrip("ey") for word in re.findall("[a-z]{3,}", step.call.name.lower())[:1]]
@@ -41,26 +44,32 @@ def doubtful_parts(step: Step) -> Iterator[str]:
         says_success = _SUCCESS.search(text) or in_the_past.search(text) or not any(map(str.isalpha, text))
         return bool(_TROUBLE.search(text)) or (must_say_success and not says_success)
 
-    def parts(value: Any, key: str | None) -> Iterator[str]:
+    def parts(value: Any, key: str | None, is_in_record: bool) -> Iterator[str]:
+        """A record, such as the event that was created, has many fields that say nothing of how the call went."""
         tells = key is None or bool(_TELLS_HOW_IT_WENT.search(key))
+        words = (key or "").replace("_", " ")
         if isinstance(value, dict):
-            yield from (part for name, inner in value.items() for part in parts(inner, name))
+            is_record = is_in_record or len(value) > _FEW_FIELDS
+            yield from (part for name, inner in value.items() for part in parts(inner, name, is_record))
         elif isinstance(value, list):
-            yield from (part for inner in value for part in parts(inner, key))
+            yield from (part for inner in value for part in parts(inner, key, is_in_record))
         elif isinstance(value, str):
-            yield from [value] if is_doubtful(value, tells) else ()
-        elif _is_bad_sign(value, key or "", tells):
-            yield f"\0{key}"
+            is_content = not tells and (len(value) > _SHORT if not is_in_record else len(value.split()) > 3)
+            if value and not is_content and (is_doubtful(value, tells) or _TROUBLE.search(words)):
+                yield value
+        elif _TROUBLE.search(words):
+            yield from [_UNSHOWABLE] if value else ()
+        elif not value:
+            is_outcome = key is not None and (
+                _SUCCESS.search(words) or in_the_past.search(words) or words.endswith("id")
+            )
+            is_no_reply = key is None and value is None
+            if not is_no_reply and (is_outcome or not is_in_record or (tells and value is False)):
+                yield _UNSHOWABLE
+        elif tells and key and isinstance(value, int) and value >= 300:
+            yield str(value)
 
-    return parts(jsonable(as_data(step.observation)), None)
-
-
-def _is_bad_sign(value: object, key: str, tells: bool) -> bool:
-    if _TROUBLE.search(key.replace("_", " ")):
-        return bool(value)
-    return value is False or (
-        bool(key) and (value is None or value == 0 or (tells and isinstance(value, int) and value >= 300))
-    )
+    return parts(jsonable(as_data(step.observation)), None, False)
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -128,6 +128,8 @@ def _call_of(subtask: Subtask) -> str:
 
 def _describe_problem(problem: Problem, result: SubtaskResult | None) -> str:
     where = f" in {problem.subtask}" if problem.subtask else ""
+    if result and result.children and problem.kind == "failure":  # its result, above, names the items
+        return f"{problem.kind}{where}"
     text = f"{problem.kind}{where}: {preview(problem.observation)}"
     calls = [step for step in result.steps if step.call] if result else []
     if calls and (call := calls[-1].call) and (seen := preview(calls[-1].observation, 1000)) not in text:

@@ -13,8 +13,9 @@ from planner_agent.models.model import Listener, ModelCall
 from planner_agent.models.reply import Reply
 from planner_agent.plan import Plan
 from planner_agent.plan.subtask import is_one_call
+from planner_agent.prompts.briefing import Shown, show_results
 from planner_agent.prompts.effects import SUPERSEDED, effects_text
-from planner_agent.prompts.evidence import blocks, cut_from, result_texts
+from planner_agent.prompts.evidence import block
 from planner_agent.prompts.extras import with_attachments
 from planner_agent.prompts.planning import AS_ONE_TASK
 from planner_agent.results import SubtaskResult
@@ -28,8 +29,6 @@ from planner_agent.text import as_text, describe_error, is_table, preview
 
 GAP = "GAP:"
 """Begins a reply that says what is missing, in place of an answer."""
-
-_MANY = 100  # subtasks
 
 
 @dataclass
@@ -74,7 +73,8 @@ class Responder:
         seen = [preview(problem.observation, 500) for problem in problems if problem.kind == "contradiction"]
         superseded = [effect for effect in situation.effects if effect.superseded]
         ask = prompts.join(
-            blocks({title: text for title, (_, text) in _evidence(situation).items()}, scale),
+            block("draft", situation.direct_answer) if situation.direct_answer else None,
+            _evidence(situation, scale).text,
             prompts.section("Seen on the way, and planned around", "\n".join(seen)),
             prompts.section(
                 "Calls with effects that no result shows", effects_text(superseded, scale / 4, replies=True)
@@ -90,9 +90,7 @@ class Responder:
 
     def cut_results(self, situation: Situation, scale: float) -> set[str]:
         """The subtasks whose results the prompt does not show whole."""
-        evidence = _evidence(situation)
-        texts = {title: text for title, (_, text) in evidence.items()}
-        return {evidence[title][0] for title in cut_from(texts, scale)}
+        return set(_evidence(situation, scale).cut)
 
     def worker_answer(self, situation: Situation) -> str | None:
         """The text of a `final` subtask, where that can be the answer."""
@@ -183,22 +181,13 @@ class _Prompt:
         return self.responder.prompt(self.situation, self.limits, self.may_find_gap, scale)
 
 
-def _evidence(situation: Situation) -> dict[str, tuple[str, str]]:
-    """By the title under which each is shown: its subtask's id, and its text."""
-    evidence = {"draft": ("", situation.direct_answer)} if situation.direct_answer else {}
+def _evidence(situation: Situation, scale: float) -> Shown:
     kept = {id for revision in situation.revisions for id in revision.patch.keep}
-    subtasks = list(situation.plan.subtasks)
-    if len(subtasks) > _MANY:  # the last may be left out, and the answer needs the plan's ends most
-        ends = set(_ends(situation.plan))
-        subtasks.sort(key=lambda subtask: subtask.id not in ends)
-    for subtask in subtasks:
-        result = situation.results[subtask.id]
-        if result.id in kept and result.status == "failed" and result.output is not None and not result.children:
-            result = result.model_copy(update={"status": "done", "error": None})  # it only looked like an error
-        for name, text in result_texts([result]).items():
-            title = f"{name}: {preview(subtask.task, 200)}" if name == subtask.id else name
-            evidence[title] = subtask.id, text
-    return evidence
+    results = dict(situation.results)
+    for result in (results[id] for id in kept & results.keys()):
+        if result.status == "failed" and result.output is not None and not result.children:  # it only looked so
+            results[result.id] = result.model_copy(update={"status": "done", "error": None})
+    return show_results(situation.plan, results, {each.id for each in situation.plan.subtasks}, scale, has_plan=False)
 
 
 def _is_long_table(output: Any) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from textwrap import indent
 
+import networkx as nx
 from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 
@@ -204,8 +205,21 @@ class WorkerRegistry:
                 problems.append(f"Subtask {subtask.id!r} has more items than max_subtasks={limits.max_subtasks}.")
             if len(problems) >= 10:
                 break
-        if problems := problems or self._premises_on_effects(plan, known_good):
+        if problems := problems or self._premises_on_effects(plan, known_good) or self._unguarded(plan, known_good):
             raise PlanError(*problems)
+
+    def _unguarded(self, plan: Plan, known_good: Collection[str]) -> list[str]:
+        """An effect waits for every check above it. The reader sees to that, but a plan in Python must say it."""
+        new = [subtask for subtask in plan.subtasks if subtask.id not in known_good]
+        for n, check in enumerate(new):
+            if check.check is None:
+                continue
+            below = [each for each in new[n:] if check.id not in each.depends_on and self.is_one_effect(each)]
+            graph = plan.to_networkx() if below else None
+            for each in below:
+                if graph and not (nx.has_path(graph, check.id, each.id) or nx.has_path(graph, each.id, check.id)):
+                    return [f"Subtask {each.id!r} has effects, so it must depend on the check {check.id!r} above it."]
+        return []
 
     def _premises_on_effects(self, plan: Plan, known_good: Collection[str]) -> list[str]:
         """An assumption is judged from its subtask's result, which is too late to guard that subtask's own effect.

@@ -1,0 +1,306 @@
+"""What each form of the plan language does when it runs. The model is scripted."""
+
+import threading
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+
+from planner_agent import Each, Expr, Limits, Plan, PlanError, Ref, Subtask, create_planner_agent, exclusive, rerun
+from tests.effects.shop import REJECT, asked
+from tests.language.office import FETCH, GOAL, ORDERS, PATIENCE, outputs
+from tests.support.plans import APPROVE
+
+VALUES = {
+    "computed": (f"{FETCH}\nx = sum(o.total for o in orders if o['late'])", 90),
+    "expression in an argument": ("n = echo(4)\nx = echo(n * 2 + 1)", 9),
+    "nested call": ("x = echo(get_order(2)['total'])", 20),
+    "filtered fan-out": (f"{FETCH}\nx = [echo(o['id']) for o in orders if o['late']]", [1, 3, 5]),
+    "zip": (
+        "a = list_orders()\nb = [echo(i * 2) for i in a]\nx = [echo(p + q) for p, q in zip(a, b)]",
+        [3, 6, 9, 12, 15],
+    ),
+    "over a dict": ("d = echo({'k': [1, 2]})\nx = [echo(key) for key in d]", ["k"]),
+    "dict comprehension": ("x = {k: echo(v + 1) for k, v in {'a': 1, 'b': 2}.items()}", {"a": 2, "b": 3}),
+    "nested": ("x = [[echo(i * j) for j in range(i)] for i in range(3)]", [[], [0], [0, 2]]),
+    "two generators": ("x = [echo([i, j]) for i in [1, 2] for j in 'ab' if i < 2]", [[1, "a"], [1, "b"]]),
+    "branch": ("x = echo('big') if len(list_orders()) > 9 else echo('small')", "small"),
+    "loop": (
+        "ps = page(last['next'] if last else 0).until(not last['next'])\nx = [len(p.rows) for p in ps]",
+        [2, 2, 1],
+    ),
+    "fallback value": ("x = get_order(9).otherwise(f'No: {error}')", "No: KeyError: 9"),
+    "fallback call": ("x = get_order(9).otherwise(get_order(8)).otherwise(get_order(1))", ORDERS[1]),
+    "fallback for an item": ("x = [get_order(i).otherwise(None) for i in [1, 9]]", [ORDERS[1], None]),
+    "new version": ("n = echo(1)\nm = echo(n)\nn = echo(2)\nx = [m, n]", [1, 2]),
+    "for block": (
+        "r = []\nfor i in list_orders():\n  o = get_order(i)\n  if o.late:\n    r.append(o.id)\nx = r",
+        [1, 3, 5],
+    ),
+    "if block": ("if echo(0):\n  y = echo('a')\nelif echo(1):\n  y = 'b'\nelse:\n  y = echo('c')\nx = y", "b"),
+    "block with no calls": (f"{FETCH}\nt = 0\nfor o in orders:\n  t += o.total\nx = t", 150),
+    "quotes in an f-string": ('o = echo({"a": ["p", "q"]})\nx = f"{"\\n".join(o["a"])}"', "p\nq"),
+    "JSON as text": ("o = echo('{\"a\": [1, 2]}')\nx = [echo(n) for n in o['a']]", [1, 2]),
+}
+
+
+@pytest.mark.parametrize(("plan", "value"), VALUES.values(), ids=VALUES)
+def test_a_form_gives_what_python_would_with_no_worker(run, office, plan, value):
+    result = run(office.agent(plan), GOAL)
+
+    assert (result["status"], outputs(result)["x"], office.roles) == ("done", value, ["planner", "responder"])
+    assert Plan.model_validate_json(result["plan"].model_dump_json()) == result["plan"]
+
+
+def test_a_plan_in_python_has_the_same_forms(run, office):
+    plan = Plan(
+        subtasks=[
+            Subtask(id="ids", task="List", tool="list_orders", args={}),
+            Subtask(id="few", task="There are few", check="len(ids) < 9"),
+            Subtask(
+                id="paid",
+                task="Pay",
+                tool="refund",
+                args={"id": Ref("item"), "amount": Expr("item / 2")},
+                for_each=Each(Ref("ids")),
+                where="item > 3",
+            ),
+            Subtask(id="total", task="Add", compute="sum(p['refunded'] for p in paid)"),
+        ],
+        answer='f"Paid {total}."',
+    )
+
+    assert run(create_planner_agent(None, office.tools), {"plan": plan})["answer"] == "Paid 4.5."
+
+
+def test_an_effect_in_a_given_plan_must_wait_for_the_check_above_it(run, office):
+    check = Subtask(id="few", task="There are few", check="1 > 2")
+    plan = Plan(subtasks=[check, Subtask(id="m", task="Mail", tool="mail", args={"text": "x"})])
+
+    with pytest.raises(PlanError, match="must depend on the check 'few'"):
+        run(create_planner_agent(None, office.tools), {"plan": plan})
+
+
+@pytest.mark.parametrize("fields", [{"compute": "1 +"}, {"compute": "1", "tool": "a"}, {"where": "1"}, {"until": "1"}])
+def test_fields_that_do_not_fit_are_refused(fields):
+    with pytest.raises(PlanError):
+        Subtask(id="a", task="A", **fields)
+
+
+def test_a_branch_not_taken_is_no_failure(run, office):
+    result = run(office.agent("n = echo(1)\nm = mail('big') if n > 5 else None"), GOAL)
+
+    assert (result["status"], result["results"]["m"].taken, office.mails) == ("done", False, [])
+
+
+def test_ask_has_the_system_prompt_only_its_data_and_no_tools(run, office):
+    plan = f"{FETCH}\nns = [ask('Judge', o['total']) for o in orders if o.id == 2]\nx = [n['ok'] for n in ns]"
+
+    result = run(
+        office.agent(plan, subtasks={"ns": ['{"ok": true}']}, system_prompt="Be kind.", tool_mode="json"), GOAL
+    )
+
+    (prompt,) = (call.prompt for call in office.model.calls if call.role == "worker")
+    assert outputs(result)["x"] == [True]
+    assert ("Be kind." in prompt, "\n20\n" in prompt, "late" in prompt, "refund" in prompt) == (
+        True,
+        True,
+        False,
+        False,
+    )
+
+
+def test_ask_cannot_call_a_tool(run, office):
+    run(office.agent("a = ask('Judge')", subtasks={"a": [("mail", {"text": "x"}), "fine"]}), GOAL)
+
+    assert office.mails == []
+
+
+def test_a_users_own_ask_or_check_comes_first(run, office):
+    def ask(question: str):
+        """Ask the boss."""
+        return "yes"
+
+    def check(what: str):
+        """Check."""
+        return "checked"
+
+    result = run(office.agent("a = ask('May I?')\nb = check('oil')", tools=[ask, check]), GOAL)
+
+    assert outputs(result) == {"a": "yes", "b": "checked"}
+
+
+@pytest.mark.parametrize("check", ["ok = check(n > 5, 'many')", "check(n > 5)", "assert n > 5, 'many'"])
+def test_a_false_check_stops_every_effect_below_it_and_shows_the_values(run, office, check):
+    result = run(office.agent(f"n = echo(3)\n{check}\nm = mail('a')\nrs = [refund(i) for i in [1, 2]]"), GOAL)
+
+    assert (result["status"], office.mails, office.refunds) == ("partial", [], [])
+    assert "n is 3" in result["reason"]
+
+
+def test_a_loop_that_meets_its_bound_says_so_and_feeds_nothing(run, office):
+    result = run(office.agent("ps = page(0).until(False, every=0, at_most=3)\nm = mail(len(ps))"), GOAL)
+
+    assert (len(outputs(result)["ps"]), office.mails) == (3, [])
+    assert "stopped at its bound of 3 calls" in result["reason"]
+
+
+def test_a_loops_wait_ends_with_the_run(run, office):
+    result = run(office.agent("p = page(0).until(False, every=3600)", limits=Limits(run_timeout=1)), GOAL)
+
+    assert "run_timeout" in result["reason"]
+
+
+def test_bare_calls_keep_their_order_and_stop_at_a_failure(run, office):
+    office.replies["refund", 2] = {"error": "frozen"}
+
+    result = run(office.agent("refund(3)\nrefund(1)\nrefund(2)\nmail('done')"), GOAL)
+
+    assert ([id for id, _, _ in office.refunds], office.mails, result["status"]) == ([3, 1], [], "partial")
+
+
+def test_a_failed_bare_call_is_mended_by_writing_it_again(run, office):
+    office.replies["refund", 2] = {"error": "frozen"}
+
+    result = run(office.agent("refund(1)\nrefund(2)\nmail('done')", patches=["refund(2, bank='B')"]), GOAL)
+
+    assert (office.refunds, office.mails, result["status"]) == ([(1, 1, "A"), (2, 1, "B")], ["done"], "done")
+
+
+def test_a_pass_of_a_loop_stops_at_its_own_failure(run, office):
+    office.replies["refund", 2] = {"error": "frozen"}
+
+    run(office.agent("for i in [1, 2, 3]:\n  refund(i)\n  mail(i)"), GOAL)
+
+    assert sorted(office.mails) == office.refunded == [1, 3]
+
+
+def test_an_item_goes_on_before_the_others_have_arrived(run, office):
+    first_is_refunded = threading.Event()
+    office.replies["get_order", 5] = lambda: None if first_is_refunded.wait(PATIENCE) else {"error": "too late"}
+    office.replies["refund", 1] = first_is_refunded.set
+
+    result = run(office.agent(f"{FETCH}\npaid = [refund(o.id) for o in orders if o.late]"), GOAL)
+
+    assert (result["status"], office.refunded) == ("done", [1, 3, 5])
+
+
+FLOW = f"{FETCH}\npaid = [refund(o.id) for o in orders]\nn = mail(len(paid))"
+
+
+def test_a_failed_item_stops_only_itself_and_what_needs_them_all(run, office):
+    office.replies["get_order", 2] = {"error": "gone"}
+
+    result = run(office.agent(FLOW), GOAL)
+
+    assert (result["status"], office.refunded, office.mails) == ("partial", [1, 3, 4, 5], [])
+
+
+def test_a_retried_item_flows_on_and_the_others_are_not_repeated(run, office):
+    errors = [{"error": "busy"}]
+    office.replies["get_order", 2] = lambda: errors and errors.pop()
+
+    result = run(office.agent(FLOW, patches=[FETCH]), GOAL)
+
+    assert (result["status"], office.refunded, office.mails) == ("done", [1, 2, 3, 4, 5], [5])
+    assert sorted(office.fetched) == [1, 2, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    "patch",
+    ["paid = [refund(i, bank='B') for i in ids]", "more = [refund(i, bank='B') for i, p in zip(ids, paid) if not p]"],
+)
+def test_only_the_failed_items_go_another_way(run, office, patch):
+    office.replies["refund", 2] = {"error": "frozen"}
+
+    result = run(office.agent("ids = list_orders()\npaid = [refund(i) for i in ids]", patches=[patch]), GOAL)
+
+    assert (result["status"], office.refunded) == ("done", [1, 2, 3, 4, 5])
+    assert [id for id, _, bank in office.refunds if bank == "B"] == [2]
+
+
+def test_a_kept_fan_out_goes_on_without_its_failed_items_and_says_so(run, office):
+    office.replies["get_order", 2] = {"error": "gone"}
+
+    result = run(office.agent(FLOW, patches=["keep(orders)"]), GOAL)
+
+    assert (result["status"], office.refunded, len(office.mails)) == ("done", [1, 3, 4, 5], 1)
+    assert "1 of 5 items failed" in result["reason"]
+
+
+def test_a_wrong_guess_at_a_shape_shows_the_real_one(run, office):
+    result = run(office.agent("o = get_order(1)\nm = mail(o['sum'] + 1)", patches=["m = mail(o['total'] + 1)"]), GOAL)
+
+    assert (office.roles, office.mails) == (["planner", "replanner", "responder"], [11])
+    assert 'o is {"id": 1, "total": 10, "late": true}' in result["revisions"][0].observation
+
+
+@pytest.mark.parametrize("use", ["mail(e.strip())", "t = f'Dear {e}'\nmail(t)", "[mail(f'{e.upper()}') for i in [1]]"])
+def test_an_empty_reply_reaches_no_effect_through_code(run, office, use):
+    result = run(office.agent(f"e = echo('')\n{use}"), GOAL)
+
+    assert (office.mails, "'e' gave an empty reply" in result["reason"]) == ([], True)
+
+
+def test_code_that_deals_with_an_empty_reply_goes_on(run, office):
+    run(office.agent("e = echo([])\nmail(len(e))\nmail(e or 'nobody')"), GOAL)
+
+    assert office.mails == [0, "nobody"]
+
+
+def test_approval_covers_the_computed_arguments_though_they_read_the_clock(run, office, thread):
+    plan = "m = mail(datetime.now().isoformat()) if echo(1) else None"
+    agent = office.agent(plan, interrupt_on={"mail": True}, checkpointer=InMemorySaver())
+    ((_, args),) = asked(run(agent, GOAL, thread))
+
+    assert (run(agent, APPROVE, thread)["status"], office.mails) == ("done", [args["text"]])
+
+
+def test_a_rejection_has_no_fallback(run, office, thread):
+    agent = office.agent(
+        "r = refund(1).otherwise(mail('x'))", interrupt_on={"refund": True}, checkpointer=InMemorySaver()
+    )
+    run(agent, GOAL, thread)
+
+    assert (run(agent, REJECT, thread)["status"], office.mails) == ("failed", [])
+
+
+def test_a_call_in_doubt_has_no_fallback(run, office):
+    def cut_off():
+        raise TimeoutError
+
+    office.replies["refund", 1] = cut_off
+
+    assert run(office.agent("r = refund(1).otherwise(refund(1, bank='B'))"), GOAL)["in_doubt"]
+    assert office.refunds == []
+
+
+def test_rerun_computes_again_and_takes_the_other_branch(office):
+    agent = office.agent("n = echo(1)\nbig = n > 5\nm = mail(n) if big else None\nanswer = f'It is {n}.'")
+
+    again = rerun(agent, agent.invoke(GOAL), outputs={"n": 7})
+
+    assert (office.mails, again["answer"]) == ([7], "From the model.")
+
+
+REFUSED = {
+    "while": ("n = 0\nwhile n < 3:\n  n = echo(n + 1)", ".until(condition)"),
+    "sum in a loop": ("t = 0\nfor i in [1, 2]:\n  t += echo(i)", "one cannot read another's t"),
+    "dict in a loop": ("d = {}\nfor i in [1, 2]:\n  d[i] = echo(i)", "only with `append`"),
+    "break": ("for i in [1, 2]:\n  mail(i)\n  break", "no `break`"),
+    "try": ("try:\n  mail(1)\nexcept Exception:\n  mail(2)", ".otherwise("),
+    "loop's variable": ("for i in [1, 2]:\n  o = get_order(i)\nmail(o)", "append it to a list"),
+    "import": ("import os\nmail(1)", "imports nothing"),
+    "forgotten f": ("ms = [mail('Dear {i}') for i in [1]]", 'write f"{i}"'),
+    "turns": ("for i in [1, 2]:\n  walk(i)\n  walk(0)", "must take turns"),
+}
+
+
+@pytest.mark.parametrize(("plan", "advice"), REFUSED.values(), ids=REFUSED)
+def test_what_would_not_mean_what_it_looks_like_goes_back_before_any_effect(run, office, plan, advice):
+    @exclusive
+    def walk(steps: int):
+        """Walk."""
+
+    run(office.agent([plan, "e = echo(1)"], tools=[walk]), GOAL)
+
+    assert (advice in office.model.calls[1].messages[-1].text, office.mails) == (True, [])

@@ -1,0 +1,187 @@
+"""Plan, run, look: further rounds, the one conversation, and results from earlier turns. The model is scripted."""
+
+import threading
+from itertools import pairwise
+
+import pytest
+from langchain_core.messages import RemoveMessage
+from langgraph.checkpoint.memory import InMemorySaver
+
+from planner_agent import Limits, Plan, PlanError, Ref, Subtask, create_planner_agent, read_only
+from tests.effects.shop import asked
+from tests.language.office import FETCH, GOAL, ORDERS, PATIENCE, outputs
+from tests.support.loopback import Loopback, Say
+from tests.support.plans import APPROVE
+
+
+def test_the_planner_sees_results_and_goes_on_without_using_a_replan(run, office):
+    looks = ["o = get_order(o.id + 1)\nend", "m = mail(o.total)\nend", "answer: Mailed."]
+
+    result = run(office.agent("o = get_order(1)", answer=looks, limits=Limits(max_replans=0)), GOAL)
+
+    assert (result["status"], result["answer"], office.mails) == ("done", "Mailed.", [20])
+    assert outputs(result) == {"o": ORDERS[1], "o__2": ORDERS[2], "m": "sent"}
+    assert [revision.problems for revision in result["revisions"]] == [[], []]
+
+
+def test_every_request_begins_with_the_one_before_it(run, office, thread):
+    office.replies["refund", 1] = {"error": "frozen"}
+    options = {"interrupt_on": {"mail": True}, "checkpointer": InMemorySaver()}
+    looks = ["r = refund(1)\nend", "m = mail(r)\nend", "Done."]
+    agent = office.agent(
+        ["o = nothing(", "o = get_order(1)"], answer=looks, patches=["r = refund(1, 2, 'B')"], **options
+    )
+    run(agent, GOAL, thread)
+    run(agent, APPROVE, thread)
+
+    assert office.roles == ["planner", "planner", "responder", "replanner", "responder", "responder"]
+    for before, after in pairwise([each.text for each in call.messages] for call in office.model.calls):
+        assert after[: len(before)] == before
+    assert office.model.calls[-1].prompt.count('"total": 10') == 1
+
+
+def test_a_rounds_read_starts_while_it_is_written_and_its_effect_does_not(run, office):
+    fetched, seen = threading.Event(), []
+    office.replies["get_order", 2] = fetched.set
+    lines = Say(
+        ["m = mail(1)\no = get_order(2)\ne", lambda: seen.append((fetched.wait(PATIENCE), len(office.mails))), "nd"]
+    )
+    with Loopback(planner="e = echo(1)\nend", responder=[lines, "Done."]) as server:
+        result = run(create_planner_agent(server.model(), office.tools), GOAL)
+
+    assert (result["answer"], seen, office.fetched, office.mails) == ("Done.", [(True, 0)], [2], [1])
+
+
+def test_a_round_that_never_becomes_valid_makes_no_effect(run, office):
+    result = run(office.agent("e = echo(1)", answer="m = mail(1)\nb = mail(\nend", limits=Limits(max_rounds=2)), GOAL)
+
+    assert (result["status"], office.mails, list(result["results"])) == ("partial", [], ["e"])
+
+
+def test_rounds_are_bounded(run, office):
+    def look(messages):
+        return "answer: Enough." if "Answer now" in messages[-1].text else "e = echo(e + 1)\nend"
+
+    result = run(office.agent("e = echo(0)", answer=look, limits=Limits(max_rounds=2)), GOAL)
+
+    assert (result["status"], list(outputs(result).values())) == ("partial", [0, 1, 2])
+    assert "max_rounds=2" in result["reason"]
+
+
+def test_each_round_is_reviewed(run, office, thread):
+    agent = office.agent(
+        "e = echo(1)", answer=["m = mail(e)\nend", "Done."], review_plan=True, checkpointer=InMemorySaver()
+    )
+    run(agent, GOAL, thread)
+
+    assert ([name for name, _ in asked(run(agent, APPROVE, thread))], office.mails) == (["revision"], [])
+    assert (run(agent, APPROVE, thread)["answer"], office.mails) == ("Done.", [1])
+
+
+@pytest.mark.parametrize("answer", ["x = 5", "Run this:\n```\nmail('hi')\n```", "f(2) is 4", "[1, 2]", "if so: yes"])
+def test_an_answer_that_looks_like_code_is_not_run(run, office, answer):
+    assert (run(office.agent("e = echo(1)", answer=answer), GOAL)["answer"], office.mails) == (answer, [])
+
+
+def test_after_report_the_answer_has_a_short_prompt_and_a_gap_leads_to_a_look(run, office):
+    result = run(
+        office.agent("e = echo(1)\nreport", answer=["GAP: the order", "o = get_order(1)\nreport", "Ten."]), GOAL
+    )
+
+    assert (result["answer"], ["refund(" in call.prompt for call in office.model.calls]) == (
+        "Ten.",
+        [True, False, True, False],
+    )
+    assert "the order" in office.model.calls[2].messages[-1].text
+
+
+def test_the_replanner_may_answer_and_the_run_still_says_what_failed(run, office):
+    result = run(office.agent(f"{FETCH}\nr = echo('Error: closed')", patches=["answer: It is closed."]), GOAL)
+
+    assert (result["status"], "Error: closed" in result["answer"]) == ("partial", True)
+
+
+def test_many_rows_reach_a_prompt_only_as_a_preview(run, office):
+    @read_only
+    def load():
+        """Rows."""
+        return [{"n": n, "name": f"row {n}"} for n in range(20_000)]
+
+    for ending in ("\nreport", ""):
+        result = run(office.agent(f"rows = load()\nt = sum(r.n for r in rows if r.n % 2){ending}", tools=[load]), GOAL)
+
+        assert (result["status"], outputs(result)["t"]) == ("done", 10_000**2)
+        assert "20,000 in all" in office.model.calls[-1].prompt and "row 100" not in office.model.calls[-1].prompt
+
+
+def test_a_worker_may_end_with_its_calls(run, office):
+    result = run(office.agent("t = task('Mail')", subtasks={"t": [("LAST CALLS", "mail", {"text": "x"})]}), GOAL)
+
+    assert (outputs(result), office.roles) == ({"t": "sent"}, ["planner", "worker", "responder"])
+
+
+# With no valid plan.
+
+
+def test_the_goal_runs_as_one_task(run, office):
+    result = run(office.agent("m = mail(", subtasks={"goal": [("mail", {"text": "x"}), "Mailed."]}), GOAL)
+
+    assert (result["status"], result["answer"], office.mails) == ("done", "Mailed.", ["x"])
+    assert "ran as one task" in result["reason"]
+
+
+def test_no_answer_claims_work_that_never_ran(run, office):
+    result = run(office.agent(["m = mail(", "answer: I mailed it."], subtasks={"goal": ["I mailed it."]}), GOAL)
+
+    assert result["status"] == "partial"
+    assert "These tools were never called: mail." in result["answer"]
+
+
+# Later turns.
+
+
+@pytest.fixture
+def turns(run, office, thread):
+    """Runs a turn for each plan, on one thread."""
+    saver = InMemorySaver()
+
+    def turn(plan, **input):
+        return run(office.agent(plan, checkpointer=saver), {**GOAL, **input}, thread)
+
+    turn.saver = saver
+    return turn
+
+
+def test_a_result_is_used_by_name_turns_later_and_not_fetched_again(turns, office):
+    turns(FETCH)
+    turns("answer: Hello.")
+
+    result = turns("m = mail(orders)\nanswer = f'Mailed {len(orders)}.'")
+
+    assert (result["answer"], office.mails, len(office.fetched)) == ("Mailed 5.", [list(ORDERS.values())], 5)
+    assert 'orders = [get_order(i) for each item] -> [{"id": 1' in office.model.calls[0].prompt
+
+
+@pytest.mark.parametrize(("plan", "mailed"), [("m = mail(n)\nn = echo(2)", 2), ("n = echo(n + 10)\nm = mail(n)", 11)])
+def test_this_plans_own_name_comes_first(turns, office, plan, mailed):
+    turns("n = echo(1)")
+    turns(plan)
+
+    assert office.mails == [mailed]
+
+
+def test_results_expire_with_their_messages_and_inputs_with_their_turn(turns, office):
+    first = turns("n = echo(secret)", inputs={"secret": 1})
+    turns(["m = mail(secret)", "e = echo(1)"])
+    assert "unknown subtask or input 'secret'" in office.model.calls[1].prompt
+
+    turns(["m = mail(n)", "e = echo(1)"], messages=[RemoveMessage(each.id) for each in first["messages"]])
+    assert ("unknown subtask or input 'n'" in office.model.calls[1].prompt, office.mails) == (True, [])
+
+
+def test_a_given_plan_never_binds_to_an_earlier_result(turns, run, office, thread):
+    turns("n = echo(1)")
+    plan = Plan(subtasks=[Subtask(id="m", task="Mail", tool="mail", args={"text": Ref("n")})])
+
+    with pytest.raises(PlanError, match="'n'"):
+        run(create_planner_agent(None, office.tools, checkpointer=turns.saver), {"plan": plan}, thread)

@@ -1,0 +1,143 @@
+"""The `answer` line: when it is the answer, and when a model, here scripted, answers in its place."""
+
+import threading
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
+from pydantic import BaseModel
+
+from planner_agent import Role, create_planner_agent
+from tests.effects.shop import edit
+from tests.language.office import GOAL, PATIENCE
+from tests.support.loopback import Loopback, Say
+from tests.support.plans import APPROVE
+
+PAY = 'r = refund(1, 5)\nanswer = "Refunded."'
+BY_MODEL = "From the model."
+
+
+def test_it_is_the_answer_with_no_further_call_and_values_read_well(run, office):
+    plan = 'a = echo(["NVDA", "OMEG"])\nb = echo(0.1)\nanswer = f"{a} rose {b + 0.2}%, or {b:.2f}."'
+
+    assert (run(office.agent(plan), GOAL)["answer"], office.roles) == ("NVDA, OMEG rose 0.3%, or 0.10.", ["planner"])
+
+
+def test_it_may_be_the_only_line(run, office):
+    assert run(office.agent('answer = f"It is {17 * 23}."'), GOAL)["answer"] == "It is 391."
+
+
+@pytest.mark.parametrize("role", ["planner", "responder", "replanner"])
+def test_effects_do_not_wait_for_its_text(run, office, role):
+    paid = threading.Event()
+    office.replies["refund", 1] = paid.set
+    lines = Say(
+        [
+            'r = refund(1)\nanswer = f"',
+            lambda: paid.wait(PATIENCE),
+            lambda: office.mails.append(paid.is_set()),
+            'Paid."',
+        ]
+    )
+    first = {"planner": lines, "responder": "e = echo(1)\nend", "replanner": 'r = echo("Error")\nend'}[role]
+    with Loopback(**{"planner": first, role: lines}) as server:
+        result = run(create_planner_agent(server.model(), office.tools), GOAL)
+
+    assert (result["answer"], office.mails, office.refunded) == ("Paid.", [True], [1])
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [Say("Paid", then="drop"), Say('Paid {nothing}"'), Say('Paid"\nmail("x")\nend'), Say("Paid", finish="length")],
+    ids=["dropped", "unknown name", "a line after it", "cut off"],
+)
+def test_if_it_goes_wrong_the_running_plan_is_not_written_again(run, office, rest):
+    reply = Say(['r = refund(1)\nanswer = f"', rest.text], then=rest.then, finish=rest.finish)
+    with Loopback(planner=reply, responder=BY_MODEL) as server:
+        result = run(create_planner_agent(server.model(), office.tools), GOAL)
+
+    assert (result["answer"], office.refunded, office.mails, len(server.asked("planner"))) == (BY_MODEL, [1], [], 1)
+
+
+REFUSALS = [
+    {"status": "declined"},
+    {"ok": False},
+    {"refunded": 0},
+    {"refund_id": None},
+    {"code": 402},
+    {"id": 7, "amount": 5, "currency": "EUR", "status": "on hold"},
+    {"id": 7, "amount": 5, "currency": "EUR", "approved": False},
+    {"id": 7, "data": {"result": "bounced"}},
+    '{"status": "declined"}',
+    "The card was turned down",
+    "Refund not sent",
+    "잔액이 부족합니다",
+]
+SUCCESSES = [
+    "ok",
+    "Refunded 5",
+    "환불 완료",
+    {"status": "success"},
+    {"id": "R-7"},
+    {"id": 7, "amount": 5, "note": None, "fee": 0},
+]
+
+
+@pytest.mark.parametrize("reply", REFUSALS + SUCCESSES, ids=str)
+def test_it_is_discarded_if_an_effects_reply_could_be_a_refusal(office, reply):
+    office.replies["refund", 1] = reply
+
+    assert office.agent(PAY).invoke(GOAL)["answer"] == (BY_MODEL if reply in REFUSALS else "Refunded.")
+
+
+@pytest.mark.parametrize(
+    ("lines", "answer"),
+    [
+        ('answer = f"It is {r.status}."', "It is queued."),
+        ('check(r.status == "queued")\nanswer = "Queued."', "Queued."),
+    ],
+)
+def test_a_reply_that_it_shows_or_a_check_has_judged_is_no_reason_to_discard_it(run, office, lines, answer):
+    office.replies["refund", 1] = {"status": "queued"}
+
+    assert run(office.agent(f"r = refund(1)\n{lines}"), GOAL)["answer"] == answer
+
+
+@pytest.mark.parametrize(
+    ("plan", "patches"),
+    [
+        (PAY, ["r = refund(1, 5, 'B')"]),
+        ('r = refund(1).otherwise(None)\nanswer = "Refunded."', []),
+        ('r = echo(None)\nanswer = f"It is {r}."', []),
+        ('r = echo({})\nanswer = f"It is {r.price}."', []),
+    ],
+    ids=["re-plan", "fallback", "None", "wrong shape"],
+)
+def test_it_is_discarded_when_things_went_otherwise(run, office, plan, patches):
+    office.replies["refund", 1] = {"error": "frozen"}
+
+    assert run(office.agent(plan, patches=patches), GOAL)["answer"] == BY_MODEL
+
+
+RESPOND = Command(resume={"decisions": [{"type": "respond", "message": "ok"}]})
+
+
+@pytest.mark.parametrize(
+    ("decision", "answer"), [(APPROVE, "Refunded."), (edit("refund", id=2), BY_MODEL), (RESPOND, BY_MODEL)]
+)
+def test_it_outlasts_an_approval_but_no_other_decision(run, office, thread, decision, answer):
+    agent = office.agent(PAY, interrupt_on={"refund": True}, checkpointer=InMemorySaver())
+    run(agent, GOAL, thread)
+
+    assert run(agent, decision, thread)["answer"] == answer
+
+
+class Receipt(BaseModel):
+    amount: int
+
+
+def test_a_responder_or_a_response_format_of_ones_own_comes_first(run, office):
+    assert run(office.agent(PAY, responder=Role(instructions="Rhyme.")), GOAL)["answer"] == BY_MODEL
+    assert "Rhyme." in office.model.calls[-1].prompt
+    typed = run(office.agent(PAY, answer=Receipt(amount=5), response_format=Receipt), GOAL)
+    assert (typed["structured_response"], "Refunded" in typed["answer"]) == (Receipt(amount=5), False)
