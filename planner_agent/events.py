@@ -60,6 +60,10 @@ class SubtaskEnded(_Event):
     reused: bool
     taken: NotRequired[bool]
     """False for a branch that was not taken, or an item that was filtered out."""
+    fell_back: NotRequired[bool]
+    """True if it failed, and the output is its fallback."""
+    tally: NotRequired[dict[str, int]]
+    """A fan-out's items by status, or as `not taken`. It counts those that a re-plan kept, which send no event."""
 
 
 class ModelCalled(_Event):

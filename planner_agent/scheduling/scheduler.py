@@ -1,5 +1,6 @@
 """The state machine of one run, with its facts saved before they are handled, and replayed on resume."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -102,7 +103,11 @@ def _announce(ctx: CallContext, fact: Fact) -> None:
 
 def _announce_result(ctx: CallContext, result: SubtaskResult) -> None:
     output = None if result.output is None else preview(result.output)
-    about = {"status": result.status, "output": output, "error": result.error, "reused": result.reused}
+    about: dict[str, Any] = {"status": result.status, "output": output, "error": result.error, "reused": result.reused}
     if not result.taken:
         about["taken"] = False
+    if result.fell_back:
+        about["fell_back"] = True
+    if result.children:
+        about["tally"] = dict(Counter(child.status if child.taken else "not taken" for child in result.children))
     replace(ctx, subtask=result.id).emit("subtask_ended", **about)
