@@ -47,7 +47,7 @@ def run(
     html: HtmlOption = None,
     save: SaveOption = None,
     max_parallel: Annotated[int, _option("Limits", "Subtasks at once.", metavar="N")] = _DEFAULTS.max_parallel,
-    max_replans: Annotated[int, _option("Limits", "Revisions of the plan.", metavar="N")] = _DEFAULTS.max_replans,
+    max_replans: Annotated[int, _option("Limits", "Re-plans after a problem.", metavar="N")] = _DEFAULTS.max_replans,
     max_model_calls: Annotated[int, _option("Limits", "Model calls.", metavar="N")] = _DEFAULTS.max_model_calls,
     max_tokens: Annotated[int | None, _option("Limits", "Tokens, read and written.", metavar="N")] = None,
     tool_timeout: Annotated[float, _option("Limits", "Time for one call.", metavar="SECONDS")] = _DEFAULTS.tool_timeout,
@@ -148,7 +148,7 @@ def show(
     file: Annotated[Path, Argument(metavar="RUN.json", help="A file from --save or save_run().")],
     html: HtmlOption = None,
 ) -> None:
-    """Print a saved run's plan, re-plans and answer."""
+    """Print a saved run's plan, rounds, re-plans and answer."""
     from planner_agent import view
     from planner_agent.view.text import printable
 

@@ -22,11 +22,13 @@ ICONS = {
     "running": "M-1.6-2.6 2.6 0-1.6 2.6Z",
     "waiting": "M-1.8-2.8v5.6M1.8-2.8v5.6",
     "done": "M-3.2.2-1 2.4 3.2-2.2",
+    "not taken": "M-3.4 0h4.2M2.4-2.8v5.6",
     "failed": "M-2.5-2.5l5 5m0-5-5 5",
     "contradicted": "M0-3.5v3.8M0 3.3v.2",
     "skipped": "M-3-2.5-.7 0-3 2.5M1-2.5 3.3 0 1 2.5",
     "cancelled": "M-2.8 2.8 2.8-2.8",
     "dropped": "M-3 0h6",
+    "template": "M-2.8-1.6h5.6M-2.8 1.6h5.6",
 }
 
 
@@ -37,7 +39,7 @@ class Card:
     text: str = ""
     status: str | None = None
     note: str = ""
-    detail: str = ""
+    details: tuple[str, ...] = ()
     trouble: str = ""
     badge: str = ""
     stacked: bool = False
@@ -58,7 +60,7 @@ def _note_fits(card: Card) -> bool:
 def _lines(card: Card) -> list[tuple[str, str]]:
     return [
         *(("words", line) for line in wrap(card.text, _ROOM, 12, 4)),
-        *(("detail", line) for line in wrap(card.detail, _ROOM, 11, 2)),
+        *(("detail", line) for detail in card.details for line in wrap(detail, _ROOM, 11, 2)),
         *(("trouble", line) for line in wrap(card.trouble, _ROOM, 11, 3)),
         *(("badge", line) for line in wrap(card.badge, _ROOM, 11, 1)),
         *([] if _note_fits(card) else [("note", card.note)]),
@@ -157,7 +159,7 @@ def diagram(cards: list[Card], edges: Mapping[Edge, str], label: str, *, down: b
     boxes = (_card(card, lines[card.id], laid.boxes[card.id]) for card in cards)
     body = tag("g", arrows, boxes, transform=f"translate({MARGIN} {MARGIN})")
 
-    statuses = {card.status for card in cards}
+    statuses = {card.status for card in cards} - {"template"}
     key = [(tag("g", icon(name, 0, 0), data_status=name), name) for name in ICONS if name in statuses]
     key = [] if statuses == {"pending"} else key
     if "critical" in edges.values():

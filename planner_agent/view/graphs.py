@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from planner_agent.plan import Subtask
+from planner_agent.view.captions import detail, terms
 from planner_agent.view.diagram import Card, diagram
 from planner_agent.view.markup import Picture
 from planner_agent.view.run_view import RunView
@@ -12,18 +12,12 @@ from planner_agent.view.text import count, one_line
 if TYPE_CHECKING:
     from langchain_core.runnables.graph import Graph
 
-
-def detail(spec: Subtask) -> str:
-    """Who does the work, and how often."""
-    facts = [f"{spec.tool}()" if spec.tool else "", f"by {spec.worker}" if spec.worker else ""]
-    if spec.for_each is not None:
-        items = count(len(spec.for_each), "item") if isinstance(spec.for_each, list) else ", ".join(spec.sources)
-        facts.append(f"for each of {items}")
-    return " · ".join(filter(None, facts))
+TEMPLATE_ID = "[answer]"
+"""The id of the answer template's card, which no subtask can have."""
 
 
 def dag(run_view: RunView) -> Picture:
-    """The plan as it stands, with what re-plans dropped from it."""
+    """The plan as it stands, with what re-plans dropped from it, and its answer template as the last card."""
     path = run_view.critical_path()
     on_path, path_edges = set(path), set(pairwise(path))
     cards, edges = [], {}
@@ -35,7 +29,7 @@ def dag(run_view: RunView) -> Picture:
                 text=task.spec.task,
                 status=task.status,
                 note=task.note,
-                detail=detail(task.spec),
+                details=(detail(task.spec), *terms(task.spec)),
                 trouble=task.trouble,
                 badge=task.badge,
                 stacked=task.spec.for_each is not None,
@@ -46,7 +40,11 @@ def dag(run_view: RunView) -> Picture:
         for name in task.spec.needs:
             if name in run_view.tasks:
                 edges[name, id] = "critical" if (name, id) in path_edges else style
-    return diagram(cards, edges, one_line(f"Plan of {count(len(cards), 'subtask')}: {run_view.goal}"))
+    if template := run_view.template:
+        note = "not used" if template.is_discarded else ""
+        cards.append(Card(TEMPLATE_ID, "answer", template.code, status="template", note=note, details=("template",)))
+        edges |= {(name, TEMPLATE_ID): "dashed" for name in template.needs if name in run_view.tasks}
+    return diagram(cards, edges, one_line(f"Plan of {count(len(run_view.tasks), 'subtask')}: {run_view.goal}"))
 
 
 def graph_bundle(drawable: "Graph") -> dict[str, str]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
+from planner_agent.view.captions import detail, terms
 from planner_agent.view.graphs import dag
 from planner_agent.view.markup import Content, Markup, asset, tag
-from planner_agent.view.run_view import RunView, Task
-from planner_agent.view.sections import facts, heading, revision, trace, trace_title
+from planner_agent.view.run_view import RunView
+from planner_agent.view.sections import facts, heading, revision, template_trace, trace, trace_title
+from planner_agent.view.tasks import Task
 from planner_agent.view.text import one_line
 from planner_agent.view.timeline import timeline
 
@@ -17,7 +19,15 @@ def _fold(title: Content, *content: Content, open: bool = False) -> Markup:
 def _traces(tasks: Iterable[Task]) -> Iterator[Markup]:
     for task in tasks:
         if task.attempts:
-            yield _fold(trace_title(task), tag("div.trace", trace(task), _traces(task.children.values())))
+            yield _fold(trace_title(task), tag("div.trace", trace(task), _traces(task.items)))
+
+
+def _remarks(task: Task) -> str:
+    spec = task.spec
+    after = f"after {', '.join(spec.needs)}" if spec.needs else ""
+    remarks = [one_line(each, 80) for each in (detail(spec), *terms(spec), task.outcome) if each]
+    said = "; ".join(filter(None, [*remarks, after]))
+    return f" ({said})" if said else ""
 
 
 def as_text(run_view: RunView) -> str:
@@ -27,9 +37,13 @@ def as_text(run_view: RunView) -> str:
     ]
     for task in run_view.tasks.values():
         status = "" if run_view.status == "planned" else f"[{task.status}] "
-        after = f" (after {', '.join(task.spec.needs)})" if task.spec.needs else ""
-        lines.append(f"{status}{task.id}: {one_line(task.spec.task, 100)}{after}")
-    lines += [f"re-plan {r.number}: {problem.observation}" for r in run_view.replans for problem in r.problems]
+        lines.append(f"{status}{task.id}: {one_line(task.spec.task, 100)}{_remarks(task)}")
+    if template := run_view.template:
+        lines.append(f"answer template{' (not used)' if template.is_discarded else ''}: {template.code}")
+    for change in run_view.revisions:
+        if change.kind == "round":
+            lines.append(f"{change.name}: {change.outline}")
+        lines += [f"{change.name}: {problem.observation}" for problem in change.problems]
     return "\n".join(one_line(line) for line in lines if line)
 
 
@@ -45,6 +59,7 @@ def bundle(run_view: RunView) -> dict[str, str]:
         map(revision, run_view.replans),
         _fold("Timeline", timeline(run_view).img(), open=True) if ran else None,
         _fold("Traces", _traces(run_view.tasks.values())) if ran and settled else None,
+        _fold("Answer template", template_trace(run_view.template)) if run_view.template and settled else None,
         _fold("Answer", tag("div.text", run_view.answer, dir="auto"), open=True) if run_view.answer else None,
     )
     return {"text/html": str(html), "text/plain": as_text(run_view)}

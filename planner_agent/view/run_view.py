@@ -4,115 +4,58 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from math import inf
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from planner_agent.events import Event, ModelCalled, PlanRevised, SubtaskEnded, ToolStarted
+from planner_agent.events import Event, ModelCalled, PlanRevised, SubtaskEnded
 from planner_agent.plan import Patch, Plan, Subtask
-from planner_agent.results import Problem, Status
+from planner_agent.plan.code import names_in
+from planner_agent.results import Problem
+from planner_agent.view.tasks import OPEN, Attempt, Shown, Span, Task, model_span
 from planner_agent.view.text import count, duration
 
-Shown = Status | Literal["dropped"]
-OPEN = ("running", "waiting")
-
-
-class Span(NamedTuple):
-    kind: Literal["model", "tool", "work"]
-    start: float
-    end: float
-    label: str
-
-
-def model_span(call: ModelCalled) -> Span:
-    return Span("model", max(0, call["at"] - call["seconds"]), call["at"], call["role"])
-
 
 @dataclass
-class Attempt:
-    """One go at a subtask. A pause does not end it; a replacement does."""
+class PlanChange:
+    """A re-plan, which mends problems, or a further round, in which the planner goes on from the results."""
 
-    spec: Subtask
-    start: float
-    status: Status = "running"
-    ended: SubtaskEnded | None = None
-    events: list[Event] = field(default_factory=list)
-    unfinished: dict[tuple[str | None, ...], ToolStarted] = field(default_factory=dict)
-
-    def end(self, now: float) -> float:
-        return max(self.start, self.ended["at"] if self.ended else now)
-
-    @property
-    def trouble(self) -> str:
-        """The error, or the observation that contradicted the plan."""
-        if self.ended is None or self.status not in ("failed", "contradicted"):
-            return ""
-        return self.ended["error"] or self.ended["output"] or ""
-
-    def spans(self, now: float) -> list[Span]:
-        """The time spent working. What is left of the attempt is waiting."""
-        end = self.end(now)
-        spans = [Span("tool", call["at"], max(call["at"], end), call["tool"]) for call in self.unfinished.values()]
-        for event in self.events:
-            if event["type"] == "model_called":
-                spans.append(model_span(event))
-            elif event["type"] == "tool_ended":
-                spans.append(Span("tool", max(0, event["at"] - event["seconds"]), event["at"], event["tool"]))
-        if not spans and self.spec.for_each is None and self.status in ("done", "failed", "contradicted"):
-            return [Span("work", self.start, end, self.spec.worker or "work")]
-        return spans
-
-
-@dataclass
-class Task:
-    """A subtask, or one child of a fan-out, through all revisions."""
-
-    id: str
-    spec: Subtask
-    status: Shown = "pending"
-    badge: str = ""
-    """Which re-plan brought it in or took it out."""
-    attempts: list[Attempt] = field(default_factory=list)
-    children: dict[str, "Task"] = field(default_factory=dict)
-    tally: Counter[str] = field(default_factory=Counter)
-    """The statuses of the children that belong to the current attempt."""
-    parent: "Task | None" = field(default=None, repr=False, compare=False)
-    counted: bool = False
-
-    @property
-    def seconds(self) -> float:
-        """How long the last attempt took, once it has ended."""
-        return self.attempts[-1].end(0) - self.attempts[-1].start if self.attempts else 0
-
-    @property
-    def trouble(self) -> str:
-        shown = self.attempts and self.status in ("failed", "contradicted", "dropped")
-        return self.attempts[-1].trouble if shown else ""
-
-    @property
-    def note(self) -> str:
-        if total := self.tally.total():
-            items = self.spec.for_each
-            return f"{self.tally['done']}/{len(items) if isinstance(items, list) else total}"
-        if self.status not in ("done", "failed", "contradicted") or not self.attempts:
-            return ""
-        ended = self.attempts[-1].ended
-        return "reused" if ended and ended["reused"] else duration(self.seconds)
-
-
-@dataclass
-class Replan:
+    kind: Literal["re-plan", "round"]
     number: int
     start: float
-    problems: list[Problem]
     end: float | None = None
+    position: int = 0
+    """How many events came before the first that changed the DAG."""
+    problems: list[Problem] = field(default_factory=list)
     added: list[Subtask] = field(default_factory=list)
     replaced: list[Subtask] = field(default_factory=list)
     dropped: list[Subtask] = field(default_factory=list)
     kept: list[Subtask] = field(default_factory=list)
 
     @property
+    def name(self) -> str:
+        return f"{self.kind} {self.number}"
+
+    @property
     def changes(self) -> dict[str, list[Subtask]]:
         groups = {"dropped": self.dropped, "added": self.added, "replaced": self.replaced}
         return {verb: group for verb, group in groups.items() if group}
+
+    @property
+    def outline(self) -> str:
+        return "; ".join(f"{verb} {_names(group)}" for verb, group in self.changes.items()) or "no change"
+
+
+def _names(group: list[Subtask]) -> str:
+    return ", ".join(spec.id for spec in group[:6]) + (f" and {len(group) - 6} more" if group[6:] else "")
+
+
+@dataclass
+class Template:
+    """The plan's `answer` line."""
+
+    code: str
+    needs: tuple[str, ...]
+    is_discarded: bool = False
+    """It is known not to have given the answer. No event says that it has."""
 
 
 def proposal(result: Mapping[str, Any]) -> list[Event]:
@@ -131,12 +74,16 @@ class RunView:
         self.plan = Plan()
         """Empty until the planner has finished."""
         self.tasks: dict[str, Task] = {}
-        self.replans: list[Replan] = []
+        self.revisions: list[PlanChange] = []
+        self.template: Template | None = None
         self.planned: list[tuple[float, str]] = []
         """When the planner closed each subtask."""
         self.calls: list[ModelCalled] = []
         self.changes: list[tuple[float, str, Shown, str]] = []
         """Time, subtask, status and note, in order: all that a replay needs."""
+        self._position = -1
+        self._is_planned = False
+        self._drafted: dict[str, Subtask] = {}  # announced, and not yet in a whole plan or round
         for event in events:
             self.add(event)
 
@@ -148,6 +95,7 @@ class RunView:
         return run_view
 
     def add(self, event: Event) -> None:
+        self._position += 1
         if event["type"] == "model_called":
             self.calls.append(event)
         if within := event.get("within"):
@@ -158,19 +106,22 @@ class RunView:
         if event["type"] == "run_started":
             self.goal = event["goal"]
         elif event["type"] == "subtask_planned":
-            spec = Subtask.model_validate(event["spec"])
-            self.task(spec.id).spec = spec
-            self.planned.append((event["at"], spec.id))
+            self._draft(Subtask.model_validate(event["spec"]), event["at"])
         elif event["type"] == "plan_ready":
             self._adopt(Plan.model_validate(event["plan"]))
         elif event["type"] == "replan_started":
             self._replan(event["at"]).problems = [Problem(**problem) for problem in event["problems"]]
         elif event["type"] == "plan_revised":
             self._revise(event)
+        elif event["type"] == "template_written":
+            self._set_template(event["code"])
         elif event["type"] == "run_ended":
             self.status, self.reason, self.answer = event["status"], event["reason"], event["answer"]
+            if self.template and self.status != "done":
+                self.template.is_discarded = True
         elif event["subtask"] is None:
-            return
+            if self.template and event["type"] == "model_called" and event["role"] == "responder":
+                self.template.is_discarded = True
         elif event["type"] == "subtask_started":
             self._start(self.task(event["subtask"]), event["at"], event.get("item"))
         elif event["type"] == "subtask_ended":
@@ -179,8 +130,17 @@ class RunView:
             self._step(self.task(event["subtask"]), event)
 
     @property
+    def replans(self) -> list[PlanChange]:
+        return [change for change in self.revisions if change.kind == "re-plan"]
+
+    @property
+    def rounds(self) -> list[PlanChange]:
+        """Those after the first plan, which is round 1."""
+        return [change for change in self.revisions if change.kind == "round"]
+
+    @property
     def replanning(self) -> bool:
-        return bool(self.replans) and self.replans[-1].end is None
+        return self._is_writing("re-plan")
 
     def halt(self, why: Literal["paused", "stopped"]) -> None:
         """No more events come. A run that has not ended is paused, or was stopped by an error."""
@@ -198,15 +158,15 @@ class RunView:
         return parent.children[id] if bracket else parent
 
     def rows(self) -> list[Task]:
-        """Every subtask in the order of its first start, each fan-out followed by its children."""
+        """Every subtask in the order of its first start, each fan-out followed by its items."""
         tasks = sorted(self.tasks.values(), key=lambda task: task.attempts[0].start if task.attempts else inf)
-        return [row for task in tasks for row in (task, *task.children.values())]
+        return [row for task in tasks for row in (task, *task.items)]
 
     def critical_path(self) -> list[str]:
         """By measured time for a run that has ended, by depth for a plan, and none in between."""
         if self.status in ("running", "paused", "stopped"):
             return []
-        seconds = {id: task.seconds for id, task in self.tasks.items()}
+        seconds = {id: self._own_seconds(task) for id, task in self.tasks.items()}
         path = self.plan.critical_path(seconds if any(seconds.values()) else None)
         return path if len(path) > 1 else []
 
@@ -216,13 +176,24 @@ class RunView:
 
     def summary(self) -> list[str]:
         statuses: Counter[str] = Counter(task.status for task in self.tasks.values() if task.status != "dropped")
-        total = count(statuses.total(), "subtask")
+        total = count(statuses.total() - statuses["not taken"], "subtask")
         if self.status == "planned":
             return [total, count(len(self.plan.levels()), "level")]
         facts = [f"{statuses['done']:,} of {total} done"] if self.tasks else []
-        facts += [f"{statuses[name]:,} {name}" for name in (*OPEN, "failed", "contradicted") if statuses[name]]
+        named = (*OPEN, "failed", "contradicted", "not taken")
+        facts += [f"{statuses[name]:,} {name}" for name in named if statuses[name]]
+        facts += [count(len(self.rounds) + 1, "round")] if self.rounds else []
         facts += [count(len(self.replans), "re-plan")] if self.replans else []
         return [*facts, duration(self.now)]
+
+    def _own_seconds(self, task: Task) -> float:
+        """Chained fan-outs overlap, so a task's time counts from when its needs had ended."""
+        if not task.attempts:
+            return 0
+        needs = (self.tasks[id] for id in task.spec.needs if id in self.tasks)
+        last = task.attempts[-1]
+        start = max([last.start, *(need.attempts[-1].end(0) for need in needs if need.attempts)])
+        return max(0, last.end(0) - start)
 
     def _set(self, task: Task, status: Shown) -> None:
         if parent := task.parent:
@@ -230,15 +201,28 @@ class RunView:
             parent.tally[status] += 1
             task.counted = True
         elif status == "pending" or (status == "running" and task.status not in OPEN):
-            task.tally.clear()
-            for child in task.children.values():
-                child.counted = False
+            task.forget_items()
         task.status = status
         shown = parent or task
         self.changes.append((self.now, shown.id, shown.status, shown.note))
 
+    def _set_template(self, code: str | None) -> None:
+        self.template = None if code is None else Template(code, names_in(code))
+
+    def _draft(self, spec: Subtask, at: float) -> None:
+        task = self.task(spec.id)
+        task.spec = self._drafted[spec.id] = spec
+        self.planned.append((at, spec.id))
+        if self._is_planned:
+            round = self._round(at)
+            round.added.append(spec)
+            task.badge = f"added in {round.name}"
+            self._set(task, "pending")
+
     def _adopt(self, plan: Plan) -> None:
         self.plan, self.goal = plan, self.goal or plan.goal
+        self._is_planned, self._drafted = True, {}
+        self._set_template(plan.answer)
         tasks = {spec.id: self.task(spec.id) for spec in plan.subtasks}
         for spec in plan.subtasks:
             tasks[spec.id].spec = spec
@@ -249,28 +233,63 @@ class RunView:
                 self._set(task, "dropped")
         self.tasks = tasks
 
-    def _replan(self, at: float) -> Replan:
+    def _is_writing(self, kind: str) -> bool:
+        return bool(self.revisions) and self.revisions[-1].kind == kind and self.revisions[-1].end is None
+
+    def _replan(self, at: float) -> PlanChange:
         if not self.replanning:
-            self.replans.append(Replan(len(self.replans) + 1, at, []))
-        return self.replans[-1]
+            self.revisions.append(PlanChange("re-plan", len(self.replans) + 1, at))
+        return self.revisions[-1]
+
+    def _round(self, at: float) -> PlanChange:
+        if not self._is_writing("round"):
+            self.revisions.append(PlanChange("round", len(self.rounds) + 2, at, position=self._position))
+        return self.revisions[-1]
 
     def _revise(self, event: PlanRevised) -> None:
         patch = Patch.model_validate(event["patch"])
-        if not (patch or self.replanning):
-            return  # no re-planner was asked
-        replan = self._replan(event["at"])
-        replan.end, replan.problems = self.now, [Problem(**problem) for problem in event["problems"]]
-        before = {id: task.spec for id, task in self.tasks.items() if task.status != "dropped"}
-        after = {id: spec for id, spec in before.items() if id not in patch.drop}
-        for spec in patch.add:
-            after[spec.id] = self.task(spec.id).spec = spec
-            (replan.replaced if spec.id in before else replan.added).append(spec)
-        replan.dropped = [spec for id, spec in before.items() if id not in after]
-        replan.kept = [spec for id, spec in before.items() if after.get(id) is spec]
-        for verb, group in replan.changes.items():
+        self._set_template(patch.answer)
+        drafted, self._drafted = self._drafted, {}
+        for id in drafted.keys() - {spec.id for spec in patch.add}:
+            self._withdraw(self.tasks[id])
+        if self.replanning or (patch and event["problems"]):
+            change = self._replan(event["at"])
+            change.position, change.problems = self._position, [Problem(**problem) for problem in event["problems"]]
+        elif patch:
+            change = self._round(event["at"])
+        else:  # no re-planner was asked, or a round came to nothing
+            if self._is_writing("round"):
+                self.revisions.pop()
+            return
+        change.end = self.now
+        self._apply(patch, change, drafted)
+
+    def _withdraw(self, task: Task) -> None:
+        """What the planner streamed and then took back stays in the picture only if it ran."""
+        if task.attempts:
+            task.badge = "taken back by the planner"
+            self._set(task, "dropped")
+        else:
+            del self.tasks[task.id]
+
+    def _apply(self, patch: Patch, change: PlanChange, drafted: Mapping[str, Subtask]) -> None:
+        before = {id: task.spec for id, task in self.tasks.items() if task.status != "dropped" and id not in drafted}
+        written = {spec.id for spec in patch.add}
+        change.added = [spec for spec in patch.add if spec.id not in before]
+        change.replaced = [spec for spec in patch.add if spec.id in before]
+        change.dropped = [spec for id, spec in before.items() if id in patch.drop and id not in written]
+        change.kept = [spec for id, spec in before.items() if id not in patch.drop and id not in written]
+        for verb, group in change.changes.items():
             for spec in group:
-                self.tasks[spec.id].badge = f"{verb} in re-plan {replan.number}"
-                self._set(self.tasks[spec.id], "dropped" if verb == "dropped" else "pending")
+                task = self.task(spec.id)
+                # Work that is written again as it was goes on, or keeps its result, and no event says so.
+                is_same = spec == task.spec and spec.id not in patch.redo
+                stands = is_same and (spec.id in drafted or task.status in (*OPEN, "done", "not taken"))
+                task.spec, task.badge = spec, f"{verb} in {change.name}"
+                if verb == "dropped":
+                    self._set(task, "dropped")
+                elif not stands:
+                    self._set(task, "pending")
         if self.plan.subtasks:
             self.plan = self.plan.apply(patch)
 
@@ -287,8 +306,16 @@ class RunView:
         self._set(task, "running")
 
     def _end(self, task: Task, event: SubtaskEnded) -> None:
-        status = event["status"]
+        status: Shown = event["status"] if event.get("taken", True) else "not taken"
         begun = task.attempts and task.attempts[-1].status in OPEN
+        if task.parent and task.parent.status == "pending" and not begun and status != "cancelled":
+            self._start(task.parent, event["at"], None)  # its first item was filtered out or blocked upstream
+        if "tally" in event:
+            task.tally = Counter(event["tally"])
+            for child in task.children.values():
+                child.counted = True
+        elif not begun and status != "cancelled":
+            task.forget_items()  # a fan-out that had some before a re-plan, and now has none
         if not begun and status != "pending" and task.status != "dropped":
             task.attempts.append(Attempt(task.spec, event["at"]))  # settled without running
         if task.attempts and (last := task.attempts[-1]).status in OPEN:

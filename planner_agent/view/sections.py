@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from planner_agent.events import Event, ModelCalled
 from planner_agent.plan import Subtask
 from planner_agent.usage import usage_of
-from planner_agent.view.graphs import detail
+from planner_agent.view.captions import clauses, detail
 from planner_agent.view.markup import Content, Markup, join, tag
-from planner_agent.view.run_view import Attempt, Replan, RunView, Task
+from planner_agent.view.run_view import PlanChange, RunView, Template
+from planner_agent.view.tasks import Attempt, Task
 from planner_agent.view.text import count, duration, one_line
 
 _MOST_NAMES = 40
@@ -54,7 +55,7 @@ def _more(group: list[Subtask]) -> str:
     return f"and {len(group) - _MOST_NAMES:,} more" if len(group) > _MOST_NAMES else ""
 
 
-def revision(replan: Replan) -> Markup:
+def revision(replan: PlanChange) -> Markup:
     causes = (
         tag(
             "div.cause",
@@ -106,12 +107,21 @@ def _attempt(task: Task, number: int, attempt: Attempt) -> Iterator[Markup]:
     entries = [entry for event in (*attempt.events, *attempt.unfinished.values()) for entry in _step(event)]
     if ended := attempt.ended:
         seen = {event["observation"] for event in attempt.events[-1:] if event["type"] == "tool_ended"}
-        output = "saw" if attempt.status == "contradicted" else "output"
+        output = "output"
+        if attempt.status == "contradicted":
+            output = "saw"
+        elif attempt.fell_back:
+            output = "fallback"
         for term, text in ((output, ended["output"]), ("error", ended["error"])):
             if text and text not in seen:
                 seen.add(text)
                 entries.append(_entry(term, tag("div.text.result", text, dir="auto"), at=ended["at"]))
     yield tag("dl.steps", entries)
+
+
+def template_trace(template: Template) -> Markup:
+    about = "The plan's template for the answer." + (" It was not used." if template.is_discarded else "")
+    return join([tag("div.facts", about), tag("div.text.call", template.code)])
 
 
 def trace_title(task: Task) -> Markup:
@@ -126,8 +136,8 @@ def trace(task: Task) -> Markup:
     links = [_entry("part of", _name(task.parent.id))] if task.parent else []
     links += [_entry("needs", ((_name(id), " ") for id in spec.needs))] if spec.needs and not task.parent else []
     links += [_entry("assumes", tag("div.text", spec.assumes))] if spec.assumes else []
-    if task.children:
-        children = task.children.values()
+    links += [_entry(word, tag("div.text.call", text)) for word, text in clauses(spec).items()]
+    if children := task.items:
         links.append(
             _entry(
                 "items",

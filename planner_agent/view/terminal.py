@@ -12,8 +12,10 @@ from rich.table import Table
 from rich.text import Text
 
 from planner_agent.events import Event
-from planner_agent.plan import Subtask
-from planner_agent.view.run_view import RunView, Task
+from planner_agent.plan import Patch
+from planner_agent.view.captions import detail, terms
+from planner_agent.view.run_view import RunView
+from planner_agent.view.tasks import Task
 from planner_agent.view.text import count, one_line
 
 # In the order in which they get a row when there is no room for all.
@@ -24,6 +26,7 @@ _MARKS = {
     "contradicted": ("!", "yellow"),
     "pending": ("○", "dim"),
     "done": ("✓", "green"),
+    "not taken": ("⊣", "cyan"),
     "skipped": ("»", "dim"),
     "cancelled": ("⊘", "dim"),
     "dropped": ("−", "dim"),
@@ -45,15 +48,17 @@ def progress(console: Console) -> Iterator[Take]:
 
     def board() -> RenderableType:
         with lock:
-            return _board(run_view, spinner, max(1, min(_MOST_ROWS, console.height - 4)))
+            room = console.height - (5 if run_view.template else 4)
+            return _board(run_view, spinner, max(1, min(_MOST_ROWS, room)))
 
     def take(event: Event, *, past: bool = False) -> None:
         with lock:
             asked = run_view.replanning
             run_view.add(event)
             lines = [] if past or event.get("within") else _news(run_view, event, animated, asked)
+        is_warning = animated and bool(event.get("problems"))
         for line in lines:
-            console.print(Text(line, "yellow" if animated else ""), soft_wrap=not animated)
+            console.print(Text(line, "yellow" if is_warning else ""), soft_wrap=not animated)
 
     if not animated:
         yield take
@@ -73,29 +78,37 @@ def _news(run_view: RunView, event: Event, animated: bool, asked: bool) -> list[
         replan = run_view.replans[-1]
         causes = [f"{p.kind}{f' in {p.subtask}' if p.subtask else ''}: {p.observation}" for p in replan.problems]
         return [one_line(f"re-plan {replan.number}, {cause}") for cause in causes]
-    if event["type"] == "plan_revised" and (asked or any(event["patch"].values())):
-        replan = run_view.replans[-1]
-        changes = "; ".join(f"{verb} {_names(group)}" for verb, group in replan.changes.items())
-        return [one_line(f"re-plan {replan.number}: {changes or 'no change'}")]
+    if event["type"] == "plan_revised" and (asked or Patch.model_validate(event["patch"])):
+        change = run_view.revisions[-1]
+        return [one_line(f"{change.name}: {change.outline}")]
     if animated:
         return []
     if event["type"] == "plan_ready":
         return [f"plan: {count(len(run_view.plan.subtasks), 'subtask')}"]
     if event["type"] == "run_ended":
         return [one_line(f"run {run_view.status}: {', '.join(run_view.summary())}. {run_view.reason}")]
-    if event["type"] == "subtask_started" and event["subtask"]:
-        return [one_line(f"started {event['subtask']}: {run_view.task(event['subtask']).spec.task}")]
+    if event["type"] == "template_written":
+        return [one_line(f"answer template: {event['code']}")]
+    if event["subtask"] and event["type"] in ("subtask_started", "tool_started", "model_called"):
+        task = run_view.task(event["subtask"])
+        return [one_line(f"started {task.id}: {task.spec.task}")] if _begins_work(task, event) else []
     if event["type"] == "subtask_ended" and event["subtask"]:
         task = run_view.task(event["subtask"])
         if task.status == "dropped" and not task.attempts:
             return []
+        if task.status == "not taken":
+            return [] if task.parent else [one_line(f"not taken {task.id}: if {task.spec.when}")]
         line = f"{event['status']} {task.id}" + (f" ({task.note})" if task.note else "")
         return [one_line(f"{line}: {task.trouble}" if task.trouble else line)]
     return []
 
 
-def _names(group: list[Subtask]) -> str:
-    return ", ".join(spec.id for spec in group[:6]) + (f" and {len(group) - 6} more" if group[6:] else "")
+def _begins_work(task: Task, event: Event) -> bool:
+    """A subtask with a condition starts by testing it. Only its first call shows that it is taken."""
+    if task.spec.when is None and task.spec.where is None:
+        return event["type"] == "subtask_started"
+    attempt = task.attempts[-1]
+    return event["type"] != "subtask_started" and len(attempt.events) + len(attempt.unfinished) == 1
 
 
 def _board(run_view: RunView, spinner: Spinner, room: int) -> RenderableType:
@@ -111,7 +124,10 @@ def _board(run_view: RunView, spinner: Spinner, room: int) -> RenderableType:
         if task.id in shown:
             mark = spinner if task.status == run_view.status == "running" else Text(*_MARKS[task.status])
             name = Text(one_line(task.id), "dim strike" if task.status == "dropped" else "bold")
-            table.add_row(mark, name, _doing(task), Text(task.note))
+            table.add_row(mark, name, _doing(task), Text("not taken" if task.status == "not taken" else task.note))
+    if template := run_view.template:
+        note = "not used" if template.is_discarded else "template"
+        table.add_row(Text("=", "dim"), Text("answer", "bold"), Text(one_line(template.code), "dim"), Text(note))
     facts = run_view.summary() + ([f"{len(urgent) - room:,} not listed"] if len(urgent) > room else [])
     footer = Text.assemble((_phase(run_view), "bold"), (" · " + " · ".join(facts), "dim"))
     return Group(table, footer) if shown else Text(_phase(run_view), "bold")
@@ -132,4 +148,6 @@ def _doing(task: Task) -> Text:
     if task.status == "running":
         for call in task.attempts[-1].unfinished.values():
             text.append(f"  {one_line(call['tool'])}…", "blue")
+    for term in filter(None, [*terms(task.spec), detail(task.spec)]):
+        text.append(f"  {one_line(term)}", "dim")
     return text

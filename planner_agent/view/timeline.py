@@ -5,10 +5,11 @@ from math import floor, log10
 
 from planner_agent.view.diagram import MARGIN, icon, legend
 from planner_agent.view.markup import Markup, Picture, join, tag
-from planner_agent.view.run_view import Attempt, RunView, Span, Task
+from planner_agent.view.run_view import RunView
+from planner_agent.view.tasks import Attempt, Span, Task
 from planner_agent.view.text import clip, duration, one_line, width
 
-_LEFT, _PLOT, _RIGHT = 170, 700, 64
+_LEFT, _PLOT, _RIGHT = 170, 660, 104
 _TOP, _ROW, _BAR = 62, 24, 14
 _KINDS = {"model": "model", "tool": "tool", "work": "function", "wait": "waiting"}
 
@@ -35,7 +36,7 @@ def _attempt(run_view: RunView, attempt: Attempt) -> Iterator[Markup]:
     end = attempt.end(run_view.now)
     if attempt.spec.for_each is not None:  # the children do the work; this only brackets them
         yield tag("path.bracket", d=f"M{_x(run_view, attempt.start):.1f} 17v-5H{_x(run_view, end):.1f}v5")
-    elif attempt.events or end > attempt.start or attempt.status == "done":
+    elif attempt.status != "not taken" and (attempt.events or end > attempt.start or attempt.status == "done"):
         yield _bar(run_view, "wait", attempt.start, end, "attempt")
     yield from (_bar(run_view, *span) for span in attempt.spans(run_view.now))
     if attempt.status not in ("done", "running"):
@@ -46,13 +47,14 @@ def _attempt(run_view: RunView, attempt: Attempt) -> Iterator[Markup]:
 def _row(run_view: RunView, task: Task, y: float) -> Markup:
     indent = MARGIN + (14 if task.parent else 0)
     name = f"{task.id.removeprefix(task.parent.id)} {task.spec.task}" if task.parent else task.id
+    note = task.status if task.status == "not taken" else task.note
     return tag(
         "g.row.gone" if task.status == "dropped" else "g.row",
         tag("title", one_line(f"{task.id}: {task.spec.task}")),
         tag("rect.lane", x=MARGIN - 8, width=_LEFT + _PLOT + _RIGHT - MARGIN, height=_ROW, rx=5),
         tag("text.detail" if task.parent else "text.name", clip(name, _LEFT - indent - 12, 12), x=indent, y=16),
         (_attempt(run_view, attempt) for attempt in task.attempts),
-        tag("text.note.end", task.note, x=_LEFT + _PLOT + _RIGHT - MARGIN + 8, y=16),
+        tag("text.note.end", clip(note, _RIGHT - 14, 10), x=_LEFT + _PLOT + _RIGHT - MARGIN + 8, y=16),
         transform=f"translate(0 {y})",
         data_id=task.id,
     )
@@ -79,13 +81,17 @@ def _axis(run_view: RunView, bottom: float) -> Iterator[Markup]:
         yield tag("text.note.middle", f"{index * step:g} s", x=x, y=_TOP - 10)
 
 
-def _replans(run_view: RunView, bottom: float) -> Iterator[Markup]:
+def _revisions(run_view: RunView, bottom: float) -> Iterator[Markup]:
+    """A band for each re-plan, and a line where each further round begins."""
     free = 0.0
-    for replan in run_view.replans:
-        left, right = _x(run_view, replan.start), _x(run_view, run_view.now if replan.end is None else replan.end)
-        yield tag("rect.replan", x=left, y=_TOP - 4, width=max(2, right - left), height=bottom - _TOP + 4)
-        if left >= free:  # the labels of close re-plans would collide
-            yield tag("text.replan", f"re-plan {replan.number}", x=left, y=bottom + 14)
+    for change in run_view.revisions:
+        left, right = _x(run_view, change.start), _x(run_view, run_view.now if change.end is None else change.end)
+        if change.kind == "round":
+            yield tag("path.round", d=f"M{left:.1f} {_TOP - 4}V{bottom}")
+        else:
+            yield tag("rect.replan", x=left, y=_TOP - 4, width=max(2, right - left), height=bottom - _TOP + 4)
+        if left >= free:  # close labels would collide
+            yield tag("text.round" if change.kind == "round" else "text.replan", change.name, x=left, y=bottom + 14)
             free = left + 62
 
 
@@ -106,13 +112,13 @@ def timeline(run_view: RunView) -> Picture:
         if (total := totals[kind]) or kind == "wait"
     ]
     key += [(tag("path.tick", d="M0-3l4 6h-8Z"), "subtask planned")] if run_view.planned else []
-    explained, end = legend(key, bottom + (28 if run_view.replans else 14), _LEFT + _PLOT)
+    explained, end = legend(key, bottom + (28 if run_view.revisions else 14), _LEFT + _PLOT)
     content = [
         tag("text.title", verdict, x=MARGIN, y=28),
         tag(
             "g.axis", _axis(run_view, bottom), data_left=_LEFT, data_width=_PLOT, data_top=_TOP - 4, data_bottom=bottom
         ),
-        _replans(run_view, bottom),
+        _revisions(run_view, bottom),
         tag("g", _planner_row(run_view, own), transform=f"translate(0 {_TOP})") if first > _TOP else None,
         (_row(run_view, task, first + _ROW * index) for index, task in enumerate(rows)),
         explained,

@@ -7,6 +7,7 @@ from playwright.sync_api import sync_playwright
 
 from planner_agent import Plan, Subtask, save_html
 from tests.support.runs import THOUGHT, awkward_run, outing
+from tests.view.runs import shop
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH")
@@ -15,7 +16,8 @@ pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH
 @pytest.fixture(scope="module")
 def runs():
     # Made before Playwright starts its own event loop on this thread.
-    return {"outing": outing().invoke({"goal": "Plan an outing"}), "awkward": awkward_run()}
+    goal = {"goal": "Plan an outing"}
+    return {"outing": outing().invoke(goal), "awkward": awkward_run(), "shop": shop().invoke({"goal": "Refund"})}
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +93,18 @@ def test_the_slider_replays_statuses_and_revisions(visit, runs):
     assert "future" in page.locator(".revision").last.get_attribute("class")
     page.click("#play")
     page.wait_for_selector('.stage.current[data-name="Re-plan 2"]')
+
+
+def test_a_further_round_has_its_stage_and_the_template_its_trace(visit, runs):
+    page = visit(runs["shop"])
+    assert page.locator("#stages button").all_inner_texts() == ["First plan", "Round 2"]
+    assert card(page, "boss").get_attribute("data-status") == "not taken"
+    card(page, "[answer]").click()
+    assert "I refunded" in page.inner_text("aside")
+    page.keyboard.press("ArrowLeft")
+    assert traced(page) == ["paid"]
+    page.click("text=First plan")
+    assert card(page, "notes").count() == 0
 
 
 def test_light_and_dark(visit, runs):

@@ -10,11 +10,12 @@ let selected = null;
 
 // Selection
 
-const cardOf = (id) => all(".card", stage).find((card) => card.dataset.id === id?.split("[")[0]);
+const ownerOf = (id) => id?.replace(/\[\d+\]$/, "");
+const cardOf = (id) => all(".card", stage).find((card) => card.dataset.id === ownerOf(id));
 
 function select(id) {
   selected = traces.has(id) ? id : null;
-  const owner = selected?.split("[")[0];
+  const owner = ownerOf(selected);
   byId("hint").hidden = selected !== null;
   traces.forEach((trace, name) => (trace.hidden = name !== selected));
   for (const card of all(".card")) card.classList.toggle("selected", card.dataset.id === owner);
@@ -40,7 +41,7 @@ function neighbour(key) {
   if (selected === null) return ids[0];
   if (key === "ArrowUp" || key === "ArrowDown") return ids[ids.indexOf(selected) + (key === "ArrowUp" ? -1 : 1)];
   const [here, there] = key === "ArrowLeft" ? ["to", "from"] : ["from", "to"];
-  const edges = all(".edge.selected", stage).filter((edge) => edge.dataset[here] === selected.split("[")[0]);
+  const edges = all(".edge.selected", stage).filter((edge) => edge.dataset[here] === ownerOf(selected));
   return (edges.find((edge) => edge.matches(".critical")) ?? edges[0])?.dataset[there];
 }
 
@@ -111,7 +112,7 @@ function seek(time, wanted = stages.findLast((one) => time >= seconds || one.dat
 
   const states = new Map(changes.filter(([at]) => ended || at <= now).map(([, id, ...state]) => [id, state]));
   const unwritten = new Set(planned.filter(([at]) => !ended && at > now).map(([, id]) => id));
-  for (const card of all(".card", stage)) {
+  for (const card of all('.card:not([data-status="template"])', stage)) {
     const [status, note] = states.get(card.dataset.id) ?? ["pending", ""];
     card.dataset.status = status;
     card.classList.toggle("future", unwritten.has(card.dataset.id));
@@ -121,7 +122,7 @@ function seek(time, wanted = stages.findLast((one) => time >= seconds || one.dat
   for (const element of timed) element.classList.toggle("future", !ended && element.dataset.at > now);
   if (!axis) return;
   const passed = seconds ? (axis.dataset.width * now) / seconds : 0;
-  for (const [rect, width] of [[veil, axis.dataset.width - passed + 64], [cursor, 1.5]]) {
+  for (const [rect, width] of [[veil, axis.dataset.width - passed + 104], [cursor, 1.5]]) {
     rect.setAttribute("x", Number(axis.dataset.left) + passed);
     rect.setAttribute("width", ended ? 0 : width);
   }
