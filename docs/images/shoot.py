@@ -4,72 +4,46 @@ import shutil
 import time
 from pathlib import Path
 
-from langchain_core.tools import tool
 from playwright.sync_api import sync_playwright
 
-from planner_agent import Contradiction, Patch, Plan, Subtask, create_planner_agent, read_only, show
+from planner_agent import Plan, Subtask, create_planner_agent, read_only, show
 from planner_agent.testing import ScriptedModel
 
-PLACES = {"park": ["Seoul Forest", "Olympic Park"], "museum": ["National Museum", "Leeum", "MMCA Seoul"]}
+PLAN = """\
+sky = weather("Seoul", "Sat")
+dry = check(sky["rain_mm"] < 5, "Saturday is dry")
+picnic = book("Seoul Forest")
+end"""
+INDOORS = """\
+drop(dry, picnic)
+rated = [reviews(m) for m in ["National Museum", "Leeum", "MMCA Seoul"]]
+best = max(rated, key=lambda r: r["stars"])
+open = check(best["open"], "It is open on Saturday")
+ticket = book(best["name"]) if best["fee"] else None
+answer = f"It will rain, so go to the {best['name']}."
+"""
 
 
 @read_only
-@tool
-def weather(city: str, day: str) -> str:
+def weather(city: str, day: str) -> dict:
     """The forecast."""
     time.sleep(0.9)
-    return "Heavy rain from 9:00 to 21:00, 40 mm, 14 °C"
+    return {"sky": "heavy rain", "rain_mm": 40, "celsius": 14}
 
 
 @read_only
-@tool
-def find_places(kind: str) -> list[str]:
-    """Places of one kind."""
-    time.sleep(0.6)
-    return PLACES[kind]
-
-
-@read_only
-@tool
-def reviews(place: str) -> str:
+def reviews(place: str) -> dict:
     """What recent visitors say."""
     time.sleep(len(place) / 15)
-    return f"{place}: 4.6 of 5, quiet before noon"
+    return {"name": place, "stars": 4 + len(place) / 20, "open": True, "fee": 0}
 
 
-PLAN = Plan(
-    subtasks=[
-        Subtask(id="weather", task="Check Saturday's forecast", assumes="Saturday is dry"),
-        Subtask(id="parks", task="Find parks for a picnic", tool="find_places", args={"kind": "park"}),
-        Subtask(id="picnic", task="Plan a picnic in a park", depends_on=["weather", "parks"]),
-    ]
-)
-INDOORS = Patch(
-    drop=["parks", "picnic"],
-    add=[
-        Subtask(id="museums", task="Find museums instead", tool="find_places", args={"kind": "museum"}),
-        Subtask(id="reviews", task="Read recent reviews", for_each="museums"),
-        Subtask(id="visit", task="Plan a museum visit", depends_on=["weather", "reviews"]),
-    ],
-)
-MODEL = ScriptedModel(
-    plan=PLAN,
-    subtasks={
-        "weather": [
-            ("The picnic needs a dry day, so I check the forecast.", "weather", {"city": "Seoul", "day": "Sat"}),
-            Contradiction("Heavy rain all Saturday"),
-        ],
-        **{
-            f"reviews[{index}]": [("reviews", {"place": place}), "Well liked, and quiet before noon."]
-            for index, place in enumerate(PLACES["museum"])
-        },
-        "visit": "The National Museum at 10:00, then lunch there.",
-    },
-    patches=[INDOORS],
-    answer="It will rain all Saturday, so skip the park and go to the National Museum at 10:00.",
-    latency=0.3,
-)
-AGENT = create_planner_agent(MODEL, [weather, find_places, reviews])
+def book(place: str) -> str:
+    """Reserves a place."""
+    return "Booked"
+
+
+AGENT = create_planner_agent(ScriptedModel(plan=PLAN, patches=[INDOORS], latency=0.3), [weather, reviews, book])
 GOAL = {"goal": "Plan a weekend outing in Seoul that suits the weather"}
 KOREAN = Plan(
     goal="이번 주말 서울 날씨에 맞는 나들이 장소 추천해줘",
@@ -86,9 +60,9 @@ if __name__ == "__main__":
     here, view = Path(__file__).parent, show(AGENT.invoke(GOAL))
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1340, "height": 900}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1340, "height": 920}, device_scale_factor=1.5)
         page.set_content(view.to_html())
-        page.click('.row[data-id="weather"]')
+        page.click('.row[data-id="dry"]')
         page.screenshot(path=here / "plan.png")
         page = browser.new_page(viewport={"width": 820, "height": 600}, device_scale_factor=1.5)
         page.set_content(KOREAN._repr_mimebundle_()["text/html"])
