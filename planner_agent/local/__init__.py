@@ -20,7 +20,7 @@ LONGEST_SILENCE = 900.0
 def local_model(spec: str = "") -> ChatOpenAI:
     """Serve a model on loopback until this process ends, and return a client for it.
 
-    `spec` is "" for SmolLM2-1.7B-Instruct (a small demo model), "360m" for its tiny sibling, or the
+    `spec` is "" for SmolLM3-3B (a small demo model), "360m" for the tiny SmolLM2-360M-Instruct, or the
     path of a GGUF file. The first two are downloaded on first use.
     """
     if not all(map(find_spec, ["xllamacpp", "gguf", "huggingface_hub"])):

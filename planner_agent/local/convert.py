@@ -1,4 +1,4 @@
-"""Turn a SmolLM2 checkpoint (Llama layout, bfloat16 safetensors) into a GGUF file, without torch."""
+"""Turn a SmolLM2 or SmolLM3 checkpoint (Llama layout, bfloat16 safetensors) into a GGUF file, without torch."""
 
 import json
 from collections.abc import Iterator
@@ -11,23 +11,34 @@ from gguf.utility import SafetensorsLocal
 from huggingface_hub.utils.tqdm import tqdm
 from numpy.typing import NDArray
 
-SOURCES = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
-# 4 bits are faster, but change the answers of a model this small (see docs/local-model.md).
+SETTINGS = ["config.json", "tokenizer.json", "tokenizer_config.json"]
+# 4 bits are faster, but change the answers of a small model (see docs/local-model.md).
 STORED = gguf.GGMLQuantizationType.Q8_0
+PRE_TOKENIZERS = {"llama": "smollm", "smollm3": "llama-bpe"}
+# SmolLM3's own template as "/system_override /no_think" renders it. The empty thought turns thinking off,
+# and without the usual header, which holds the date, a prompt is the same every day.
+NO_THINKING = (
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n"
+    "{% if message.role == 'assistant' %}<think>\n\n</think>\n{% endif %}{{ message.content }}<|im_end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n<think>\n\n</think>\n{% endif %}"
+)
 
 
 def convert(source: Path, target: Path) -> None:
     """Write the checkpoint in the folder `source` to `target`."""
-    config, tokenizer, chat = (json.loads((source / name).read_bytes()) for name in SOURCES[:3])
-    writer = gguf.GGUFWriter(target, "llama")
+    config, tokenizer, chat = (json.loads((source / name).read_bytes()) for name in SETTINGS)
+    architecture = config["model_type"]
+    writer = gguf.GGUFWriter(target, architecture)
     _add_shape(writer, config)
     _add_vocabulary(writer, tokenizer)
-    writer.add_chat_template(chat["chat_template"])
-    for name, weights in _tensors(source / SOURCES[3], config):
-        if weights.ndim == 1:
-            writer.add_tensor(name, weights)
-        else:
-            writer.add_tensor(name, gguf.quantize(weights, STORED), raw_dtype=STORED)
+    writer.add_tokenizer_pre(PRE_TOKENIZERS[architecture])
+    writer.add_chat_template(NO_THINKING if architecture == "smollm3" else chat["chat_template"])
+    for shard in sorted(source.glob("*.safetensors")):
+        for name, weights in _tensors(shard, config):
+            if weights.ndim == 1:
+                writer.add_tensor(name, weights)
+            else:
+                writer.add_tensor(name, gguf.quantize(weights, STORED), raw_dtype=STORED)
     try:
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
@@ -50,14 +61,13 @@ def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 
 
 def _add_vocabulary(writer: gguf.GGUFWriter, tokenizer: dict[str, Any]) -> None:
-    vocabulary = tokenizer["model"]["vocab"]
+    added = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+    vocabulary = tokenizer["model"]["vocab"] | added
     tokens = sorted(vocabulary, key=vocabulary.get)
-    special = {token["content"] for token in tokenizer["added_tokens"]}
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
-    writer.add_token_types([gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens])
-    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_token_types([gguf.TokenType.CONTROL if t in added else gguf.TokenType.NORMAL for t in tokens])
+    writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in tokenizer["model"]["merges"]])
     writer.add_add_bos_token(False)  # the chat template opens with it
 
 

@@ -7,10 +7,15 @@ from pathlib import Path
 from planner_agent.errors import SetupError
 
 PUBLISHER = "HuggingFaceTB"
-# spec: (repository, revision, size of the download)
+# spec: (repository, revision, size of the download, files of weights)
 DEMO_MODELS = {
-    "": ("SmolLM2-1.7B-Instruct", "31b70e2e869a7173562077fd711b654946d38674", "3.4 GB"),
-    "360m": ("SmolLM2-360M-Instruct", "a10cc1512eabd3dde888204e902eca88bddb4951", "0.7 GB"),
+    "": (
+        "SmolLM3-3B",
+        "fcdab600285a1a9288ed2b08a38e2499bb9cca79",
+        "6.2 GB",
+        ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"],
+    ),
+    "360m": ("SmolLM2-360M-Instruct", "a10cc1512eabd3dde888204e902eca88bddb4951", "0.7 GB", ["model.safetensors"]),
 }
 
 
@@ -23,12 +28,12 @@ def gguf_file(spec: str) -> Path:
     return path.resolve()
 
 
-def _demo_model(name: str, revision: str, size: str) -> Path:
+def _demo_model(name: str, revision: str, size: str, shards: list[str]) -> Path:
     import httpx2
     from filelock import FileLock
     from huggingface_hub import cached_assets_path, hf_hub_download
 
-    from planner_agent.local.convert import SOURCES, convert
+    from planner_agent.local.convert import SETTINGS, convert
 
     try:
         target = cached_assets_path("planner-agent", PUBLISHER, name) / f"{name}-Q8_0.gguf"
@@ -38,7 +43,7 @@ def _demo_model(name: str, revision: str, size: str) -> Path:
             if not target.exists():  # another process may have made it meanwhile
                 print(f"Downloading {name}, a small demo model ({size}, once).", file=sys.stderr)
                 work = target.with_name("download")
-                for file in SOURCES:
+                for file in [*SETTINGS, *shards]:
                     hf_hub_download(f"{PUBLISHER}/{name}", file, revision=revision, local_dir=work)
                 convert(work, work / target.name)
                 (work / target.name).replace(target)

@@ -90,7 +90,7 @@ def test_a_bad_file_is_named(tmp_path):
 @needs_extra
 def test_a_failed_download_says_what_to_do(tmp_path):
     done = python("local_model()", HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path))
-    assert "SetupError: Could not fetch HuggingFaceTB/SmolLM2-1.7B-Instruct" in done.stderr
+    assert "SetupError: Could not fetch HuggingFaceTB/SmolLM3-3B" in done.stderr
     assert not list(tmp_path.rglob("*.gguf"))
 
 
