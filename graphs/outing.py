@@ -20,8 +20,8 @@ def outing_agent(model: ModelLike) -> PlannerAgent:
     return create_planner_agent(
         model,
         TOOLS,
+        # Without this, the small local model states no assumption, and so the rain contradicts nothing.
         planner=Role(instructions="The forecast step assumes dry weather. Find places after it."),
-        replanner=Role(instructions="In rain, visit an indoor place instead of an outdoor one."),
     )
 
 
