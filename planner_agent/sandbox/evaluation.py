@@ -1,40 +1,96 @@
 """The value of a piece of a plan's code."""
 
-import ast
+import threading
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
-from planner_agent.plan.code import tree_of
-from planner_agent.plan.pending import is_literal
-from planner_agent.plan.refs import as_ref
-from planner_agent.sandbox import pool
-from planner_agent.sandbox.program import program_of
-from planner_agent.sandbox.values import plain, shape, with_json_read
+from planner_agent.plan.code import names_in
+from planner_agent.plan.refs import ITEM
+from planner_agent.plan.subtask import ERROR, LAST
+from planner_agent.sandbox import process
+from planner_agent.sandbox.direct import NeedsSandbox, direct_value, truth
+from planner_agent.sandbox.inputs import Input, input_of
+from planner_agent.sandbox.jobs import Job
+from planner_agent.sandbox.pool import pool
+from planner_agent.sandbox.process import Request
+from planner_agent.sandbox.program import Purpose, program_of
+from planner_agent.sandbox.shapes import shape
+from planner_agent.sandbox.values import with_zones
 from planner_agent.storage.codec import Unsaved
 from planner_agent.text import describe_error, preview
+
+_NEEDS_TEXT = ("unhashable", "not supported between instances of 'dict' and 'dict'")
 
 
 class CodeError(Exception):
     """The code could not be computed. The message shows the shapes of the values that it used."""
 
 
-def evaluate(code: str, values: Mapping[str, Any], for_people: bool = False) -> Any:
-    """This blocks, for no longer than the sandbox's limit on time. Raises `CodeError`."""
-    program = program_of(code, for_people)
-    if missing := [name for name in program.variables if name not in values]:
-        raise CodeError(f"`{preview(code, 300)}` uses {missing[0]!r}, which has no value.")
-    used = {name: values[name] for name in program.variables}
+def evaluate(code: str, values: Mapping[str, Any], purpose: Purpose = "value", job: Job | None = None) -> Any:
+    """This blocks. Raises `CodeError`."""
+    quoted = f"`{preview(code, 300)}`"
+    if missing := [name for name in names_in(code) if name not in values]:
+        raise CodeError(f"{quoted} uses {missing[0]!r}, which has no value.")
+    used = {name: values[name] for name in names_in(code)}
     if lost := [value for value in used.values() if isinstance(value, Unsaved)]:
-        raise CodeError(f"`{preview(code, 300)}` uses a value that could not be saved: {lost[0].description}")
+        raise CodeError(f"{quoted} uses a value that could not be saved: {lost[0].description}")
     try:
-        match tree_of(code).body:
-            case [ast.Expr(value=value)] if reference := as_ref(value):  # it passes on the object itself
-                return reference.pick(used)
-            case [ast.Expr(value=value)] if is_literal(value):
-                return ast.literal_eval(value)
-        read = {name: with_json_read(value) if name in program.looked_into else value for name, value in used.items()}
-        return pool.run(program.source, {program.variables[name]: plain(value) for name, value in read.items()})
+        with suppress(NeedsSandbox):
+            value = direct_value(code, used)
+            return truth(value) if purpose == "truth" else value
+        return _in_sandbox(code, used, purpose, job or Job())
     except Exception as error:
-        why = str(error) if type(error).__name__.startswith("Monty") else describe_error(error)
         shapes = "".join(f"\n{shape(name, value)}" for name, value in list(used.items())[:5])
-        raise CodeError(f"`{preview(code, 300)}` raised {preview(why, 300)}{shapes}") from None
+        raise CodeError(f"{quoted} {_what_happened(error)}{shapes}") from None
+
+
+@cache
+def warm_up() -> None:
+    """Start the first process in the background, so that the first expression does not wait. It returns at once."""
+
+    def compute() -> None:
+        with suppress(CodeError):  # the first real expression will report it
+            evaluate("0 + 0", {})
+
+    # No daemon, since one that is stopped inside Monty while Python exits can abort the process.
+    threading.Thread(target=compute, name="sandbox-warm-up", daemon=False).start()
+
+
+def _in_sandbox(code: str, used: dict[str, Any], purpose: Purpose, job: Job) -> Any:
+    inputs: dict[str, Input] = {}
+    for name, value in used.items():
+        if job.batch and name not in (ITEM, LAST, ERROR):
+            inputs[name] = job.batch.input_of(name, value)
+        else:
+            inputs[name] = input_of(value)
+    zones = frozenset(zone for input in inputs.values() for zone in input.zones)
+
+    def run(*json_texts: str) -> Any:
+        read = frozenset(name for name, input in inputs.items() if input.json_texts in json_texts)
+        program = program_of(code, purpose, bool(read), zones)
+        value = pool().run(Request(program.source, inputs, read, job.batch if program.is_pure else None), job)
+        return with_zones(value, zones) if zones else value
+
+    # A list is taken for replies with data only if all its texts are JSON. Code that fails on that meant the other.
+    kinds = {input.json_texts for input in inputs.values()}
+    try:
+        return run("whole", "all")
+    except RuntimeError as error:
+        with suppress(RuntimeError):
+            if "all" in kinds and any(sign in str(error) for sign in _NEEDS_TEXT):
+                return run("whole")
+            if "some" in kinds:
+                return run("whole", "all", "some")
+        raise
+
+
+def _what_happened(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return f"was stopped at its time limit of {process.SECONDS:g} seconds."
+    if isinstance(error, MemoryError):
+        return f"was stopped at its memory limit of {process.BYTES >> 20} MB."
+    if isinstance(error, OSError):
+        return f"could not be run in the sandbox: {preview(str(error), 300)}"
+    return f"raised {preview(str(error) if type(error) is RuntimeError else describe_error(error), 400)}"

@@ -1,121 +1,196 @@
-"""A plan's code as a program for the sandbox, which runs a subset of Python."""
+"""A plan's code as a program for the sandbox, which runs a subset of Python. Its helpers are in `inside`."""
 
 import ast
-from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any, Literal
 
-from planner_agent.plan.code import IMPORTED, MODULES, carried, referent, referents, tree_of, variables_of
-from planner_agent.plan.syntax import call, with_children
+from planner_agent.plan.code import IMPORTED, MODULES, names_in, referent, tree_of, variables_of
+from planner_agent.plan.syntax import call, rewrite, with_children
+from planner_agent.sandbox.purity import changes_nothing
+from planner_agent.sandbox.rewrites import for_people, for_replies, for_zones, method_call
 
-_HELPERS = {
-    "_field": """
-def _field(value, name):
-    return value[name] if isinstance(value, dict) else getattr(value, name)
-""",
-    "_loads": """
-def _loads(value):
-    import json
-    return json.loads(value) if isinstance(value, (str, bytes)) else value
-""",
-    "_for_people": """
-def _for_people(value):
-    if value is None:
-        raise ValueError("one of its values is None")
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:.12g}"
-    if isinstance(value, dict):
-        return ", ".join([f"{key}: {_for_people(value[key])}" for key in value if value[key] is not None]) or "none"
-    if isinstance(value, (list, tuple, set)):
-        is_nested = any([isinstance(each, (dict, list, tuple)) for each in value])
-        return ("; " if is_nested else ", ").join([_for_people(each) for each in value]) or "none"
-    return str(value)
-""",
+Purpose = Literal["value", "truth", "people"]
+"""With "people", an f-string shows a list or a number as a person would write it."""
+
+_TYPES = ("str", "dict", "list", "set", "int", "float", "date", "datetime", "timedelta", "timezone", "Decimal")
+_REPLACED = {
+    "getattr": "_attribute",
+    "hasattr": "_has_attribute",
+    "json.loads": "_loads",
+    "re.sub": "_sub",
+    "re.subn": "_subn",
+    "datetime.utcnow": "_utcnow",
+    "datetime.utcfromtimestamp": "_utcfromtimestamp",
+    "collections.OrderedDict": "dict",
 }
-_LAZY_FUNCTIONS = ("range", "map", "filter", "reversed", "enumerate")
-_LAZY_METHODS = ("keys", "values", "items")
+_REPLACED_METHODS = ("sub", "subn", "isocalendar", "union", "difference", "intersection")
+_PLACE_OF_FLAGS = {"compile": 1, "search": 2, "match": 2, "fullmatch": 2, "findall": 2, "finditer": 2, "split": 3}
+_CONVERSIONS = {"s": "_string", "r": "_quoted", "a": "_ascii_repr"}
+_TAKE_A_FUNCTION = ("map", "filter", "reduce")
+_STOP_EARLY = ("next", "any", "all")
+_ITERATORS = ("zip", "enumerate", "reversed")
 
 
 @dataclass(frozen=True)
 class Program:
     source: str
-    variables: dict[str, str]
-    """By the name of each subtask or input, the variable that holds it."""
-    looked_into: frozenset[str]
-    """The names whose values it does more with than pass them on or treat them as text."""
+    """It defines `_main`, which takes the values of the code's names, in their order."""
+    is_pure: bool
 
 
 @lru_cache(1024)
-def program_of(code: str, for_people: bool) -> Program:
-    """With `for_people`, an f-string shows a list or a number as a person would write it."""
+def program_of(code: str, purpose: Purpose, has_replies: bool, zones: frozenset[str]) -> Program:
     tree = tree_of(code)
-    uses = Counter(referents(tree))
-    passed_on = Counter(id for part in carried(tree) if (id := referent(part)) is not None)
-    variables = {name: f"_value{n}" for n, name in enumerate(uses)}
-    body = _Adapter(variables, for_people).adapt(tree)
+    variables = {name: f"_value{n}" for n, name in enumerate(names_in(code))}
+    own = frozenset(variables_of(tree))
 
-    names = {node.id for node in ast.walk(body) if isinstance(node, ast.Name)} - variables_of(body)
+    module = rewrite(tree, lambda node: None if (id := referent(node)) is None else ast.Name(variables[id]))
+    module = _Adapter(own).adapt(module)
+    if has_replies:
+        module = for_replies(module, own)
+    if purpose == "people":
+        module = for_people(module, own)
+    if zones:
+        module = for_zones(module, zones)
+
+    *statements, last = module.body
+    assert isinstance(last, ast.Expr)
+    value = last.value
+    if purpose == "truth":
+        value = call("_is_true", value)
+    elif has_replies:
+        value = call("_passed_on", value)
+    body = [*statements, ast.Return(value)]
+    parameters = ast.arguments([], [ast.arg(name) for name in variables.values()], None, [], [], None, [])
+    fields: dict[str, Any] = {"name": "_main", "args": parameters, "body": body, "decorator_list": []}
+    main = ast.FunctionDef(**fields)
+
+    names = {node.id for node in ast.walk(main) if isinstance(node, ast.Name)}
     lines = [f"import {module}" for module in MODULES if module in names]
     lines += [f"from {module} import {name}" for module, each in IMPORTED.items() for name in each if name in names]
-    lines += [source for name, source in _HELPERS.items() if name in names]
-    source = "\n".join([*lines, ast.unparse(ast.fix_missing_locations(body))])
-    return Program(source, variables, frozenset(uses - passed_on))
+    return Program("\n".join([*lines, ast.unparse(ast.fix_missing_locations(main))]), changes_nothing(tree))
 
 
 @dataclass(frozen=True)
 class _Adapter:
-    variables: dict[str, str]
-    for_people: bool
+    """Rewrites what the sandbox would refuse, or compute otherwise than Python."""
 
-    def adapt(self, node: ast.AST) -> ast.AST:
-        if (id := referent(node)) is not None:
-            return ast.Name(self.variables[id])
+    own: frozenset[str]
+    """The code's variables, which may hide a builtin or a module."""
+
+    def adapt(self, node: Any) -> Any:
         match node:
-            case ast.Attribute(value=ast.Name(id="datetime"), attr=name) if name in IMPORTED["datetime"]:
-                return ast.Name(name)
-            case ast.Attribute(value=ast.Name(id=module)) if module in MODULES:
-                return ast.Name("_loads") if (module, node.attr) == ("json", "loads") else node
-            case ast.Attribute(value=value, attr=name) if not isinstance(getattr(node, "ctx", None), ast.Store):
-                return call("_field", self._expression(value), ast.Constant(name))
+            case ast.Name(id=name) if name in _REPLACED and name not in self.own:
+                return ast.Name(_REPLACED[name])
+            case ast.Attribute():
+                return self._attribute(node)
             case ast.Call():
-                adapted = self._call(node)
-                return call("list", adapted) if _is_lazy(node) else adapted
-            case ast.comprehension(iter=ast.Call() as items) | ast.For(iter=ast.Call() as items) if _is_lazy(items):
-                return with_children(node, lambda part: self._call(items) if part is items else self.adapt(part))
+                return self._call(node)
+            case ast.Assign(targets=[ast.Name()], value=value) if self._gives_iterator(value):
+                return ast.Assign(node.targets, call("_iterator", self.adapt(value)))
+            case ast.Delete(targets=targets) if all(map(_is_one_item, targets)):  # the sandbox has no `del`
+                items = [self.adapt(target) for target in targets]
+                return ast.Expr(ast.Tuple([method_call(item.value, "pop", item.slice) for item in items]))
             case ast.JoinedStr(values=parts):
-                return ast.Call(ast.Attribute(ast.Constant(""), "join"), [ast.List(list(map(self._piece, parts)))], [])
+                return method_call(ast.Constant(""), "join", ast.List(list(map(self._piece, parts))))
         return with_children(node, self.adapt)
 
-    def _expression(self, node: ast.expr) -> ast.expr:
-        adapted = self.adapt(node)
-        assert isinstance(adapted, ast.expr)
+    def _provided(self, node: ast.expr) -> str | None:
+        return node.id if isinstance(node, ast.Name) and node.id not in self.own else None
+
+    def _gives_iterator(self, node: ast.expr) -> bool:
+        """In Python. The sandbox makes a list, from which `next` would take the first item again and again."""
+        if isinstance(node, ast.Call):
+            return self._provided(node.func) in _ITERATORS
+        return isinstance(node, ast.GeneratorExp)
+
+    def _attribute(self, node: ast.Attribute) -> ast.expr:
+        owner, name = self.adapt(node.value), node.attr
+        provided = self._provided(owner)
+        if provided == "datetime" and name in IMPORTED["datetime"]:  # it stands for the module and for the class
+            return ast.Name(name)
+        if (provided, name) == ("datetime", "UTC"):
+            return ast.Attribute(ast.Name("timezone"), "utc")
+        if (dotted := f"{provided}.{name}") in _REPLACED:
+            return ast.Name(_REPLACED[dotted])
+        if provided in (*MODULES, *_TYPES) or (name == "from_iterable" and isinstance(owner, ast.Attribute)):
+            return ast.Attribute(owner, name)
+        if isinstance(getattr(node, "ctx", None), ast.Store | ast.Del):
+            return ast.Subscript(owner, ast.Constant(name), node.ctx)
+        return call("_field", owner, ast.Constant(name))
+
+    def _call(self, node: ast.Call) -> ast.expr:
+        adapted = with_children(node, self.adapt)
+        adapted.func = _as_method(adapted.func)
+        name = adapted.func.attr if isinstance(adapted.func, ast.Attribute) else self._provided(adapted.func)
+        for keyword in adapted.keywords:
+            if keyword.arg == "key":
+                keyword.value = self._function(keyword.value)
+        match adapted.func, adapted.args:
+            case ast.Attribute(value=owner), args if name in _REPLACED_METHODS:
+                receiver = [] if self._provided(owner) in _TYPES else [owner]
+                return ast.Call(ast.Name(f"_{name}"), [*receiver, *args], adapted.keywords)
+            case ast.Attribute(value=owner), [first, *rest] if self._provided(owner) == "str" and name != "maketrans":
+                return ast.Call(ast.Attribute(first, str(name)), rest, adapted.keywords)
+            case ast.Attribute(value=owner), [first, *_] if self._provided(owner) == "re" and name in _PLACE_OF_FLAGS:
+                flags = adapted.args[_PLACE_OF_FLAGS[name] :] + [k.value for k in adapted.keywords if k.arg == "flags"]
+                adapted.args[0] = call("_pattern", first, *flags)
+            case ast.Name(), _ if name == "timedelta":
+                adapted.func = ast.Name("_duration")
+            case _, [first, *_] if name in _TAKE_A_FUNCTION:
+                adapted.args[0] = self._function(first)
+            case ast.Name(), [ast.GeneratorExp() as items, *_] if name in _STOP_EARLY and _may_be_lazy(items):
+                adapted.args[0] = _lazy(items)
+            case ast.Name(), [first, *_] if name == "next":
+                adapted.args[0] = call("_iterator", first)
+            case ast.Name(), [value] if name == "str" and not adapted.keywords:
+                return call("_string", value)
         return adapted
 
-    def _call(self, node: ast.Call) -> ast.Call:
-        adapted = with_children(node, self.adapt)
-        match node.func, adapted.func:
-            case ast.Attribute(attr=method), ast.Call(func=ast.Name(id="_field"), args=[value, _]):
-                adapted.func = ast.Attribute(value, method)
-            case ast.Name(id="next"), _ if adapted.args:  # a generator is a list there
-                adapted.args[0] = call("iter", adapted.args[0])
-        return adapted
+    def _function(self, node: ast.expr) -> ast.expr:
+        """The sandbox has no methods as values, such as `str.lower` or `prices.get`."""
+        method = _as_method(node)
+        if not isinstance(method, ast.Attribute) or self._provided(method.value) in MODULES:
+            return node
+        rest: list[ast.expr] = [ast.Starred(ast.Name("_rest"))]
+        if self._provided(method.value) in _TYPES and not method.attr.startswith(("from", "strptime")):
+            body = method_call(ast.Name("_first"), method.attr, *rest)
+        else:
+            body = method_call(method.value, method.attr, ast.Name("_first"), *rest)
+        return ast.Lambda(ast.arguments([], [ast.arg("_first")], ast.arg("_rest"), [], [], None, []), body)
 
     def _piece(self, part: ast.expr) -> ast.expr:
         """Of an f-string, which Python 3.11 could not write out again with any string inside it."""
         if not isinstance(part, ast.FormattedValue):
             return part
-        value = self._expression(part.value)
+        value = self.adapt(part.value)
         if part.conversion > 0:
-            value = call("str" if chr(part.conversion) == "s" else "repr", value)
+            value = call(_CONVERSIONS[chr(part.conversion)], value)
         if part.format_spec:
-            return call("format", value, self._expression(part.format_spec))
-        return call("_for_people" if self.for_people else "str", value)
+            return call("_formatted", value, self.adapt(part.format_spec))
+        return call("_piece", value)
 
 
-def _is_lazy(node: ast.Call) -> bool:
-    """Whether it gives an object that would leave the sandbox as its description."""
-    if isinstance(node.func, ast.Attribute):
-        return node.func.attr in _LAZY_METHODS
-    return isinstance(node.func, ast.Name) and node.func.id in _LAZY_FUNCTIONS
+def _is_one_item(node: ast.expr) -> bool:
+    return isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Slice)
+
+
+def _as_method(node: ast.expr) -> ast.expr:
+    """What is called is no field of a dict."""
+    match node:
+        case ast.Call(func=ast.Name(id="_field"), args=[owner, ast.Constant(value=str(name))]):
+            return ast.Attribute(owner, name)
+    return node
+
+
+def _may_be_lazy(items: ast.GeneratorExp) -> bool:
+    return not any(isinstance(node, ast.NamedExpr) for node in ast.walk(items))  # a lambda would keep its variable
+
+
+def _lazy(items: ast.GeneratorExp) -> ast.expr:
+    """The sandbox computes a generator whole, including the items after the first hit, on which it may fail."""
+    first, *others = items.generators
+    some = ast.comprehension(first.target, ast.Name("_some"), first.ifs, 0)
+    parameters = ast.arguments([], [ast.arg("_some")], None, [], [], None, [])
+    return call("_lazily", ast.Lambda(parameters, ast.ListComp(items.elt, [some, *others])), first.iter)

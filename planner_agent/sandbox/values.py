@@ -1,52 +1,137 @@
-"""Outputs as the plain data that the sandbox takes, and their shapes in words."""
+"""Outputs as the plain data that the sandbox takes, and back."""
 
+from collections import deque
+from collections.abc import ItemsView, KeysView, Mapping, ValuesView
 from dataclasses import fields, is_dataclass
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
 from typing import Any
+from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 
-from planner_agent.plan.refs import as_data
-from planner_agent.text import is_table, jsonable, preview
+from planner_agent.sandbox.shapes import shape
+from planner_agent.storage.codec import Unsaved
+from planner_agent.text import is_only_described, is_table, jsonable
 
-_SCALARS = frozenset([str, int, float, bool, type(None), bytes, Decimal])
+__all__ = ["Converter", "shape", "with_zones"]
+
+MAX_DEPTH = 100
+_SCALARS = frozenset([str, int, float, bool, type(None), bytes, Decimal, date, time, timedelta])
 
 
-def plain(value: Any) -> Any:
-    kind = type(value)
-    if kind in _SCALARS:
-        return value
-    if isinstance(value, dict):
-        if _SCALARS.issuperset(map(type, value.values())) and _SCALARS.issuperset(map(type, value)):
+class Converter:
+    def __init__(self) -> None:
+        self.zones: set[str] = set()
+        self._open: set[int] = set()
+        self._done: dict[int, tuple[Any, Any]] = {}  # with the original, so that no other object takes its id
+
+    def plain(self, value: Any) -> Any:
+        """Raises TypeError or ValueError, since a description in the value's place would be computed with."""
+        if type(value) in _SCALARS:
             return value
-        return {plain(key): plain(inner) for key, inner in value.items()}
-    if kind in (list, tuple, set, frozenset):
-        return kind(map(plain, value))
+        if type(value) is datetime:
+            return self._with_fixed_offset(value)
+        if id(value) in self._open:
+            raise ValueError(f"a {type(value).__name__} contains itself")
+        if len(self._open) >= MAX_DEPTH:
+            raise ValueError(f"a value is nested more than {MAX_DEPTH} deep")
+        if id(value) not in self._done:
+            self._open.add(id(value))
+            self._done[id(value)] = value, self._converted(value)
+            self._open.remove(id(value))
+        return self._done[id(value)][1]
+
+    def _converted(self, value: Any) -> Any:
+        if type(value) is dict:
+            if _SCALARS.issuperset(map(type, value.values())) and _SCALARS.issuperset(map(type, value)):
+                return value
+            return {self.plain(key): self.plain(inner) for key, inner in value.items()}
+        if type(value) in (list, tuple, set, frozenset):
+            return type(value)(map(self.plain, value))
+        if isinstance(value, tuple) and hasattr(value, "_fields"):  # the sandbox has named tuples too
+            return tuple.__new__(type(value), map(self.plain, value))
+        return self.plain(_simpler(value))
+
+    def _with_fixed_offset(self, moment: datetime) -> datetime:
+        """The offset is named after its zone, by which `inside.zones` puts it right after arithmetic."""
+        offset = moment.utcoffset()
+        if offset is None or type(moment.tzinfo) is timezone:
+            return moment
+        key = getattr(moment.tzinfo, "key", None)
+        if key is None or key == "UTC":
+            return moment.replace(tzinfo=timezone(offset))
+        self.zones.add(key)
+        return moment.replace(tzinfo=timezone(offset, key))
+
+
+def _simpler(value: Any) -> Any:
+    """One step towards plain data."""
+    if isinstance(value, Unsaved):
+        raise ValueError(f"a value could not be saved: {value.description}")
     if isinstance(value, Enum):
-        return plain(value.value)
+        return value.value
+    if isinstance(value, RootModel):
+        return value.root
     if isinstance(value, BaseModel):
-        return plain(dict(value))
+        return dict(value) | {name: getattr(value, name) for name in type(value).model_computed_fields}
     if is_dataclass(value) and not isinstance(value, type):
-        return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, list | tuple | set | frozenset | deque | range | KeysView | ValuesView | ItemsView):
+        return list(value)
+    library = type(value).__module__.partition(".")[0]
+    if library == "pandas":
+        return _from_pandas(value)
+    if library == "numpy" and hasattr(value, "dtype"):
+        return _from_numpy(value)
+    if isinstance(value, datetime):
+        return datetime.combine(value.date(), value.timetz())
+    if isinstance(value, bytes | bytearray):
+        return bytes(memoryview(value))
+    if isinstance(value, str):
+        return "".join(value)
+    if not is_only_described(value):  # such as a UUID or a path
+        return jsonable(value)
+    attributes = {name: inner for name, inner in getattr(value, "__dict__", {}).items() if not name.startswith("_")}
+    if not attributes or callable(value):
+        raise TypeError(f"a {type(value).__name__} is not data; it can only be passed whole to a tool")
+    return attributes
+
+
+def _from_pandas(value: Any) -> Any:
+    """Whatever pandas counts as missing is None."""
+    if type(value).__name__ in ("NaTType", "NAType"):
+        return None
+    if isinstance(value, datetime):
+        return datetime.combine(value.date(), value.timetz())
+    if isinstance(value, timedelta):
+        return timedelta(value.days, value.seconds, value.microseconds)
     if is_table(value):
-        return plain(value.to_dict("records"))
-    if isinstance(value, date | time | timedelta):
-        return value
-    return plain(value.tolist()) if hasattr(value, "tolist") else jsonable(value)
+        has_labels = any(name is not None and name not in value.columns for name in value.index.names)
+        table = value.reset_index() if has_labels or value.index.dtype.kind not in "iu" else value
+        columns = [_from_pandas(column) for _, column in table.items()]
+        names = list(table.columns)
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+    if hasattr(value, "isna"):
+        return [None if is_missing else each for each, is_missing in zip(value.tolist(), value.isna(), strict=True)]
+    return str(value)  # a period or an interval
 
 
-def with_json_read(value: Any) -> Any:
-    """A reply, or each reply of a fan-out, as data if it is JSON in a string."""
-    if type(value) is list and any(type(each) is str for each in value):
-        return list(map(with_json_read, value))
-    return as_data(value)
+def _from_numpy(value: Any) -> Any:
+    if value.dtype.kind in "mM" and value.dtype.name.endswith("[ns]"):  # these would become integers
+        value = value.astype(value.dtype.name.replace("[ns]", "[us]"))
+    return value.tolist()
 
 
-def shape(name: str, value: Any) -> str:
-    if isinstance(value, list | tuple) and len(value) > 2:
-        gaps = sum(each is None for each in value)
-        of_them = f", {gaps} of them None" if gaps else ""
-        return f"{name} is a list of {len(value)}{of_them}, such as {preview(value[0], 400)}"
-    return f"{name} is {'the text ' if isinstance(value, str) else ''}{preview(value, 400)}"
+def with_zones(value: Any, zones: frozenset[str]) -> Any:
+    """A result whose datetimes are in their zones again."""
+    if type(value) is datetime and (key := value.tzname()) in zones:
+        return value.astimezone(ZoneInfo(key))
+    if type(value) is dict:
+        return {with_zones(key, zones): with_zones(inner, zones) for key, inner in value.items()}
+    if type(value) in (list, tuple, set, frozenset):
+        return type(value)(with_zones(each, zones) for each in value)
+    return value

@@ -1,0 +1,50 @@
+"""Code that only arranges references and literals. It needs no sandbox, and passes on the objects themselves."""
+
+import ast
+from collections.abc import Mapping
+from typing import Any
+
+from planner_agent.plan.code import tree_of
+from planner_agent.plan.pending import is_literal
+from planner_agent.plan.refs import as_data, as_ref
+from planner_agent.storage.codec import Unsaved
+
+
+class NeedsSandbox(Exception):
+    pass
+
+
+def direct_value(code: str, values: Mapping[str, Any]) -> Any:
+    """Raises `NeedsSandbox`, also where a reference does not fit: it may mean a property, such as a date's."""
+    match tree_of(code).body:
+        case [ast.Expr(value=node)]:
+            return _value(node, values)
+    raise NeedsSandbox
+
+
+def truth(value: Any) -> bool:
+    value = as_data(value)
+    return len(value) > 0 if getattr(value, "shape", None) else bool(value)
+
+
+def _value(node: ast.expr, values: Mapping[str, Any]) -> Any:
+    if reference := as_ref(node):
+        try:
+            value = reference.pick(values)
+        except Exception:
+            raise NeedsSandbox from None
+        if isinstance(values[reference.id], Unsaved):
+            raise NeedsSandbox
+        return value
+    if is_literal(node):
+        return ast.literal_eval(node)
+    match node:
+        case ast.List(elts=items):
+            return [_value(item, values) for item in items]
+        case ast.Tuple(elts=items):
+            return tuple(_value(item, values) for item in items)
+        case ast.Dict(keys=keys, values=items):
+            names = [key.value for key in keys if isinstance(key, ast.Constant)]
+            if len(names) == len(items):
+                return {name: _value(item, values) for name, item in zip(names, items, strict=True)}
+    raise NeedsSandbox

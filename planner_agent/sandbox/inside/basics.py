@@ -1,0 +1,80 @@
+"""What the sandbox lacks, or would do otherwise than Python."""
+
+import itertools
+import json
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+
+SCALARS = {str, int, float, bool, type(None), bytes, complex, Decimal, date, datetime, time, timedelta}
+_NO_DEFAULT = ["no default"]
+
+
+def field(value: Any, name: str) -> Any:
+    """Models write `x.a` and `x["a"]` alike, and objects arrive as dicts."""
+    return value[name] if isinstance(value, dict) else getattr(value, name)
+
+
+def has_attribute(value: Any, name: str) -> bool:
+    return name in value if isinstance(value, dict) else hasattr(value, name)
+
+
+def attribute(value: Any, name: str, default: Any = _NO_DEFAULT) -> Any:
+    return field(value, name) if default is _NO_DEFAULT or has_attribute(value, name) else default
+
+
+def loads(value: Any, **options: Any) -> Any:
+    """The planner cannot tell a reply with JSON in it from one that is data already."""
+    return json.loads(value, **options) if isinstance(value, (str, bytes)) else value
+
+
+def iterator(items: Any) -> Any:
+    return iter(items)
+
+
+def lazily(compute: Any, items: Any) -> Any:
+    """What `compute` gives for the items, as far as it is asked for. Chunks are much faster than single items."""
+    if not isinstance(items, (list, tuple)):  # it may be endless, or used again
+        return itertools.chain.from_iterable(map(lambda item: compute([item]), items))  # noqa: C417
+
+    def of_chunk(start: int) -> Any:
+        chunk = items[start : start + 256]
+        try:
+            return compute(chunk)
+        except Exception:  # Python might have stopped before the item that fails
+            return lazily(compute, iter(chunk))
+
+    return itertools.chain.from_iterable(map(of_chunk, range(0, len(items), 256)))
+
+
+def listed(value: Any) -> list[Any]:
+    """The items of a view, a range or an iterator."""
+    try:
+        items = iter(value)
+    except TypeError:
+        advice = "use it where it is made, and give what you need of it, such as a match's `.group()`"
+        raise TypeError(f"a {type(value).__name__} is not data; {advice}") from None
+    return list(items)
+
+
+def printable(value: Any) -> Any:
+    if type(value) in SCALARS or isinstance(value, (list, tuple, dict, set, frozenset, Exception, type)):
+        return value
+    return value if type(value).__name__.endswith("timezone") else listed(value)
+
+
+def string(value: Any) -> str:
+    return str(printable(value))
+
+
+def piece(value: Any) -> str:
+    """A field of an f-string."""
+    return str(printable(value))
+
+
+def quoted(value: Any) -> str:
+    return repr(printable(value))
+
+
+def formatted(value: Any, spec: str) -> str:
+    return format(value, spec)
