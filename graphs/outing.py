@@ -40,7 +40,8 @@ def main(goal: str) -> int:
             else:
                 result = chunk
     for revision in result["revisions"]:
-        print(f"\nSeen: {revision.observation}\nPatch:\n{write(revision.patch)}")
+        cause = f"Seen: {revision.observation}\nPatch:" if revision.problems else "Further lines:"
+        print(f"\n{cause}\n{write(revision.patch)}")
     print(f"\nAnswer: {result['answer']}")
     return 0 if result["status"] == "done" else 1
 

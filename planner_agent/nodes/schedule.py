@@ -113,7 +113,8 @@ async def _await_templates(ctx: CallContext, run: PlannerRun) -> None:
     templates, run.templates = run.templates, []
     for writing in templates:
         is_wanted = not run.scheduler.state.halted
-        if is_wanted and await ctx.scope.wait(writing, run.time_left()) and (template := writing.result()):
+        template = is_wanted and await ctx.scope.wait(writing, run.time_left()) and writing.result()
+        if template and template.replans == run.scheduler.state.replans:
             await run.scheduler.record(ctx, template)
 
 

@@ -160,7 +160,7 @@ class Plan(BaseModel):
 
     def to_mermaid(self) -> str:
         """The DAG as a Mermaid flowchart."""
-        return mermaid(self.to_networkx())
+        return mermaid(self.to_networkx(), self.answer)
 
     def to_svg(self) -> str:
         """The DAG as a self-contained SVG document."""

@@ -43,6 +43,10 @@ class Translator:
                 expressions.lasting[name] = expressions.translate(function, scope)
             case ast.Expr(value=value) if not (changed_by(statement) or expressions.makes_calls(value)):
                 expressions.compute("value", expressions.translate(value, scope), unparse(value))
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.ListComp() as value) if self._filters_items(value):
+                # As a fan-out, so that an item that passes goes on while the others are still being fetched.
+                label = ast.Call(ast.Attribute(value.elt, "label"), [ast.Constant(unparse(value))], [])
+                scope.assign(name, expressions.translate(ast.ListComp(label, value.generators), scope))
             case _ if _is_assignment(statement) or expressions.makes_calls(statement):
                 self._blocks.run([statement], scope)
             case ast.FunctionDef() | ast.AnnAssign():
@@ -56,6 +60,15 @@ class Translator:
         self._blocks.fan_outs |= {each.id for each in subtasks if each.for_each is not None}
         self._blocks.empty_lists |= {each.id for each in subtasks if each.compute == "[]"}
         return subtasks
+
+    def _filters_items(self, node: ast.ListComp) -> bool:
+        """Whether it only filters a fan-out's items, each by itself."""
+        match node.generators:
+            case [ast.comprehension(iter=ast.Name(id=name), ifs=[_, *_])] if not self._expressions.makes_calls(node):
+                uses = sum(isinstance(each, ast.Name) and each.id == name for each in ast.walk(node))
+                has_walrus = any(isinstance(each, ast.NamedExpr) for each in ast.walk(node))
+                return uses == 1 and not has_walrus and self._names.id_of(name) in self._blocks.fan_outs
+        return False
 
     def _pure_block(self, statement: ast.stmt, scope: Scope) -> None:
         module, names = as_module(statement, self._names.has_value, lambda name: self._expressions.look_up(name, scope))

@@ -9,7 +9,7 @@ from planner_agent.plan.names import helpers_of
 from planner_agent.plan.subtask import is_computed, is_one_call
 from planner_agent.prompts.evidence import RESULTS_CHARS, block, cut, result_text
 from planner_agent.results import SubtaskResult, leaves
-from planner_agent.text import as_text, fair_share, is_table, preview
+from planner_agent.text import call_text, fair_share, is_table, preview
 
 _PREVIEW = 1500  # characters of rows, which code can go through better than a model
 _USED_TEXT = 6000  # of a text that a later line has used
@@ -83,7 +83,8 @@ def _text(result: SubtaskResult, most: int, is_used: bool) -> tuple[str, bool]:
     """The text, and whether it is whole."""
     if not result.taken:
         return "[not taken]", True
-    rows = [child for child in result.children if child.taken] if result.children else _rows(result.output)
+    has_children = any(child.steps or child.status != "done" for child in result.children)  # or it only computed
+    rows = [child for child in result.children if child.taken] if has_children else _rows(result.output)
     is_data = rows is not None and not any(
         isinstance(_output(row), str) and len(_output(row)) > 200 for row in rows[:20]
     )
@@ -99,7 +100,7 @@ def _text(result: SubtaskResult, most: int, is_used: bool) -> tuple[str, bool]:
     is_whole = len(lines) == len(rows) and sum(map(len, lines)) <= limit
     if len(lines) < len(rows):
         lines.append(f"… {len(rows) - len(lines):,} more items, {len(rows):,} in all")
-    return status + ("\n".join(lines) or "[]" if result.children else f"[{', '.join(lines)}]"), is_whole
+    return status + ("\n".join(lines) or "[]" if has_children else f"[{', '.join(lines)}]"), is_whole
 
 
 def _rows(output: object) -> Sequence[object] | None:
@@ -119,10 +120,18 @@ def _first(rows: Sequence[object], room: int) -> list[str]:
             line = preview([row], room)[1:].removesuffix("]")
         else:
             output = preview(row.output, room) if row.status == "done" else f"[{row.status}]"
-            item = as_text(row.item) if isinstance(row.item, str | int) else preview(row.item, 1000)
-            line = f"{item[:60]}{'…' if item[60:] else ''} -> {output}"
+            line = f"{_label(row)} -> {output}"
         left -= len(line)
         if lines and left < 0:
             break
         lines.append(line)
     return lines
+
+
+def _label(child: SubtaskResult) -> str:
+    """An effect is known by its call, since a retry may have had other arguments than the line now shows."""
+    calls = [step.call for step in child.steps if step.call]
+    if len(calls) == 1 and calls[0].effects and len(child.steps) == 1:
+        return call_text(calls[0])
+    item = preview(child.item, 1000)
+    return item if len(item) <= 60 else f"{item[:60]}…"

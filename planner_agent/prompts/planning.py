@@ -4,21 +4,22 @@ The language is taught by example, since every token here is paid for in every c
 """
 
 _LANGUAGE = """\
-Reach the goal with a plan: terse Python that calls the tools, without comments. A line starts once the names it uses \
-are ready, in parallel with the rest. An error stops what follows from it, and you are told.
-bills = [get_bill(i) for i in list_bills("May")]
-paid = [pay(b["id"], b["sum"] * 0.9) for b in bills if b["due"]]
-pages = rows(last["next"] if last else "").until(not last["next"])  # gives every reply
+Reach the goal fast with a plan: terse Python that calls the tools, with short names and no comments. A line starts \
+once the names it uses are ready, in parallel with the rest. An error stops what follows from it, and you are told.
+bs = [get_bill(i) for i in list_bills("May")]
+ps = [pay(b.id, b.sum * 0.9) for b in bs if b.due]
+pages = rows(last.next if last else "").until(not last.next)  # gives every reply
 check(len(pages) < 9, "why")  # guards the effects below
-hall = find("Oslo").assumes("open on Friday")  # a model vets the reply
-boss = ask("Who runs it? Name only", hall)  # a quick model call; gives data if you ask for JSON
-why = task("Find out why", bills)  # a slow agent with the tools
-send(boss, why).otherwise(fax(boss, why))  # calls with no name run in order; a named one needs .after(a)
-Compute in code, and use data by name. Plan as far as you can. Guess a lookup if you can, but never an effect's \
-arguments. A reply may say in passing that an effect would be a mistake, so see it first, or add .assumes.
-The last line is the first of these that fits:"""
+h = find("Oslo").assumes("open on Friday")  # a model vets the reply
+who = ask("Who runs it? Name only", h)  # a quick model call; gives data if you ask for JSON
+why = task("Find out why", bs)  # a slow agent with the tools
+send(who, why).otherwise(fax(who, why))  # an unnamed call waits for all above; to order a named one, .after(a)
+Make only the calls that the goal needs. Compute in code, and use data by name. Plan to the end if you can, but never \
+guess an effect's arguments. A reply may say in passing that an effect would be a mistake: see it first, or add \
+.assumes.
+The last line is the first of these that can work:"""
 _TEMPLATE = """\
-answer = f"I paid {len(paid)} bills: {sum(p['sum'] for p in paid):,.2f}."  # if it needs no judgement"""
+answer = f"I paid {len(ps)} bills and told {who}."  # fastest; if anything goes wrong, it is not used"""
 _LOOKS = """\
 report  # a model answers from the results
 end  # you see the results, and go on"""
@@ -35,7 +36,7 @@ def planner(looks: bool, has_template: bool) -> str:
 
 
 REPLAN = """\
-Write the fewest lines that still reach the goal; all other work goes on. Assigning a name again replaces its line \
+Write the fewest lines that still reach the goal, and a last line. Assigning a name again replaces its line \
 and runs those that use it again; a fan-out then runs only its failed items (now None), never those that worked. What \
 waits on a problem is skipped unless you replace it or the problem's own line. drop(a) removes a line and what waits \
 on it. keep(a) lets a line stand as it is: one that waits on a contradiction, or one that failed but will do."""

@@ -63,7 +63,9 @@ def report_contradiction(ctx: CallContext, contradicts: bool) -> bool:
 def _role(input: SubtaskInput, history: History) -> str:
     if input.conversation is not None:
         return prompts.REACT
-    return prompts.ASK if input.subtask.ask or seeded_output(input, history) else prompts.WORKER
+    if seeded_output(input, history):
+        return prompts.VET
+    return prompts.ASK if input.subtask.ask else prompts.WORKER
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ def doubtful_parts(step: Step) -> Iterator[str]:
             yield from [_UNSHOWABLE] if value else ()
         elif not value:
             is_outcome = key is not None and (
-                _SUCCESS.search(words) or in_the_past.search(words) or words.endswith("id")
+                _SUCCESS.search(words) or in_the_past.search(words) or (words.endswith("id") and value is None)
             )
             is_no_reply = key is None and value is None
             if not is_no_reply and (is_outcome or not is_in_record or (tells and value is False)):

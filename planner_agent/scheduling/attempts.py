@@ -127,7 +127,8 @@ class Node:
     def is_left_out(self) -> bool:
         """Whether it is a child that a filter has taken out of the output."""
         result = self.attempt and self.attempt.result
-        return self.is_filtered_before or bool(self.subtask.where is not None and result and not result.taken)
+        is_filtered = self.subtask.where is not None and (self.is_gap or bool(result and not result.taken))
+        return self.is_filtered_before or is_filtered
 
     @property
     def result(self) -> SubtaskResult:

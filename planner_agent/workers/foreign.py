@@ -83,7 +83,7 @@ async def _judge(ctx: CallContext, model: Model, input: SubtaskInput, output: An
 
     def prompt(scale: float) -> list[BaseMessage]:
         seen = f"Observation:\n{cut(as_text(output), int(OBSERVATION_CHARS * scale))}"
-        return [SystemMessage(prompts.WORKER), HumanMessage(prompts.join(input.brief(scale), seen, prompts.JUDGE))]
+        return [SystemMessage(prompts.VET), HumanMessage(prompts.join(input.brief(scale), seen, prompts.JUDGE))]
 
     def may_save(reply: Reply) -> bool:
         return report_contradiction(ctx, read_ending(reply.text)[0] == "contradiction")

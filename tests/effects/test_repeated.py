@@ -158,7 +158,7 @@ def test_the_replanner_and_the_responder_are_told_of_a_dropped_effect(run, shop)
 def test_the_replanner_is_shown_every_item_of_a_wide_fan_out(run, shop):
     shop.object_once()
     run(shop.agent(f"p = pay(amount=item).each({list(range(70))})\nc = audit().after(p)"), GOAL)
-    assert [n for n in range(70) if f"pay(amount={n}): made" not in shop.prompts("replanner")[0]] == []
+    assert [n for n in range(70) if f"pay(amount={n}) -> receipt" not in shop.prompts("replanner")[0]] == []
 
 
 def test_a_tool_that_opts_out_is_not_called_again_for_a_reply_that_reads_as_an_error(run, rerun):

@@ -59,6 +59,7 @@ def test_a_plan_in_python_has_the_same_forms(run, office):
             Subtask(
                 id="paid",
                 task="Pay",
+                depends_on=["few"],
                 tool="refund",
                 args={"id": Ref("item"), "amount": Expr("item / 2")},
                 for_each=Each(Ref("ids")),
@@ -174,12 +175,19 @@ def test_a_pass_of_a_loop_stops_at_its_own_failure(run, office):
     assert sorted(office.mails) == office.refunded == [1, 3]
 
 
-def test_an_item_goes_on_before_the_others_have_arrived(run, office):
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "paid = [refund(o.id) for o in orders if o.late]",
+        "late = [o for o in orders if o.late]\npaid = [refund(o.id) for o in late]",
+    ],
+)
+def test_an_item_goes_on_before_the_others_have_arrived(run, office, lines):
     first_is_refunded = threading.Event()
     office.replies["get_order", 5] = lambda: None if first_is_refunded.wait(PATIENCE) else {"error": "too late"}
     office.replies["refund", 1] = first_is_refunded.set
 
-    result = run(office.agent(f"{FETCH}\npaid = [refund(o.id) for o in orders if o.late]"), GOAL)
+    result = run(office.agent(f"{FETCH}\n{lines}"), GOAL)
 
     assert (result["status"], office.refunded) == ("done", [1, 3, 5])
 
