@@ -7,17 +7,19 @@ from weakref import WeakKeyDictionary
 
 from planner_agent.plan.refs import Expr, Ref, exprs_in, resolve
 from planner_agent.results import Step, owner_of
-from planner_agent.runtime.run import CallContext, Run
+from planner_agent.runtime.run import CallContext
 from planner_agent.sandbox import CodeError, evaluate
 from planner_agent.sandbox.direct import NeedsSandbox, direct_value, truth
 from planner_agent.sandbox.jobs import Job, Share
 from planner_agent.sandbox.shapes import shape
+from planner_agent.storage.journal import Journal
 from planner_agent.storage.records import Key
 from planner_agent.text import as_text, describe_error
 
 T = TypeVar("T")
 
-_shares: WeakKeyDictionary[Run, Share] = WeakKeyDictionary()
+_shares: WeakKeyDictionary[Journal, Share] = WeakKeyDictionary()
+"""By its journal, which the copies of a run have in common."""
 
 
 async def value_of(ctx: CallContext, code: str, values: Mapping[str, Any], for_people: bool = False) -> Any:
@@ -81,7 +83,7 @@ async def _recorded(ctx: CallContext, place: Key, compute: Callable[[], Awaitabl
 async def _beside(ctx: CallContext, compute: Callable[[Job], T]) -> T:
     """On a thread, since the sandbox blocks."""
     id = ctx.subtask or ""
-    job = Job(_shares.setdefault(ctx.run, Share()), fan_out=None if owner_of(id) == id else owner_of(id))
+    job = Job(_shares.setdefault(ctx.run.journal, Share()), fan_out=None if owner_of(id) == id else owner_of(id))
     task = ctx.scope.launch(lambda: compute(job), None)
     try:
         await ctx.scope.wait(task)

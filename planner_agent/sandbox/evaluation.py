@@ -1,17 +1,13 @@
 """The value of a piece of a plan's code."""
 
-import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
 from planner_agent.plan.code import names_in
-from planner_agent.plan.refs import ITEM
-from planner_agent.plan.subtask import ERROR, LAST
 from planner_agent.sandbox import process
 from planner_agent.sandbox.direct import NeedsSandbox, direct_value, truth
-from planner_agent.sandbox.inputs import Input, input_of
+from planner_agent.sandbox.inputs import input_of
 from planner_agent.sandbox.jobs import Job
 from planner_agent.sandbox.pool import pool
 from planner_agent.sandbox.process import Request
@@ -46,31 +42,16 @@ def evaluate(code: str, values: Mapping[str, Any], purpose: Purpose = "value", j
         raise CodeError(f"{quoted} {_what_happened(error)}{shapes}") from None
 
 
-@cache
-def warm_up() -> None:
-    """Start the first process in the background, so that the first expression does not wait. It returns at once."""
-
-    def compute() -> None:
-        with suppress(CodeError):  # the first real expression will report it
-            evaluate("0 + 0", {})
-
-    # No daemon, since one that is stopped inside Monty while Python exits can abort the process.
-    threading.Thread(target=compute, name="sandbox-warm-up", daemon=False).start()
-
-
 def _in_sandbox(code: str, used: dict[str, Any], purpose: Purpose, job: Job) -> Any:
-    inputs: dict[str, Input] = {}
-    for name, value in used.items():
-        if job.batch and name not in (ITEM, LAST, ERROR):
-            inputs[name] = job.batch.input_of(name, value)
-        else:
-            inputs[name] = input_of(value)
+    inputs = {name: job.batch.input_of(name, value) if job.batch else input_of(value) for name, value in used.items()}
     zones = frozenset(zone for input in inputs.values() for zone in input.zones)
+    grows_when_read = any(kind != "Counter" for input in inputs.values() for kind in input.tallies.values())
 
     def run(*json_texts: str) -> Any:
         read = frozenset(name for name, input in inputs.items() if input.json_texts in json_texts)
         program = program_of(code, purpose, bool(read), zones)
-        value = pool().run(Request(program.source, inputs, read, job.batch if program.is_pure else None), job)
+        may_share = program.is_pure and not grows_when_read
+        value = pool().run(Request(program, inputs, read, job.batch if may_share else None), job)
         return with_zones(value, zones) if zones else value
 
     # A list is taken for replies with data only if all its texts are JSON. Code that fails on that meant the other.

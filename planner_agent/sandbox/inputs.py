@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic_core import to_json
 
 from planner_agent.plan.refs import as_data
+from planner_agent.sandbox.tallies import Tallies, tallies_in
 from planner_agent.sandbox.values import Converter
 
 _JSON_KINDS = frozenset([str, int, float, bool, type(None), list, dict])
@@ -21,20 +22,21 @@ class Input:
     """Whether `payload` is the value's JSON, which crosses several times faster than its objects would."""
     zones: frozenset[str]
     """The time zones of its datetimes."""
+    tallies: Tallies
     json_texts: Literal["none", "some", "all", "whole"]
     """Whether it is JSON in a string as a whole, or how many of the strings in its list are."""
 
 
 def input_of(value: Any) -> Input:
     """Raises TypeError or ValueError for what code cannot use."""
-    converter = Converter()
+    converter, tallies = Converter(), tallies_in(value)
     is_json = _is_json(value)
     if not is_json:
         value = converter.plain(value)
         is_json = _is_json(value)
     is_json = is_json and type(value) in (list, dict)
     payload = to_json(value).decode() if is_json else value
-    return Input(payload, is_json, frozenset(converter.zones), _json_texts(value))
+    return Input(payload, is_json, frozenset(converter.zones), tallies, _json_texts(value))
 
 
 def _is_json(value: Any) -> bool:

@@ -7,8 +7,11 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any
 
+from planner_agent.plan.refs import ITEM
+from planner_agent.plan.subtask import ERROR, LAST
 from planner_agent.sandbox.inputs import Input, input_of
 
+OF_ONE_ITEM = (ITEM, LAST, ERROR)
 PER_RUN = 16
 PER_FAN_OUT = 4
 MAX_OVERRUNS = 8
@@ -26,6 +29,8 @@ class Batch:
         self._refuses_until = 0.0
 
     def input_of(self, name: str, value: Any) -> Input:
+        if name in OF_ONE_ITEM:
+            return input_of(value)
         with self._converting:
             if name not in self._inputs or self._inputs[name][0] is not value:
                 self._inputs[name] = value, input_of(value)
@@ -40,7 +45,7 @@ class Batch:
         """Otherwise code that never ends would take its full time for each of a thousand items."""
         if monotonic() < self._refuses_until:
             self._refuses_until = monotonic() + _PAUSE
-            raise RuntimeError(f"an error: it was not run, since {MAX_OVERRUNS} items in a row had exceeded a limit")
+            raise InterruptedError(f"{MAX_OVERRUNS} other items in a row were stopped at its limits")
 
 
 @dataclass

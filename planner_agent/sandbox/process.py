@@ -11,22 +11,23 @@ from typing import Any
 from planner_agent.sandbox.clock import local_zone
 from planner_agent.sandbox.inputs import Input
 from planner_agent.sandbox.interpreter import Interpreter
-from planner_agent.sandbox.jobs import Batch
+from planner_agent.sandbox.jobs import OF_ONE_ITEM, Batch
+from planner_agent.sandbox.program import Program
 from planner_agent.sandbox.relay import Relay
+from planner_agent.sandbox.tallies import with_tallies
 
 SECONDS = 5.0
 BYTES = 1 << 30
-_HELPERS = ("basics", "missing", "patterns", "leaving", "replies", "people", "zones")
+_HELPERS = ("basics", "missing", "patterns", "tallies", "leaving", "replies", "people", "zones")
 
 
 @dataclass(frozen=True)
 class Request:
-    source: str
-    """It defines `_main`, whose parameters are the inputs."""
+    program: Program
     inputs: dict[str, Input]
-    read: frozenset[str] = frozenset()
+    read: frozenset[str]
     """The inputs whose JSON texts are read as data."""
-    batch: Batch | None = None
+    batch: Batch | None
     """Set if the code changes nothing, so that it may use a process after other items, and leave its inputs there."""
 
 
@@ -49,20 +50,29 @@ class Process:
         if request.batch is None or request.batch is not self.batch:
             self._clean()
         self._batch = weakref.ref(request.batch) if request.batch else None
-        keys = [(name, name in request.read) for name in request.inputs]
-        lines, sent = [], {}
-        for n, (key, input) in enumerate(zip(keys, request.inputs.values(), strict=True)):
+        arguments, own = [], {}
+        for n, (name, input) in enumerate(request.inputs.items()):
+            key = name, name in request.read
+            if name in OF_ONE_ITEM:
+                own[f"_own{n}"] = input.payload
+                arguments.append(_unpacked(f"_own{n}", input, *key))
+                continue
             if key not in self._held or self._held[key]() is not input:
-                sent[f"_sent{n}"] = input.payload
-                value = f"json.loads(_sent{n})" if input.is_json else f"_sent{n}"
-                lines.append(f"_inputs[{key!r}] = " + (f"read({value}, {key[0]!r})" if key[1] else value))
-                lines.append(f"_sent{n} = None")
-        if sent:  # on its own, so that loading large inputs takes none of the code's time
-            self.interpreter.run("\n".join(lines), sent)
-            self._held.update(zip(keys, map(weakref.ref, request.inputs.values()), strict=True))
-        arguments = ", ".join(f"_inputs[{key!r}]" for key in keys)
-        is_json, value = self.interpreter.run(f"{request.source}\nbegin()\nleave(_main({arguments}))", {})
-        return json.loads(value) if is_json else value
+                # On its own, so that loading a large input takes none of the code's time.
+                source = f"_inputs[{key!r}] = {_unpacked('_sent', input, *key)}\n_sent = None"
+                self.interpreter.run(source, {"_sent": input.payload})
+                self._held[key] = weakref.ref(input)
+            arguments.append(f"_inputs[{key!r}]")
+        source = f"{request.program.source}\nbegin({request.program.is_pure})\nleave(_main({', '.join(arguments)}))"
+        is_json, value, tallies = self.interpreter.run(source, own)
+        return with_tallies(json.loads(value) if is_json else value, tallies)
+
+
+def _unpacked(variable: str, input: Input, name: str, is_read: bool) -> str:
+    source = f"json.loads({variable})" if input.is_json else variable
+    if input.tallies:
+        return f"with_tallies({source}, {input.tallies!r})"
+    return f"read({source}, {name!r})" if is_read else source
 
 
 @cache

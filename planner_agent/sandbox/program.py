@@ -24,7 +24,11 @@ _REPLACED = {
     "datetime.utcfromtimestamp": "_utcfromtimestamp",
     "collections.OrderedDict": "dict",
 }
-_REPLACED_METHODS = ("sub", "subn", "isocalendar", "union", "difference", "intersection")
+_REPLACED_METHODS = (
+    *("sub", "subn", "group", "groups", "groupdict"),
+    *("union", "difference", "intersection"),
+    *("isocalendar", "most_common"),
+)
 _PLACE_OF_FLAGS = {"compile": 1, "search": 2, "match": 2, "fullmatch": 2, "findall": 2, "finditer": 2, "split": 3}
 _CONVERSIONS = {"s": "_string", "r": "_quoted", "a": "_ascii_repr"}
 _TAKE_A_FUNCTION = ("map", "filter", "reduce")

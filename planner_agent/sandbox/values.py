@@ -50,8 +50,10 @@ class Converter:
             return {self.plain(key): self.plain(inner) for key, inner in value.items()}
         if type(value) in (list, tuple, set, frozenset):
             return type(value)(map(self.plain, value))
-        if isinstance(value, tuple) and hasattr(value, "_fields"):  # the sandbox has named tuples too
-            return tuple.__new__(type(value), map(self.plain, value))
+        if isinstance(value, tuple) and hasattr(value, "_fields"):
+            from pydantic_monty import MontyNamedTuple  # unlike the value's own class, a `Relay` can always pickle it
+
+            return MontyNamedTuple(type(value).__name__, value._fields, list(map(self.plain, value)))
         return self.plain(_simpler(value))
 
     def _with_fixed_offset(self, moment: datetime) -> datetime:
@@ -130,8 +132,10 @@ def with_zones(value: Any, zones: frozenset[str]) -> Any:
     """A result whose datetimes are in their zones again."""
     if type(value) is datetime and (key := value.tzname()) in zones:
         return value.astimezone(ZoneInfo(key))
-    if type(value) is dict:
-        return {with_zones(key, zones): with_zones(inner, zones) for key, inner in value.items()}
+    if isinstance(value, dict):
+        pairs = [(with_zones(key, zones), with_zones(inner, zones)) for key, inner in value.items()]
+        value.clear()  # and filled again, since it may be a Counter or a defaultdict
+        dict.update(value, pairs)
     if type(value) in (list, tuple, set, frozenset):
         return type(value)(with_zones(each, zones) for each in value)
     return value

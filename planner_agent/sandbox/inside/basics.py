@@ -7,6 +7,8 @@ from decimal import Decimal
 from typing import Any
 
 SCALARS = {str, int, float, bool, type(None), bytes, complex, Decimal, date, datetime, time, timedelta}
+MAX_ITEMS = 5_000_000
+TOO_LARGE = "the result is too large; give only the part that is needed"
 _NO_DEFAULT = ["no default"]
 
 
@@ -52,9 +54,11 @@ def listed(value: Any) -> list[Any]:
     try:
         items = iter(value)
     except TypeError:
-        advice = "use it where it is made, and give what you need of it, such as a match's `.group()`"
-        raise TypeError(f"a {type(value).__name__} is not data; {advice}") from None
-    return list(items)
+        raise TypeError(f"a {type(value).__name__} is not data; use it in the line that makes it") from None
+    taken = list(itertools.islice(items, MAX_ITEMS + 1))
+    if len(taken) > MAX_ITEMS:
+        raise ValueError(TOO_LARGE)
+    return taken
 
 
 def printable(value: Any) -> Any:

@@ -36,9 +36,31 @@ def sub(regex: Any, repl: Any, string: str, count: int = 0, flags: int = 0) -> s
 def _expanded(token: str, match: Any) -> str:
     if not token.startswith("\\"):
         return token
-    group = token[3:-1] if token.startswith("\\g<") else token[1:]
-    if group.isdigit():
-        return match.group(int(group)) or ""
+    key = token[3:-1] if token.startswith("\\g<") else token[1:]
+    if key.isdigit():
+        return match.group(int(key)) or ""
     if token.startswith("\\g<"):
-        return match.group(group) or ""
-    return _ESCAPES.get(group, token)
+        return match.group(key) or ""
+    return _ESCAPES.get(key, token)
+
+
+def groups_by_key(match: Any) -> dict[int | str, Any]:
+    """A match as it leaves the sandbox. The next three let a later line use it as the match that it was."""
+    return {0: match.group(0), **dict(enumerate(match.groups(), 1)), **match.groupdict()}
+
+
+def group(match: Any, *keys: int | str) -> Any:
+    if match is None:
+        raise AttributeError("'NoneType' object has no attribute 'group'")
+    found = tuple([match[key] for key in keys or (0,)])
+    return found if len(keys) > 1 else found[0]
+
+
+def groups(match: Any, default: Any = None) -> Any:
+    found = [match[key] for key in match if key and isinstance(key, int)] if isinstance(match, dict) else match.groups()
+    return tuple(default if each is None else each for each in found)
+
+
+def groupdict(match: Any, default: Any = None) -> Any:
+    found = match if isinstance(match, dict) else match.groupdict()
+    return {key: default if each is None else each for key, each in found.items() if isinstance(key, str)}

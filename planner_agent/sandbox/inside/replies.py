@@ -5,6 +5,7 @@ and the two differ, it gets an error, except that an array which does not look l
 """
 
 import json
+import re
 from typing import Any
 
 from planner_agent.sandbox.inside.basics import SCALARS, listed, printable
@@ -12,10 +13,12 @@ from planner_agent.sandbox.inside.basics import SCALARS, listed, printable
 _replies: dict[int, tuple[Any, str, str]] = {}
 """By the id of a reply's data: that data, its text, and the name of the input that it came in."""
 _looked_into: set[str] = set()
+_code = {"is_pure": False}
 _UNCLEAR = "a reply is JSON text, and {} could mean either; write `str(x)` for its text or `json.loads(x)` for its data"
 
 
-def begin() -> None:
+def begin(is_pure: bool) -> None:
+    _code["is_pure"] = is_pure
     _looked_into.clear()
 
 
@@ -52,6 +55,8 @@ def text(value: Any) -> Any:
     if id(value) not in _replies:
         return value
     original = _replies[id(value)][1]
+    if _code["is_pure"]:
+        return original
     is_same = json.loads(original) == value or json.dumps(json.loads(original)) == json.dumps(value, default=str)
     return original if is_same else value
 
@@ -70,6 +75,8 @@ def like(value: Any, other: Any) -> Any:
 
 def plus(left: Any, right: Any) -> Any:
     if isinstance(left, list) and isinstance(right, list):
+        if is_reply(left) and is_reply(right) and not (is_list_reply(left) and is_list_reply(right)):
+            raise TypeError(_UNCLEAR.format("`+`"))
         return left + right
     return text(left) + text(right)
 
@@ -100,6 +107,8 @@ def length(value: Any, meaning: str | None = None) -> int:
 
 
 def contains(part: Any, whole: Any, meaning: str | None) -> bool:
+    if isinstance(part, str) and part.startswith(("{", "[")) and isinstance(whole, list) and part in texts(whole):
+        return True
     if not (is_reply(whole) and isinstance(part, str)) or meaning == "data":
         return like(part, whole) in whole
     in_text = part in _replies[id(whole)][1]
@@ -117,8 +126,11 @@ def passed_on(value: Any, depth: int = 0) -> Any:
     if is_reply(value):
         return value if _replies[id(value)][2] in _looked_into else text(value)
     if isinstance(value, dict):
-        return {key: passed_on(inner, depth + 1) for key, inner in value.items()}
-    if isinstance(value, (set, frozenset)):
+        copy = value.copy()  # of the same kind, if it is a Counter or a defaultdict
+        for key, inner in value.items():
+            copy[key] = passed_on(inner, depth + 1)
+        return copy
+    if isinstance(value, (set, frozenset, re.Match)):
         return value
     items = [passed_on(each, depth + 1) for each in listed(value)]
     return tuple(items) if isinstance(value, tuple) else items
