@@ -39,7 +39,9 @@ def saver_named(name: str) -> Iterator[Any]:
 
 def measure(plan: str, size: int, saver: str) -> tuple[float, int]:
     """The seconds of `invoke`, and the characters of the longest prompt."""
-    rows: list[dict[str, Any]] = [{"id": n, "customer": f"customer {n % 997}", "total": n % 500, "days_late": n % 8} for n in range(size)]
+    rows: list[dict[str, Any]] = [
+        {"id": n, "customer": f"customer {n % 997}", "total": n % 500, "days_late": n % 8} for n in range(size)
+    ]
     counted = rows[:1000] if plan == LOOK_UP else [row for row in rows if row["days_late"] > 3]
 
     @read_only
