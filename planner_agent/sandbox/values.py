@@ -11,11 +11,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, RootModel
 
-from planner_agent.sandbox.shapes import shape
 from planner_agent.storage.codec import Unsaved
 from planner_agent.text import is_only_described, is_table, jsonable
-
-__all__ = ["Converter", "shape", "with_zones"]
 
 MAX_DEPTH = 100
 _SCALARS = frozenset([str, int, float, bool, type(None), bytes, Decimal, date, time, timedelta])

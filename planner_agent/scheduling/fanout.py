@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from planner_agent.plan import Each, Ref, Subtask
 from planner_agent.plan.refs import as_data
 from planner_agent.results import Status, SubtaskResult
-from planner_agent.sandbox.values import shape
+from planner_agent.sandbox.shapes import shape
 from planner_agent.scheduling.attempts import Node
 from planner_agent.scheduling.naming import ChildNames
 from planner_agent.text import describe_error, is_table, parse_json, preview

@@ -14,6 +14,7 @@ from fractions import Fraction
 from functools import cache
 from hashlib import blake2b
 from ipaddress import IPv4Address, IPv6Address
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
@@ -64,6 +65,7 @@ _BASES: dict[type, Callable[[Any], Any]] = {
 _SURROGATE = re.compile("[\ud800-\udfff]")
 MAX_DEPTH = 60
 _LARGE = 256
+_MANY_ROWS = 100
 _our_class = cache(our_class)
 _serialise = JsonPlusSerializer().dumps_typed
 
@@ -158,6 +160,8 @@ class Packer:
             return value if _is_utf8(value) else {TAG: "surrogates", "v": value.encode(errors="surrogatepass")}
         if kind is int:
             return {TAG: "int", "v": hex(value)}
+        if kind is list and not self._canonical and _are_plain_rows(value):
+            return list(map(dict.copy, value))
         if kind is list or (kind is tuple and self._canonical):
             return [pack(item) for item in value]
         if isinstance(value, dict):
@@ -219,6 +223,19 @@ class Packer:
     def _lose(self, description: str) -> Any:
         self.lossy = True
         return Packer(False, self._canonical).pack(Unsaved(description))
+
+
+def _are_plain_rows(items: list[Any]) -> bool:
+    """Whether they are many dicts that need no packing. A table is checked whole, which is many times as fast."""
+    if len(items) < _MANY_ROWS or set(map(type, items)) != {dict}:
+        return False
+    values = list(chain.from_iterable(map(dict.values, items)))
+    if not set(map(type, values)) <= {*_PLAIN, *_SIMPLE}:
+        return False
+    texts = [value for value in values if type(value) is str]
+    numbers = [value for value in values if type(value) is int]
+    fit = max(map(len, texts), default=0) < _LARGE and max(map(abs, numbers), default=0) < 2**63
+    return fit and _is_utf8("".join(texts)) and has_plain_keys(dict.fromkeys(chain.from_iterable(items)))
 
 
 def _is_worth_sharing(value: Any) -> bool:

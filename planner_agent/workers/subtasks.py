@@ -11,7 +11,7 @@ from planner_agent.results import SubtaskResult
 from planner_agent.runtime.computing import filled_in, is_true, value_of
 from planner_agent.runtime.run import CallContext
 from planner_agent.sandbox import CodeError
-from planner_agent.sandbox.values import shape
+from planner_agent.sandbox.shapes import shape
 from planner_agent.workers.executor import Executor
 
 
