@@ -67,6 +67,8 @@ class Attempt:
     """It was rejected or is in doubt, or it rests on something that was rejected, in doubt or contradicted."""
     acts_before: int = 0
     """How many attempts had acted when it finished."""
+    finished_at: int = 0
+    """How many attempts had finished with it, if it ran."""
     seen_at: int | None = None
     """The number of the first revision whose writer had seen its result."""
 
@@ -88,6 +90,17 @@ class Attempt:
     def merely_failed(self) -> bool:
         """Whether `allow_partial` gets past it, as it does not past a false premise, a doubt or a person's no."""
         return self.status != "contradicted" and not self.vetoed
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a node is to get: the attempt of this name, old or new. With `result`, a new one has nothing to run."""
+
+    name: str
+    result: SubtaskResult | None = None
+    mendable: bool = True
+    vetoed: bool = False
+    cleared: Collection[str] = ()
 
 
 @dataclass(slots=True, eq=False)
@@ -112,6 +125,9 @@ class Node:
     """Names the work across revisions: the id, or for a child, a name that follows its item."""
     cells: Sequence[Any] = ()
     """What a child's item is made of, one for each source: a value, or the child of another fan-out."""
+    position: int = 0
+    arrival: int = 0
+    """Of a child: see `children.arrival_of`."""
     followers: list["Node"] = field(default_factory=list)
     """The children of other fan-outs that wait for this one as a cell."""
     is_gap: bool = False

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel
@@ -13,44 +12,9 @@ from planner_agent.plan.refs import as_data
 from planner_agent.results import Status, SubtaskResult
 from planner_agent.sandbox.values import shape
 from planner_agent.scheduling.attempts import Node
-from planner_agent.scheduling.naming import ChildNames
 from planner_agent.text import describe_error, is_table, parse_json, preview
 
 _BULLET = re.compile(r"\s*(?:[-*•]|\d+[.)])\s+(.+)")
-
-
-@dataclass
-class FanOut:
-    """What a fan-out keeps while its items arrive.
-
-    A new item may be an old one that has been corrected, which can be told only from the whole list. So while an
-    item that it has worked on before is missing, no child starts until every item is there.
-    """
-
-    names: ChildNames
-    awaited: int
-    missing_lines: set[str]
-    is_rerun: bool
-    held_back: list[Node] = field(default_factory=list)
-
-    def holds_back(self, child: Node) -> bool:
-        must_wait = self.awaited > 0 and (self.is_rerun or bool(self.missing_lines))
-        if must_wait:
-            self.held_back.append(child)
-        return must_wait
-
-    def note_item(self, child: Node) -> list[Node]:
-        """Gives the children that may now start."""
-        self.awaited -= 1
-        self.missing_lines.discard(child.line)
-        if self.awaited and (self.is_rerun or self.missing_lines):
-            return []
-        released, self.held_back = self.held_back, []
-        return released
-
-
-def has_started(child: Node) -> bool:
-    return bool(child.attempt and child.attempt.status != "pending") and not (child.is_gap or child.is_blocked)
 
 
 def items_of(value: Any) -> list[Any]:

@@ -1,9 +1,9 @@
 """The scheduler as a state machine: facts in, commands out, with no clock and no I/O.
 
 Each subtask of the plan is a `Node`. Once all that a node needs has *settled*, it is *opened*: it gets an
-`Attempt`, or fans out into children that each get one. The attempt moves through the table in `attempts.py`.
-When it has finished the node settles, which may open its dependants. An attempt that failed or was contradicted is
-first a `Problem`, and settles only after a revision has judged it.
+`Attempt`, or fans out into children that each get one (`children.py`). The attempt moves through the table in
+`attempts.py`. When it has finished the node settles, which may open its dependants. An attempt that failed or was
+contradicted is first a `Problem`, and settles only after a revision has judged it.
 
 A revision builds all nodes afresh. Attempts are kept by name (`naming.py`), so unchanged work is found again.
 
@@ -33,22 +33,14 @@ from planner_agent.facts import (
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.refs import copy_of
 from planner_agent.results import Problem, Revision, Status, SubtaskResult, owner_of
-from planner_agent.scheduling.attempts import UNFINISHED, Attempt, InvalidState, Node, Trigger, cancelled, skipped
+from planner_agent.scheduling.attempts import UNFINISHED, Attempt, InvalidState, Node, Trigger, Work, cancelled, skipped
+from planner_agent.scheduling.children import FanOut, arrival_of, gathered, started_lines
 from planner_agent.scheduling.commands import Cancel, Command, Report, Start
 from planner_agent.scheduling.edges import ancestors, blocks, is_accepted, longest_chains, sources
 from planner_agent.scheduling.empties import EmptyReplies
-from planner_agent.scheduling.fanout import (
-    FanOut,
-    flowing_sources,
-    gather,
-    has_started,
-    is_zipped,
-    itemwise_sources,
-    rows_of,
-    value_in,
-)
+from planner_agent.scheduling.fanout import flowing_sources, itemwise_sources, rows_of
 from planner_agent.scheduling.lanes import Lanes
-from planner_agent.scheduling.naming import ChildNames, gathering_name, work_name
+from planner_agent.scheduling.naming import work_name
 from planner_agent.scheduling.rework import Rework
 from planner_agent.storage.codec import digest
 from planner_agent.storage.moved import unknown_data
@@ -83,6 +75,7 @@ class SchedulerState:
         self._by_key: dict[str, Node] = {}
         self._dependants: dict[str, list[Node]] = defaultdict(list)
         self._unblocked: deque[Node] = deque()
+        self._arrived: list[tuple[int, str, int, Node]] = []  # a heap of the children that are to be opened
         self._queue: list[tuple[int, int, Node]] = []  # a heap of those that wait for a slot
         self._subtasks: dict[str, Subtask] = {}
         self._drafted: set[str] = set()  # of a further round that is still being written
@@ -93,6 +86,7 @@ class SchedulerState:
 
         # What lasts through revisions.
         self._attempts: dict[str, Attempt] = {}  # by name
+        self._finishes = count(1)
         self._retries: Counter[str] = Counter()
         self._earlier_lines: dict[str, set[str]] = defaultdict(set)  # by fan-out
         self._dropped: dict[str, SubtaskResult] = {}
@@ -299,6 +293,7 @@ class SchedulerState:
         if attempt.status == "pending":
             self._transition(node, "start", "running")
         attempt.questions, attempt.mendable = fact.questions, fact.mendable
+        attempt.finished_at = next(self._finishes)
         rejected = [step.observation for step in result.steps if step.outcome == "rejected"]
         if rejected and result.status == "failed":
             attempt.vetoed, self.rejections[node.id] = True, rejected[0]
@@ -389,12 +384,16 @@ class SchedulerState:
 
     def _open_unblocked(self) -> None:
         # A queue, not recursion, since a failure may run down a very long chain.
-        while self._unblocked:
+        while self._unblocked or self._arrived:
+            if not self._unblocked:
+                self._open_child(heappop(self._arrived)[-1])
+                continue
             node = self._unblocked.popleft()
             if node.parent:
-                self._open_child(node, node.parent)
+                node.arrival = arrival_of(node)
+                heappush(self._arrived, (node.arrival, node.parent.id, node.position, node))
             elif node.children:
-                self._gather(node)
+                self._attach(node, gathered(node))
             else:
                 self._open(node)
 
@@ -404,15 +403,14 @@ class SchedulerState:
         needs = {id: attempt for id in node.needs if id not in flowing and (attempt := self._nodes[id].attempt)}
         name = work_name(node.subtask, needs.values())
         missing = [id for id in needs if self._blocks(node, self._nodes[id]) and not self._fails_by_item(node, id)]
-        if self._recall(node, name) or node.id in self._rework.kept:
-            self._attach(node, name)
-        elif missing:
+        is_kept = node.id in self._rework.kept
+        if missing and not is_kept:
             vetoed = not all(needs[id].merely_failed for id in missing)
-            self._attach(node, name, skipped(node.id, self._nodes[missing[0]].result), vetoed=vetoed)
-        elif node.subtask.for_each is not None:
-            self._fan_out(node, name, needs)
+            self._attach(node, Work(name, skipped(node.id, self._nodes[missing[0]].result), vetoed=vetoed))
+        elif node.subtask.for_each is None or is_kept or self._recall(node, name):
+            self._attach(node, Work(name))
         else:
-            self._attach(node, name)
+            self._fan_out(node, name, needs)
 
     def _blocks(self, node: Node, need: Node) -> bool:
         return blocks(node, need, self._rework.does_without(node, need))
@@ -431,82 +429,36 @@ class SchedulerState:
         except ValueError as error:
             source = ", ".join(map(repr, subtask.sources)) or "its list"
             failure = SubtaskResult(id=node.id, status="failed", error=f"Cannot run for each of {source}: {error}")
-            self._attach(node, digest(name, subtask.for_each), failure)
+            self._attach(node, Work(digest(name, subtask.for_each), failure))
             return
         if not rows:
-            self._gather(node)
+            self._attach(node, gathered(node))
             return
-        # A child sees its item and not the whole list.
-        shared = [id for id in needs if id not in subtask.sources or subtask.mentions(id)]
-        names = ChildNames(node.id, work_name(subtask, [needs[id] for id in shared]), list(needs.values()))
-        self._fan_outs[node] = FanOut(names, len(rows), set(self._earlier_lines[node.id]), self._rework.is_rerun)
-        for n, cells in enumerate(rows):
-            child = Node(f"{node.id}[{n}]", subtask, shared, node.rank, parent=node, cells=cells)
-            node.children.append(child)
-            for cell in cells:
-                if isinstance(cell, Node) and not cell.settled:
-                    cell.followers.append(child)
-                    child.waits_for += 1
-        node.waits_for = len(rows)
+        self._fan_outs[node] = FanOut(node, rows, needs, self._earlier_lines[node.id], self._rework)
         self._unblocked += (child for child in node.children if not child.waits_for)
         self._release(each for each in self._dependants[node.id] if node.id in each.flows_from)
 
-    def _open_child(self, child: Node, parent: Node) -> None:
-        """Each cell of its item has settled."""
-        subtask, fan_out = child.subtask, self._fan_outs[parent]
-        values = tuple(map(value_in, child.cells))
-        child.item = values if is_zipped(subtask) else values[0]
-        before = {cell: cell.attempt for cell in child.cells if isinstance(cell, Node) and cell.attempt}
-        name, child.line = fan_out.names.name(child, before.values()), fan_out.names.line(child.item)
-        parent.lines.add(child.line)
-        holes = [cell for cell in before if cell.is_gap or (cell.result.status != "done" and value_in(cell) is None)]
-        # A patch may pick out the failed items, to deal with them in another way.
-        has_condition = subtask.where is not None or subtask.when is not None
-        tests_holes = has_condition and all(
-            self._rework.has_seen(child, each) and before[each].merely_failed for each in holes
-        )
-        if any(cell.is_left_out for cell in before):
-            child.is_filtered_before = True
-            self._attach(child, f"filtered {name}", SubtaskResult(id=child.id, status="done", taken=False))
-        elif holes and not tests_holes:
-            blocking = [cell for cell in holes if not cell.is_gap and self._blocks(child, cell)]
-            child.is_blocked, child.is_gap = bool(blocking), not blocking
-            vetoed = not all(before[cell].merely_failed for cell in blocking)
-            name = gathering_name(f"{name} {child.is_gap}", before.values())
-            self._attach(child, name, skipped(child.id, (blocking or holes)[0].result), vetoed=vetoed)
-        else:
-            self._attach(child, name)
-        for held_back in fan_out.note_item(child):
+    def _open_child(self, child: Node) -> None:
+        assert child.parent
+        fan_out = self._fan_outs[child.parent]
+        self._attach(child, fan_out.open(child))
+        for held_back in fan_out.release():
             self._enqueue(held_back)
 
-    def _gather(self, node: Node) -> None:
-        """Every child of the fan-out has settled."""
-        attempts = [child.attempt for child in node.children if child.attempt and not child.is_gap]
-        # A contradicted child has had its re-plan already.
-        mendable = any(each.mendable and (each.status == "failed" or each.held) for each in attempts)
-        vetoed = any(each.vetoed for each in attempts)
-        # A dependant that every contradicted child has cleared may use the others' outputs.
-        clearances = [set(each.cleared) for each in attempts if not each.usable]
-        cleared = set.intersection(*clearances) if clearances else set()
-        name, result = gathering_name(node.id, attempts), gather(node.id, node.children)
-        self._attach(node, name, result, mendable=mendable, vetoed=vetoed)
-        assert node.attempt
-        node.attempt.cleared = {*node.attempt.cleared, *cleared}
-
-    def _attach(
-        self, node: Node, name: str, result: SubtaskResult | None = None, *, mendable: bool = True, vetoed: bool = False
-    ) -> None:
-        """Give the node the attempt of this name, old or new. With `result`, a new one has nothing to run."""
-        carried = None if result else self._rework.carried.get(node.line)
+    def _attach(self, node: Node, work: Work) -> None:
+        name = work.name
+        carried = None if work.result else self._rework.carried.get(node.line)
         node.attempt = carried or self._recall(node, name)
         if node.attempt is None:
             key = f"{name}-{self._retries[name]}"
-            node.attempt = self._attempts[name] = Attempt(name, key, mendable=mendable, vetoed=vetoed)
-            result = result or self._rework.take_kept(node)
+            node.attempt = self._attempts[name] = Attempt(name, key, mendable=work.mendable, vetoed=work.vetoed)
+            result = work.result or self._rework.take_kept(node)
             if result and result.status == "contradicted":  # a `rerun` keeps one only if it was planned around
                 node.attempt.verdict = "accepted"
             if result:
                 self._conclude(node, "resolve", result)
+        if work.cleared:
+            node.attempt.cleared = {*node.attempt.cleared, *work.cleared}
         self._by_key[node.attempt.key] = node
         self._rework.note_attempt(node.line, node.attempt)
         self.retired.discard(node.attempt.key)
@@ -588,7 +540,7 @@ class SchedulerState:
         plan, before = self.plans[-1], self._by_key
         for fan_out in self._fan_outs:
             if fan_out.id not in drafted:
-                self._earlier_lines[fan_out.id] |= {child.line for child in fan_out.children if has_started(child)}
+                self._earlier_lines[fan_out.id] |= started_lines(fan_out)
         self._nodes, self._by_key, self._queue, self._fan_outs = {}, {}, [], {}
         self._subtasks = {subtask.id: subtask for subtask in plan.subtasks}
         self._dependants.clear()

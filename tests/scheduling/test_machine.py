@@ -1,21 +1,60 @@
-"""The state machine under random DAGs, outcomes and patches."""
+"""The state machine under random DAGs, outcomes, patches and further rounds.
 
+`MACHINE_CASES=20000 pytest tests/scheduling/test_machine.py` runs many more cases than the usual set.
+"""
+
+import os
 import random
 
 import pytest
 
-from planner_agent import Patch, Plan, Subtask, SubtaskResult
-from planner_agent.facts import Answered, Drafted, Finished, Planned, Ready, Resourced, Revised
+from planner_agent import Each, Patch, Plan, Ref, Subtask, SubtaskResult
+from planner_agent.facts import Answered, Drafted, Exchange, Finished, Planned, Ready, Resourced, Revised
 from planner_agent.results import Revision
 from planner_agent.scheduling.commands import Cancel
 from planner_agent.scheduling.machine import SchedulerState
+
+CASES, BATCH = int(os.environ.get("MACHINE_CASES", 800)), 100
 
 
 def random_subtask(rng, id, earlier):
     needs = rng.sample(earlier, rng.randint(0, min(3, len(earlier))))
     source = rng.choice([None, None, None, [1, 1, 2], [], *needs[:1]])
+    if earlier and rng.random() < 0.4:  # over the latest subtasks, so that fan-outs form chains
+        source = Each(*map(Ref, rng.sample(earlier[-3:], rng.choice([1, 1, min(2, len(earlier))]))))
+        needs = needs[: rng.choice([0, 0, 1])]
+    condition = rng.choice([None, None, None, "when", "where" if source is not None else None])
     return Subtask(
-        id=id, task=f"v{rng.randint(0, 1)}", depends_on=needs, for_each=source, allow_partial=rng.random() < 0.2
+        id=id,
+        task=f"v{rng.randint(0, 1)}",
+        depends_on=needs,
+        for_each=source,
+        allow_partial=rng.random() < 0.2,
+        **({condition: "True"} if condition else {}),
+    )
+
+
+def random_round(rng, plan, number, shown):
+    """The facts of a further round. What it drafts may be voided, or written otherwise on a second try."""
+
+    def lines():
+        ids = [*sorted(subtask.id for subtask in plan.subtasks), *(f"u{number}{n}" for n in range(rng.randint(1, 4)))]
+        return [random_subtask(rng, id, ids[:n]) for n, id in enumerate(ids) if id.startswith(f"u{number}")]
+
+    first = lines()
+    final = rng.choice([first, first, first, lines(), []])
+    revised = Revised(Revision(patch=Patch(add=final), problems=[]), exchange=Exchange(shown=shown))
+    return [*map(Drafted, first[: rng.randint(0, len(first))]), revised]
+
+
+def random_result(rng, start, has_twins):
+    """With `has_twins`, items of a fan-out often give the same output."""
+    status = rng.choices(["done", "failed", "contradicted", "waiting"], [14, 1, 1, 2])[0]
+    if status == "done" and (start.subtask.where or start.subtask.when) and rng.random() < 0.3:
+        return SubtaskResult(id=start.id, status=status, taken=False)
+    output = [rng.randint(0, 1), 0] if has_twins else [start.key, start.subtask.task]
+    return SubtaskResult(
+        id=start.id, status=status, output=None if status in ("waiting", "failed") else output, error="why"
     )
 
 
@@ -41,10 +80,14 @@ def statuses(machine):
     return {result.id: (result.status, result.output) for result in results}
 
 
-@pytest.mark.parametrize("batch", range(8))
-def test_random_runs_keep_every_invariant(batch):
-    for seed in range(batch * 100, batch * 100 + 100):
-        simulate(random.Random(seed))
+@pytest.mark.parametrize("first", range(0, CASES, BATCH))
+def test_random_runs_keep_every_invariant(first):
+    for seed in range(first, first + BATCH):
+        try:
+            simulate(random.Random(seed))
+        except Exception as error:
+            error.add_note(f"seed {seed}")
+            raise
 
 
 def simulate(rng):
@@ -54,9 +97,16 @@ def simulate(rng):
     plan = Plan(subtasks=[random_subtask(rng, id, ids[:n]) for n, id in enumerate(ids)])
     unsent = [*map(Drafted, rng.sample(plan.subtasks, rng.randint(0, len(ids)))), Planned(plan)]
     running, late, succeeded, asked = {}, [], {}, None
+    has_twins, rounds, draft_began = rng.random() < 0.5, rng.randint(0, 2), 0
+
+    judged, has_drafted = set(), False
 
     def tell(fact):
-        if not isinstance(fact, Drafted | Answered):
+        if isinstance(fact, Revised):
+            judged.update(fact.exchange.shown)
+        if isinstance(fact, Planned | Revised) and machine.is_draft:  # it is saved before the results of its draft
+            log.insert(draft_began, fact)
+        elif not isinstance(fact, Drafted | Answered):
             log.append(fact)
         for command in machine.handle(fact):
             if isinstance(command, Cancel):
@@ -67,6 +117,7 @@ def simulate(rng):
     machine.handle(Resourced(lambda subtask: "one" if subtask.id in exclusive else None))
 
     for _ in range(5000):
+        is_draft = bool(unsent) and (isinstance(unsent[-1], Planned) or has_drafted)
         for start in machine.handle(Ready()):
             work = start.key.rpartition("-")[0]
             assert work not in succeeded or succeeded[work] in machine.retired, "finished work ran again"
@@ -75,11 +126,13 @@ def simulate(rng):
             allowed = {"done", "contradicted", *(["failed", "skipped"] if start.subtask.allow_partial else [])}
             # A fan-out with a contradicted child has failed, but a subtask that was written since may use it.
             needs = [need for need in start.needs.values() if "contradicted" not in [c.status for c in need.children]]
+            # So may one whose writer has seen which items failed, or has kept the fan-out as it is.
+            needs = [need for need in needs if not (need.children and need.id in judged)]
             assert {need.status for need in needs} <= allowed
             running[start.key] = start
         assert machine.running == running.keys()
         assert len(running) <= slots
-        assert machine.effects_allowed == (not unsent and not machine.problems)
+        assert machine.effects_allowed == (not is_draft and not machine.problems)
         if len(running) < slots:  # no barrier: nothing that could run is left waiting
             results = machine.results()
             for subtask in plan.subtasks if not unsent else []:
@@ -93,17 +146,22 @@ def simulate(rng):
         asked = asked or (list(machine.problems.values()) if not unsent else None)
         options = {"plan": unsent, "finish": running, "late": late, "revise": asked, "answer": machine.waiting}
         if not (possible := [name for name, waiting in options.items() if waiting]):
-            break
+            if not rounds:
+                break
+            rounds, draft_began, has_drafted = rounds - 1, len(log), False
+            judged.update(machine.finished_attempts())
+            unsent = random_round(rng, plan, machine.replans, machine.finished_attempts())
+            continue
         match rng.choice(possible):
             case "plan":
                 tell(unsent.pop(0))
+                plan, has_drafted = (machine.plans or [plan])[-1], True
             case "finish":
                 start = running.pop(rng.choice(sorted(running)))
-                status = rng.choices(["done", "failed", "contradicted", "waiting"], [7, 1, 1, 1])[0]
-                if status == "done":
+                result = random_result(rng, start, has_twins)
+                if result.status == "done":
                     succeeded[start.key.rpartition("-")[0]] = start.key
-                output = None if status in ("waiting", "failed") else [start.key, start.subtask.task]
-                tell(Finished(start.key, SubtaskResult(id=start.id, status=status, output=output, error="why")))
+                tell(Finished(start.key, result))
             case "late":
                 start, before = late.pop(), statuses(machine)
                 tell(Finished(start.key, SubtaskResult(id=start.id, status="done", output=["late"])))
@@ -112,7 +170,8 @@ def simulate(rng):
                 patch = random_patch(rng, plan, f"u{machine.replans}") if machine.replans < 4 else Patch()
                 if patch.redo:
                     succeeded.clear()
-                tell(Revised(Revision(patch=patch, problems=asked)))
+                shown = rng.choice([{}, machine.finished_attempts()])
+                tell(Revised(Revision(patch=patch, problems=asked), exchange=Exchange(shown=shown)))
                 plan, asked = plan.apply(patch), None
             case "answer":
                 tell(Answered(rng.choice(sorted(machine.waiting))))
@@ -121,8 +180,42 @@ def simulate(rng):
 
     assert not {status for status, _ in statuses(machine).values()} & {"pending", "running", "waiting"}
     replayed = SchedulerState(slots, 100, {})
-    for fact in sorted(log, key=lambda fact: not isinstance(fact, Planned)):
+    for fact in log:
         replayed.handle(fact)
         replayed.validate()
     assert statuses(replayed) == statuses(machine)
+    assert replayed.finished_attempts() == machine.finished_attempts()
     assert replayed.handle(Ready()) == []
+
+
+def finish(machine, started, id, output=None, status="done"):
+    started |= {start.id: start.key for start in machine.handle(Ready())}
+    fact = Finished(started[id], SubtaskResult(id=id, status=status, output=output, error="why"))
+    machine.handle(fact)
+    return fact
+
+
+def test_equal_items_that_came_out_of_order_keep_their_own_results_through_a_revision():
+    machine, started = SchedulerState(9, 9, {}), {}
+    first, second = Subtask(id="a", task="a", for_each=[1, 2]), Subtask(id="b", task="b", for_each=Each(Ref("a")))
+    machine.handle(Planned(Plan(subtasks=[first, second])))
+    for id, output in [("a[1]", "ok"), ("a[0]", "ok"), ("b[0]", "first"), ("b[1]", "second")]:
+        finish(machine, started, id, output)
+
+    machine.handle(Revised(Revision(patch=Patch(add=[Subtask(id="c", task="c")]), problems=[])))
+
+    assert machine.results()["b"].output == ["first", "second"]
+
+
+def test_a_kept_subtask_whose_need_has_failed_stays_skipped_through_later_revisions():
+    machine, started = SchedulerState(9, 9, {}), {}
+    machine.handle(Planned(Plan(subtasks=[Subtask(id="a", task="a"), Subtask(id="b", task="b", depends_on=["a"])])))
+    finish(machine, started, "a")
+    finish(machine, started, "b")
+    machine.handle(Revised(Revision(patch=Patch(add=[Subtask(id="a", task="again")], keep=["b"]), problems=[])))
+    finish(machine, started, "a", status="failed")
+
+    for _ in range(2):
+        machine.handle(Revised(Revision(patch=Patch(), problems=list(machine.problems.values()))))
+
+        assert machine.results()["b"].status == "skipped"
