@@ -5,6 +5,7 @@ under the conditions around it. A call in a loop becomes a fan-out over the loop
 """
 
 import ast
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from planner_agent.plan.calls import Vocabulary
@@ -12,17 +13,20 @@ from planner_agent.plan.code import assigned_by, ref, referent, variables_of
 from planner_agent.plan.expressions import Expressions
 from planner_agent.plan.names import Names
 from planner_agent.plan.pending import COLUMN, Loop, all_of, column, is_literal, with_row
-from planner_agent.plan.pure import changed_by
+from planner_agent.plan.pure import as_module, changed_by, counters_of
 from planner_agent.plan.refs import as_ref
 from planner_agent.plan.scope import Order, Scope, Unusable, negation
 from planner_agent.plan.syntax import call, index, rewrite, unparse
 
 _RESULTS = "\0results"  # the list that a comprehension appends to
+_ITEMS = "_items"  # what a loop goes through, where that holds its only calls
+_MOST_PATHS = 16  # through one pass of a loop, since the lines after a nested `continue` are copied into each
 _MUTATION = "a block that calls tools can change a variable only with `append`; compute the rest on a line after it"
 _REFUSALS: dict[type[ast.AST], str] = {
     ast.While: "a `while` cannot call tools; write tool(...).until(condition), where `last` is the latest reply",
     ast.Try: "a `try` cannot hold a call; write tool(...).otherwise(a value or a call)",
     ast.Break: "the items of a loop run side by side, so it has no `break`; filter them, or use .until(condition)",
+    ast.For: "a `for` that calls tools has no `else`; write those lines after it",
     ast.FunctionDef: "a plan has no `def`; write the lines out, or use a lambda",
 }
 
@@ -32,19 +36,43 @@ class Blocks:
         self.expressions = Expressions(vocabulary, names, self._comprehension)
         self._names, self._translate = names, self.expressions.translate
         self.fan_outs = {id for id, subtask in names.planned.items() if subtask.for_each is not None}
-        self.empty_lists: set[str] = set()
+        self.empty_lists = {id for id, subtask in names.planned.items() if subtask.compute == "[]"}
         """The ids of the subtasks that are written as `[]`."""
 
     def run(self, statements: list[ast.stmt], scope: Scope) -> None:
-        for statement in _without_continue(statements):
+        for statement in statements:
             self._run(statement, scope)
+
+    def compute(self, statement: ast.stmt, scope: Scope) -> None:
+        """Make one subtask of a block whose only calls, if it has any, give the items of its `for`."""
+        source, inner = unparse(statement), scope
+        if isinstance(statement, ast.For) and self.expressions.makes_calls(statement.iter):
+            inner = scope.with_values(**{_ITEMS: self._translate(statement.iter, scope)})
+            statement = ast.For(statement.target, ast.Name(_ITEMS), statement.body, statement.orelse)
+        module, names = as_module(
+            statement,
+            lambda name: self.expressions.has_value(name, inner),
+            lambda name: self.expressions.look_up(name, inner),
+        )
+        block = self.expressions.compute("block", module, source, scope)
+        for name in assigned_by(statement):
+            scope.values[name] = _set_in_loop(name)
+        for name in names:
+            if name != _ITEMS:
+                scope.assign(name, block.result if len(names) == 1 else index(block.result, name))
 
     def _run(self, statement: ast.stmt, scope: Scope) -> None:
         if appended := _appended(statement):
             name, values = appended
+            if changed_by(values):
+                raise ValueError(_MUTATION)
             self._extend(name, self._translate(values, scope), scope)
             return
         match statement:
+            case ast.Assign() | ast.AnnAssign() | ast.AugAssign() | ast.Expr() | ast.Assert() if changed_by(statement):
+                raise ValueError(_MUTATION)
+            case ast.If(test=head) | ast.For(iter=head) if changed_by(head):
+                raise ValueError(_MUTATION)
             case ast.Assign(targets=targets, value=value):
                 translated = self._translate(value, scope)
                 for target in targets:
@@ -53,18 +81,31 @@ class Blocks:
                 self._assign(target, self._translate(value, scope), scope)
             case ast.AugAssign(target=ast.Name(id=name) as target, op=op, value=value):
                 self._assign(target, self._translate(ast.BinOp(ast.Name(name), op, value), scope), scope)
-            case ast.Expr(value=value) if not changed_by(statement):
+            case ast.Expr(value=value):
                 self._translate(value, replace(scope, is_bare=True))
             case ast.Assert(test=test, msg=message):
                 self._run(ast.Expr(call("check", test, *filter(None, [message]))), scope)
             case ast.If():
                 self._branch(statement, scope)
+            case ast.For() | ast.While() if self._only_computes(statement, scope):
+                self.compute(statement, replace(scope, block=scope.block or Order()))
             case ast.For(orelse=[]):
                 self._loop(statement, replace(scope, block=scope.block or Order()))
+                for name in counters_of(statement):
+                    scope.values[name] = _set_in_loop(name)
             case ast.Pass():
                 pass
             case _:
                 raise ValueError(_REFUSALS.get(type(statement), _MUTATION))
+
+    def _only_computes(self, loop: ast.For | ast.While, scope: Scope) -> bool:
+        """Whether the loop can run as it is written. One that adds to an outer loop's list cannot."""
+        head = [loop.test] if isinstance(loop, ast.While) else []
+        if self.expressions.makes_calls(*head, *loop.body, *loop.orelse):
+            return False
+        if isinstance(loop, ast.For) and not loop.orelse and self._gathered(*self._peel(loop)):
+            return False  # it reads better as a comprehension
+        return not any(f"+{name}" in scope.values for name in changed_by(loop))
 
     def _assign(self, target: ast.expr, value: ast.expr, scope: Scope) -> None:
         match target:
@@ -73,8 +114,14 @@ class Blocks:
                 if (pending := self.expressions.pending_in(value)) and pending.loop and pending.loop is scope.loop:
                     pending.variable = pending.variable or name
             case ast.Tuple(elts=targets) | ast.List(elts=targets):
+                from_end = 0  # after a starred name
                 for n, each in enumerate(targets):
-                    self._assign(each, index(value, n), scope)
+                    if isinstance(each, ast.Starred):
+                        from_end = len(targets)
+                        rest = ast.Slice(ast.Constant(n), ast.Constant(n + 1 - from_end or None))
+                        self._assign(each.value, ast.Subscript(call("list", value), rest), scope)
+                    else:
+                        self._assign(each, index(value, n - from_end), scope)
             case _:
                 raise ValueError(_MUTATION)
 
@@ -92,16 +139,15 @@ class Blocks:
         self.run(statement.body, yes)
         self.run(statement.orelse, no)
         for name in yes.values | no.values:
-            sides = yes.values.get(name), no.values.get(name)
-            if sides[0] is sides[1] is scope.values.get(name):
+            if yes.values.get(name) is no.values.get(name) is scope.values.get(name):
                 continue
-            if all(isinstance(side, Unusable | None) for side in sides):
-                scope.values[name] = sides[0] or sides[1] or Unusable(_MUTATION)
-                continue
-            unset = (
-                ref(self._names.id_of(name)) if self._names.has_value(name) and not scope.loop else ast.Constant(None)
-            )
-            scope.assign(name, self.expressions.either(yes, *(s if isinstance(s, ast.expr) else unset for s in sides)))
+            one, other = self.expressions.value_of(name, yes), self.expressions.value_of(name, no)
+            if isinstance(one, Unusable):
+                scope.values[name] = one
+            elif isinstance(other, Unusable):
+                scope.values[name] = other
+            else:
+                scope.assign(name, self.expressions.either(yes, one or ast.Constant(None), other or ast.Constant(None)))
 
     # Loops.
 
@@ -119,17 +165,22 @@ class Blocks:
 
     def _loop(self, statement: ast.For, scope: Scope) -> None:
         generators, body = self._peel(statement)
-        if len(body) == 1 and (appended := _appended(body[0])) and not self.expressions.makes_calls(*body):
-            name, values = appended
-            self._extend(name, self._translate(_gathering(values, generators), scope), scope)
+        if gathered := self._gathered(generators, body):
+            name, values = gathered
+            self._extend(name, self._translate(values, scope), scope)
             return
 
-        assigned = {name for each in body for name in assigned_by(each)}
+        assigned = dict.fromkeys(_assigned_in(body))
         appends = (_appended(part) for each in body for part in ast.walk(each))
         lists = list(dict.fromkeys(each[0] for each in appends if each and each[0] not in assigned))
+        counters = {name for generator in generators for name in variables_of(generator.target)}
+        if not counters.isdisjoint(lists):
+            raise ValueError("a loop that calls tools cannot change its items; append new ones to another list")
+        if _reads(generators[0].iter, lists):
+            raise ValueError("a loop cannot add to the list that it goes through; append to another list")
         inner, body, parent = self._enter(generators, body, scope)
         for name in (*assigned, *lists):
-            if name not in {variable for generator in generators for variable in variables_of(generator.target)}:
+            if name not in counters:
                 inner.values[name] = Unusable(
                     f"the items of a loop run side by side, so one cannot read another's {name}"
                 )
@@ -141,30 +192,50 @@ class Blocks:
         for name in lists:
             self._extend(name, self._collect(inner, self.expressions.look_up(f"+{name}", inner), parent, scope), scope)
         for name in assigned:
-            scope.values[name] = Unusable(f"{name} is set in a loop, once for each item; append it to a list there")
+            scope.values[name] = _set_in_loop(name)
+
+    def _gathered(self, generators: list[ast.comprehension], body: list[ast.stmt]) -> tuple[str, ast.ListComp] | None:
+        """For a loop that only adds to a list: that list, and a comprehension of what it adds."""
+        if len(body) != 1 or self.expressions.makes_calls(*body) or not (appended := _appended(body[0])):
+            return None
+        name, values = appended
+        gathering = _gathering(values, generators)
+        return None if _reads(gathering, [name]) or changed_by(gathering) else (name, gathering)
+
+    def _needs_position(self, node: ast.AST) -> bool:
+        """Whether it may become a loop of its own, whose items must say which pass of the outer one they are from."""
+        if isinstance(node, ast.For):
+            return not self._gathered(*self._peel(node))
+        return self.expressions.fans_out(node)
 
     def _peel(self, statement: ast.For) -> tuple[list[ast.comprehension], list[ast.stmt]]:
-        """The loop and any filters and loops right inside it that make no calls, and what is inside those."""
+        """The loop and any filters and loops right inside it that can be worked out first, and what is inside those."""
         generators = [ast.comprehension(statement.target, statement.iter, [], 0)]
         body = _without_continue(statement.body)
         while True:
             match body:
-                case [ast.If(test=test, body=inside, orelse=[])] if not self.expressions.makes_calls(test):
+                case [ast.If(test=test, body=inside, orelse=[])] if self._is_known_early(test, inside):
                     generators[-1].ifs.append(test)
-                case [ast.For(target=target, iter=items, body=inside, orelse=[])] if not self.expressions.makes_calls(
-                    items
+                    body = inside
+                case [ast.For(target=target, iter=items, body=inside, orelse=[])] if self._is_known_early(
+                    items, inside
                 ):
                     generators.append(ast.comprehension(target, items, [], 0))
+                    body = _without_continue(inside)
                 case _:
                     return generators, body
-            body = _without_continue(inside)
+
+    def _is_known_early(self, head: ast.expr, body: list[ast.stmt]) -> bool:
+        """Whether it can be computed for all passes before any of them runs."""
+        changing = [name for each in body for name in (*assigned_by(each), *changed_by(each))]
+        return not (self.expressions.makes_calls(head) or changed_by(head) or _reads(head, changing))
 
     def _enter(
         self, generators: list[ast.comprehension], body: list[ast.stmt], scope: Scope
     ) -> tuple[Scope, list[ast.stmt], ast.expr | None]:
         """The scope of one pass, what it runs, and in a nested loop, the position of the outer pass."""
         first = generators[0]
-        has_inner_loop = any(self.expressions.fans_out(part) for each in body for part in ast.walk(each))
+        has_inner_loop = any(self._needs_position(part) for each in body for part in ast.walk(each))
         items = self._translate(first.iter, replace(scope, is_bare=False))
         is_simple = len(generators) == 1 and not (scope.loop or scope.conditions or has_inner_loop)
         sources = self._direct_sources(items, is_filtered=bool(first.ifs)) if is_simple else None
@@ -290,6 +361,16 @@ def _appended(statement: ast.AST) -> tuple[str, ast.expr] | None:
     return None
 
 
+def _assigned_in(statements: list[ast.stmt]) -> Iterator[str]:
+    """`names += [...]` only adds to a list, so it does not count."""
+    for statement in statements:
+        if isinstance(statement, ast.If | ast.For):
+            yield from assigned_by(statement.test if isinstance(statement, ast.If) else statement.target)
+            yield from _assigned_in([*statement.body, *statement.orelse])
+        elif not _appended(statement):
+            yield from assigned_by(statement)
+
+
 def _gathering(values: ast.expr, generators: list[ast.comprehension]) -> ast.ListComp:
     if isinstance(values, ast.List) and len(values.elts) == 1:
         return ast.ListComp(values.elts[0], generators)
@@ -298,14 +379,35 @@ def _gathering(values: ast.expr, generators: list[ast.comprehension]) -> ast.Lis
     )
 
 
-def _without_continue(statements: list[ast.stmt]) -> list[ast.stmt]:
+def _without_continue(statements: list[ast.stmt], paths: int = 1) -> list[ast.stmt]:
+    """The body of a loop, with what follows each `if` that may `continue` moved into its branches."""
     for n, statement in enumerate(statements):
-        match statement:
-            case ast.If(test=test, body=[ast.Continue()], orelse=[]):
-                return [*statements[:n], ast.If(negation(test), statements[n + 1 :], [])]
-            case ast.If(test=test, body=[*body, ast.Continue()], orelse=orelse):
-                return [*statements[:n], ast.If(test, body, [*orelse, *statements[n + 1 :]])]
+        if isinstance(statement, ast.Continue):
+            return statements[:n]
+        if isinstance(statement, ast.If) and _may_continue(statement):
+            sides, rest = (statement.body, statement.orelse), statements[n + 1 :]
+            if not any(isinstance(each, ast.Continue) for side in sides for each in side):
+                paths *= 2
+            if paths > _MOST_PATHS:
+                raise ValueError("it has too many nested `continue`s; join their conditions with `and`")
+            yes, no = (_without_continue([*side, *rest], paths) for side in sides)
+            branch = ast.If(statement.test, yes, no) if yes else ast.If(negation(statement.test), no, [])
+            return [*statements[:n], branch]
     return statements
+
+
+def _may_continue(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.If):
+        return any(map(_may_continue, [*statement.body, *statement.orelse]))
+    return isinstance(statement, ast.Continue)
+
+
+def _reads(node: ast.AST, names: Collection[str]) -> bool:
+    return any(isinstance(each, ast.Name) and each.id in names for each in ast.walk(node))
+
+
+def _set_in_loop(name: str) -> Unusable:
+    return Unusable(f"{name} is set in a loop, once for each item; append it to a list there")
 
 
 def _as_value(target: ast.expr) -> ast.expr:

@@ -12,11 +12,12 @@ from planner_agent.plan.literals import PLACEHOLDER
 from planner_agent.plan.names import Names
 from planner_agent.plan.pending import COLUMN, Pending, is_literal
 from planner_agent.plan.refs import ITEM
-from planner_agent.plan.scope import Order, Scope, Unusable, negation
+from planner_agent.plan.scope import Allowance, Order, Scope, Unusable, negation
 from planner_agent.plan.subtask import ERROR, LAST
 from planner_agent.plan.syntax import CONSTANTS, call, index, unparse, with_children
 
 _FAILED = "$failed"  # the one key of the output of a call that failed, where another call is its fallback
+_MOST_CALLS = 1000  # in one statement
 _PLAIN_FUNCTIONS = PROVIDED | {"ref", "text", "print"}
 _WHOLE_LINE = ("after", "partial", "assumes", "by", "returns", "otherwise")  # may follow a comprehension of calls
 
@@ -39,6 +40,7 @@ class Expressions:
         """Names from earlier statements that are no subtask: a lambda, or a loop's variable."""
         self.braced: list[str] = []
         """The names in braces in the present statement's plain strings."""
+        self.allowance = Allowance()
         self._order = Order()
         self._checks: list[Pending] = []
         self._numbers = count()
@@ -55,7 +57,7 @@ class Expressions:
         name = callee(node)
         if name is None or isinstance(self.lasting.get(name), ast.Lambda):
             return False
-        return name not in _PLAIN_FUNCTIONS or name in self._vocabulary.tools
+        return name in self._vocabulary.tools or not (name in _PLAIN_FUNCTIONS or name in self.lasting)
 
     def makes_calls(self, *nodes: ast.AST) -> bool:
         """Whether any part must be a subtask of its own."""
@@ -64,6 +66,16 @@ class Expressions:
             self.is_call(part) or isinstance(part, ast.Assert) or (isinstance(part, ast.Call) and unchain(part)[1])
             for part in parts
         )
+
+    def value_of(self, name: str, scope: Scope) -> ast.expr | Unusable | None:
+        """What has been assigned to the name so far, if anything has."""
+        value = scope.values.get(name, self.lasting.get(name))
+        if value is None and self._names.has_value(name):
+            return ref(self._names.id_of(name))
+        return value
+
+    def has_value(self, name: str, scope: Scope) -> bool:
+        return isinstance(self.value_of(name, scope), ast.expr)
 
     def look_up(self, name: str, scope: Scope) -> ast.expr:
         if name in scope.own:
@@ -114,6 +126,12 @@ class Expressions:
                 return self.either(taken, yes, no)
             case ast.BoolOp(op=op, values=values):
                 return self._short_circuit(op, values, scope)
+            case ast.Compare(left=left, ops=ops, comparators=others) if self.makes_calls(*others[1:]):
+                return self._comparison(left, ops, others, scope)
+            case ast.NamedExpr(target=ast.Name(id=name)) if (scope.conditions or scope.own) and self.has_value(
+                name, scope
+            ):
+                raise ValueError(f"{name} has a value already; assign it again on a line of its own, not with :=")
             case ast.NamedExpr(target=ast.Name(id=name), value=value) if name not in scope.own:
                 value = self.translate(value, scope)
                 scope.assign(name, value)
@@ -133,9 +151,9 @@ class Expressions:
             return yes
         return yes if yes is no else ast.IfExp(taken.conditions[-1], yes, no)
 
-    def compute(self, callee: str, value: ast.AST, source: str) -> Pending:
-        """A subtask that only computes, outside any branch or loop."""
-        return self._add(Pending(callee, {"task": source}, {"compute": cast(ast.expr, value)}), Scope())
+    def compute(self, callee: str, value: ast.AST, source: str, scope: Scope | None = None) -> Pending:
+        """A subtask that only computes. Without `scope`, it is outside any branch or loop."""
+        return self._add(Pending(callee, {"task": source}, {"compute": cast(ast.expr, value)}), scope or Scope())
 
     def _part(self, node: ast.AST, scope: Scope) -> ast.AST:
         if isinstance(node, ast.expr):
@@ -170,6 +188,8 @@ class Expressions:
             case ast.Name(id="print"):
                 values = self._all(node.args, scope)
                 return values[0] if len(values) == 1 else ast.List(values)
+            case ast.Name(id="any" | "all" | "next" as name) if node.args and self.fans_out(node.args[0]):
+                return self._search(name, node, scope)
             case ast.Name(id=name) if name in PROVIDED:  # also where a subtask has its name
                 pass
             case ast.Attribute(value=ast.Constant(), attr="format"):
@@ -180,6 +200,27 @@ class Expressions:
                 function = self.translate(function, scope)
         keywords = [ast.keyword(word.arg, self.translate(word.value, scope)) for word in node.keywords]
         return ast.Call(function, self._all(node.args, scope), keywords)
+
+    def _search(self, function: str, node: ast.Call, scope: Scope) -> ast.expr:
+        """Python stops a generator at the first item that settles it, but a fan-out makes every call."""
+        before = len(self.pending)
+        args = self._all(node.args, scope)
+        added = list(self.pending.values())[before:]
+        if isinstance(node.args[0], ast.GeneratorExp) and any(
+            each.acts and each.loop is not scope.loop for each in added
+        ):
+            raise ValueError(
+                f"`{function}` cannot stop calls that run side by side; to make them all, put them in a list first"
+            )
+        return call(function, *args)
+
+    def _comparison(self, left: ast.expr, ops: list[ast.cmpop], others: list[ast.expr], scope: Scope) -> ast.expr:
+        """In `a < b < c()`, the call is made only if `a < b`."""
+        first, values = self.translate(left, scope), [self.translate(others[0], scope)]
+        for other in others[1:]:
+            so_far = ast.Compare(first, ops[: len(values)], list(values))
+            values.append(self.translate(other, replace(scope, conditions=(*scope.conditions, so_far))))
+        return ast.Compare(first, ops, values)
 
     def _short_circuit(self, op: ast.boolop, nodes: list[ast.expr], scope: Scope) -> ast.expr:
         values = []
@@ -276,6 +317,9 @@ class Expressions:
         # It waits for its own item of what it loops over, and need not wait for the others.
         sources = set(map(referent, scope.loop.sources.values())) if scope.loop else set()
         pending.after += [scope.edge_to(each) for each in before if (each.id or each.key) not in sources]
+        self.allowance.spend(pending.trees)
+        if len(self.pending) >= _MOST_CALLS:
+            raise ValueError(f"it holds more than {_MOST_CALLS:,} calls; use a comprehension")
         self.pending[pending.key] = pending
         return pending
 

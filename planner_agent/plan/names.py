@@ -5,7 +5,7 @@ A call that is nested in a line is that line's helper, `rows__search`. A call wi
 """
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -43,11 +43,24 @@ def helpers_of(id: str, subtasks: Mapping[str, Subtask]) -> list[str]:
     return list(found)
 
 
-def latest_versions(plan: Plan) -> dict[str, str]:
+def is_bare_call(id: str, callee: str) -> bool:
+    return bool(re.fullmatch(rf"{re.escape(callee)}_\d+", id))
+
+
+def versions_in(plan: Plan) -> dict[str, list[str]]:
+    """By name, its ids from the first to the latest."""
+
     def number(id: str) -> int:
         return int(version[2]) if (version := _VERSION.fullmatch(id)) else 1
 
-    return {name_of(id): id for id in sorted((subtask.id for subtask in plan.subtasks), key=number)}
+    versions: dict[str, list[str]] = {}
+    for id in sorted((subtask.id for subtask in plan.subtasks), key=number):
+        versions.setdefault(name_of(id), []).append(id)
+    return versions
+
+
+def latest_versions(plan: Plan) -> dict[str, str]:
+    return {name: ids[-1] for name, ids in versions_in(plan).items()}
 
 
 class Names:
@@ -58,6 +71,9 @@ class Names:
         """The ids that these lines have given."""
         self._planned_ids = latest_versions(before.plan)
         self._latest = dict(self._planned_ids)
+        self._numbers: dict[str, Iterator[int]] = {}  # by the stem of an id
+        self._versions = versions_in(before.plan)
+        self._replacing: dict[str, str] = {}  # by name, the subtask that the present statement takes the place of
 
     def __contains__(self, name: str) -> bool:
         return name in self._latest or self._is_taken(name) or name in self.before.earlier_turns
@@ -71,34 +87,67 @@ class Names:
         return self._planned_ids.get(name, name)
 
     def has_value(self, name: str) -> bool:
-        """Whether a block that may not assign the name leaves a value in it. A repair does not keep the old one."""
+        """Whether a block that may not assign the name leaves a value in it. What a repair replaces is gone."""
         id = self.id_of(name)
-        return id in self.written or id in self.inputs or (id in self.planned and not self.before.is_repair)
+        return id in self.written or id in self.inputs or (id in self.planned and id != self._replacing.get(name))
+
+    def begin_repair(self, names: Iterable[str], sources: Collection[str], builds_on: Collection[str]) -> None:
+        """Find the version of each name that a statement writes again. The name then means the version before that.
+
+        `sources` are the texts of the statement and its calls. `builds_on` are the names that it makes from themselves.
+        """
+        self._replacing = {}
+        for name in names:
+            versions = self._versions.get(name_of(name), [])
+            passed = max((n + 1 for n, id in enumerate(versions) if id in self.written), default=0)
+            left = versions[passed:] if name == name_of(name) else [id for id in versions[passed:] if id == name]
+            same = [id for id in left if self.planned[id].task in sources]
+            if not (same or (left and name not in builds_on)):
+                continue
+            candidates = same or left
+            id = next((id for id in candidates if self.before.statuses.get(id) != "done"), candidates[-1])
+            self._replacing[name] = id
+            self._latest[name_of(name)] = versions[max(versions.index(id) - 1, 0)]
 
     def assign(self, name: str, used: Collection[str]) -> str:
         """The id for a line that assigns this name, and that uses these ids."""
-        id = self.id_of(name)
-        replaces = self.before.is_repair and id in self.planned and id not in self.written
+        id = self._replacing.get(name, self.id_of(name))
+        replaces = name in self._replacing and id not in self.written and id not in used
         uses_earlier_turn = name in self.before.earlier_turns and name in used
-        if not (replaces and id not in used) and (self._is_taken(id) or uses_earlier_turn or id == ITEM):
-            id = self._first_free(f"{name}__{n}" for n in count(2))
-        self._latest[name] = id
+        if not replaces and (self._is_taken(id) or uses_earlier_turn or id == ITEM):
+            id = self._next_free(f"{name}__", 2)
+        self._latest[name_of(name) if replaces else name] = id
         self.written.add(id)
         return id
 
-    def for_bare_call(self, callee: str, source: str) -> str:
-        """In a repair, a call that has failed or still waits is replaced by writing it again."""
-        mine = [
-            subtask
-            for id, subtask in self.planned.items()
-            if self.before.is_repair and id not in self.written and re.fullmatch(rf"{re.escape(callee)}_\d+", id)
-        ]
-        status = self.before.statuses
-        same = (each.id for each in mine if each.task == source and status[each.id] in ("failed", "pending", "skipped"))
-        failed = (each.id for each in mine if status[each.id] == "failed")
-        id = next(same, None) or next(failed, None) or self._first_free(f"{callee}_{n}" for n in count(1))
-        self.written.add(id)
-        return id
+    def for_bare_calls(self, calls: Sequence[tuple[str, str]]) -> list[str]:
+        """The ids for one statement's calls that have no name, each given as its callee and its source.
+
+        In a repair, a call that has failed or still waits is replaced by writing it again. A finished one is asked
+        for anew, unless it is only copied out with the rest of its block.
+        """
+        statuses = self.before.statuses
+        same: list[str | None] = []
+        for callee, source in calls:
+            ids = [id for id in self._replaceable(callee) if self.planned[id].task == source and id not in same]
+            same.append(min(ids, key=lambda id: statuses[id] == "done", default=None))
+        failed: list[str | None] = []
+        for (callee, _), match in zip(calls, same, strict=True):
+            ids = [id for id in self._replaceable(callee) if statuses[id] == "failed" and id not in [*same, *failed]]
+            failed.append(ids[0] if ids and not match else None)
+        replaced = [id for id in (*same, *failed, *self._replacing.values()) if id]
+        is_rewritten = any(statuses.get(id) != "done" for id in replaced)
+
+        given = []
+        for (callee, _), match, failure in zip(calls, same, failed, strict=True):
+            id = (match or failure) if is_rewritten else None
+            given.append(id or self._next_free(f"{callee}_", 1))
+            self.written.add(given[-1])
+        return given
+
+    def _replaceable(self, callee: str) -> list[str]:
+        ids = self.planned if self.before.is_repair else ()
+        return [id for id in ids if id not in self.written and is_bare_call(id, callee)]
 
     def for_helper(self, owner: str, callee: str) -> str:
         stem = f"{owner}__{re.sub('_+', '_', callee).strip('_')}"
@@ -109,5 +158,6 @@ class Names:
     def _is_taken(self, id: str) -> bool:
         return id in self.written or id in self.planned or id in self.inputs
 
-    def _first_free(self, ids: Iterable[str]) -> str:
+    def _next_free(self, stem: str, first: int) -> str:
+        ids = (f"{stem}{n}" for n in self._numbers.setdefault(stem, count(first)))
         return next(id for id in ids if not self._is_taken(id) and id not in self.before.earlier_turns)

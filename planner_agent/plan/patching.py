@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from planner_agent.plan.code import names_in
 from planner_agent.plan.dag import Patch
-from planner_agent.plan.names import Names, helpers_of
+from planner_agent.plan.names import Names, helpers_of, is_bare_call
 from planner_agent.plan.subtask import Subtask
 
 _NOT_BEGUN = ("pending", "skipped")
+_UNFINISHED = ("pending", "running", "waiting")
 
 
 def recalled(subtasks: Sequence[Subtask], answer: str | None, names: Names) -> list[Subtask]:
@@ -32,16 +33,25 @@ def completed(patch: Patch, names: Names, acting: set[str]) -> Patch:
     written = {subtask.id: subtask for subtask in patch.add}
     helpers = [id for id in with_helpers(list(written)) if id not in written or _is_helper(id, written)]
     # A helper that is only written out again with its line stays as it is, or the line's finished items would not.
-    unchanged = {id for id in helpers if statuses.get(id) == "done" and written.get(id) == planned[id]}
+    unchanged = {id for id in helpers if statuses.get(id) == "done" and _is_copy(written.get(id), planned[id])}
     add = [subtask for subtask in patch.add if subtask.id not in unchanged]
     needed = {name for subtask in (planned | written).values() for name in subtask.needs}
     left_over = [id for id in helpers if id not in written and (id not in needed or statuses.get(id) != "done")]
     drop = _with_waiting(list(dict.fromkeys([*with_helpers(patch.drop), *left_over])), names, written)
     drop = [id for id in drop if id not in written or id in patch.drop]
 
-    add = [_after_open_checks(each, names, {*drop, *written}) if each.id in acting else each for each in add]
+    changed = {*drop, *written}
+    again = names.before.plan.descendants(*(id for id in (*(each.id for each in add), *patch.redo) if id in planned))
+    add = [_in_its_place(each, names, changed, {*again, *patch.redo}) if each.id in acting else each for each in add]
     keep = [id for id in with_helpers(patch.keep) if (id not in written and id not in drop) or id in patch.keep]
     return Patch(add=add, drop=drop, redo=with_helpers(patch.redo), keep=keep, answer=patch.answer)
+
+
+def _is_copy(new: Subtask | None, old: Subtask) -> bool:
+    """It may lack the edges that came from the lines above it."""
+    if new is None or not set(new.depends_on) <= set(old.depends_on):
+        return False
+    return new.model_copy(update={"depends_on": old.depends_on}) == old
 
 
 def _is_helper(id: str, written: dict[str, Subtask]) -> bool:
@@ -59,12 +69,24 @@ def _with_waiting(dropped: list[str], names: Names, written: dict[str, Subtask])
     return list(gone)
 
 
-def _after_open_checks(subtask: Subtask, names: Names, changed: set[str]) -> Subtask:
-    """An effect waits for every check above it, also for one in the plan that has not been judged yet."""
-    checks = []
+def _in_its_place(subtask: Subtask, names: Names, changed: set[str], again: set[str]) -> Subtask:
+    """An effect still waits for what the plan has above it, though the patch does not write that out.
+
+    That is each check that is yet to be judged, or to be judged `again`, and for a call with no name, those before it.
+    """
+    old = names.planned.get(subtask.id)
+    waited_for = old.depends_on if old else []
+    keeps_order = is_bare_call(subtask.id, subtask.id.rpartition("_")[0])
+    waits = []
     for id, above in names.planned.items():
         if id == subtask.id:
             break
-        if above.check is not None and id not in changed and names.before.statuses.get(id) in ("pending", "running"):
-            checks.append(id)
-    return subtask.model_copy(update={"depends_on": list(dict.fromkeys([*subtask.depends_on, *checks]))})
+        status = names.before.statuses.get(id)
+        is_open = id in again or status in _UNFINISHED
+        is_check = above.check is not None
+        still_holds = id in waited_for and (is_check or keeps_order) and (is_open or status == "done")
+        if id not in changed and (still_holds or (is_check and is_open)):
+            waits.append(id)
+    depends_on = list(dict.fromkeys([*subtask.depends_on, *waits]))
+    is_as_before = set(depends_on) == set(waited_for)  # in another order it would be other work
+    return subtask.model_copy(update={"depends_on": waited_for if is_as_before else depends_on})

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable
 
+from planner_agent.plan.calls import callee
 from planner_agent.plan.code import assigned_by, variables_of, with_free_names
 
 _MUTATORS = frozenset(
@@ -24,15 +25,17 @@ _MUTATORS = frozenset(
 )
 
 
-def changed_by(statement: ast.stmt) -> list[str]:
+def changed_by(statement: ast.AST) -> list[str]:
     """The variables whose values it changes in place. To change a loop's item is to change what the loop is over."""
     changed = []
     for node in ast.walk(statement):
         match node:
-            case ast.Call(func=ast.Attribute(value=value, attr=method)) if method in _MUTATORS:
+            case ast.Call(func=ast.Attribute(value=value, attr=method)) if method in _MUTATORS and not callee(node):
                 changed += _root(value)
             case ast.Subscript(value=value, ctx=ast.Store() | ast.Del()) | ast.Attribute(value=value, ctx=ast.Store()):
                 changed += _root(value)
+            case ast.AugAssign(target=ast.Name(id=name), op=ast.Add(), value=ast.List() | ast.ListComp()):
+                changed.append(name)
     for node in reversed(list(ast.walk(statement))):
         match node:
             case ast.For(target=alias, iter=value) | ast.Assign(targets=[ast.Name() as alias], value=value):
@@ -52,12 +55,23 @@ def _root(node: ast.expr) -> list[str]:
     return []
 
 
+def counters_of(statement: ast.stmt) -> list[str]:
+    """The variables of its `for` loops."""
+    return [name for node in ast.walk(statement) if isinstance(node, ast.For) for name in assigned_by(node.target)]
+
+
+def whole_of(value: ast.expr) -> str | None:
+    """The variable that the value is, or is a part of."""
+    while isinstance(value, ast.Attribute | ast.Subscript) and not isinstance(getattr(value, "slice", None), ast.Slice):
+        value = value.value
+    return value.id if isinstance(value, ast.Name) else None
+
+
 def as_module(
     statement: ast.stmt, has_value: Callable[[str], bool], look_up: Callable[[str], ast.expr]
 ) -> tuple[ast.Module, list[str]]:
     """Code that runs the block, and the names that it gives: as its value, or if they are several, as a dict."""
-    loops = [node for node in ast.walk(statement) if isinstance(node, ast.For)]
-    counters = {name for loop in loops for name in variables_of(loop.target)}
+    counters = counters_of(statement)
     assigned = [name for name in dict.fromkeys(assigned_by(statement)) if name not in counters]
     changed = [name for name in changed_by(statement) if name not in counters and name not in assigned]
     before = [*filter(has_value, assigned), *changed]

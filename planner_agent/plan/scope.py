@@ -1,6 +1,7 @@
 """Where in a statement the translation stands, and the order in which calls must be made."""
 
 import ast
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -9,6 +10,7 @@ from planner_agent.plan.pending import Loop, Pending
 from planner_agent.plan.syntax import TOO_DEEP
 
 _MOST_NODES = 100_000  # a value is written out wherever it is used, so a few lines can make a huge one
+_GROWTH = 10
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,22 @@ class Unusable:
     """In place of the value of a variable that may not be read here."""
 
     why: str
+
+
+class Allowance:
+    """How much code a reply may come to. Conditions and lambdas are copied to wherever they hold, and can multiply."""
+
+    def __init__(self) -> None:
+        self._nodes = _MOST_NODES
+
+    def earn(self, written: ast.AST) -> None:
+        self._nodes += _GROWTH * sum(1 for _ in ast.walk(written))
+
+    def spend(self, trees: Iterable[ast.AST]) -> None:
+        for tree in trees:
+            self._nodes -= sum(1 for _ in islice(ast.walk(tree), max(self._nodes, 0) + 1))
+            if self._nodes < 0:
+                raise ValueError("it is too involved; give its parts lines of their own")
 
 
 @dataclass

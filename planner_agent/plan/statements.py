@@ -4,13 +4,13 @@ import ast
 
 from planner_agent.plan.blocks import Blocks
 from planner_agent.plan.calls import Vocabulary
-from planner_agent.plan.code import IMPORTED, MODULES, PROVIDED, referents
+from planner_agent.plan.code import IMPORTED, MODULES, PROVIDED, assigned_by, referents
 from planner_agent.plan.names import Names
 from planner_agent.plan.pending import Pending, as_code
-from planner_agent.plan.pure import as_module, changed_by
+from planner_agent.plan.pure import changed_by, counters_of, whole_of
 from planner_agent.plan.scope import Scope, Unusable
 from planner_agent.plan.subtask import Subtask
-from planner_agent.plan.syntax import index, unparse
+from planner_agent.plan.syntax import unparse
 
 
 class Translator:
@@ -21,6 +21,7 @@ class Translator:
         self._expressions = self._blocks.expressions
         self.acting: set[str] = set()
         """The subtasks that may have effects."""
+        self._holders: dict[str, set[str]] = {}  # by name, the others that hold the same list or dict
 
     @property
     def braced(self) -> list[str]:
@@ -31,16 +32,23 @@ class Translator:
         self._expressions.braced = []
         if self._expressions.makes_calls(node):
             raise ValueError("the answer cannot make a call; give the call a line of its own above it")
-        return as_code(self._expressions.translate(node, Scope()))
+        translated = self._expressions.translate(node, Scope())
+        self._expressions.allowance.earn(node)
+        self._expressions.allowance.spend([translated])
+        return as_code(translated)
 
     def subtasks(self, statement: ast.stmt) -> list[Subtask]:
         expressions, scope = self._expressions, Scope()
         expressions.pending, expressions.braced = {}, []
+        expressions.allowance.earn(statement)
+        if self._names.before.is_repair:
+            self._begin_repair(statement)
         match statement:
             case ast.Import() | ast.ImportFrom():
                 _check_import(statement)
             case ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda() as function):
-                expressions.lasting[name] = expressions.translate(function, scope)
+                expressions.lasting[name] = translated = expressions.translate(function, scope)
+                expressions.allowance.spend([translated])
             case ast.Expr(value=value) if not (changed_by(statement) or expressions.makes_calls(value)):
                 expressions.compute("value", expressions.translate(value, scope), unparse(value))
             case _ if _is_assignment(statement) or expressions.makes_calls(statement):
@@ -48,20 +56,51 @@ class Translator:
             case ast.FunctionDef() | ast.AnnAssign():
                 raise ValueError("write each subtask on one line that begins with `id = `")
             case _:
-                self._pure_block(statement, scope)
+                self._blocks.compute(statement, scope)
+        self._note_sharing(statement, scope)
         self._give_ids(scope, statement)
         ids = {key: pending.id for key, pending in expressions.pending.items()}
         subtasks = [pending.subtask(ids) for pending in expressions.pending.values()]
         self.acting |= {pending.id for pending in expressions.pending.values() if pending.acts}
         self._blocks.fan_outs |= {each.id for each in subtasks if each.for_each is not None}
+        self._blocks.empty_lists -= {each.id for each in subtasks}
         self._blocks.empty_lists |= {each.id for each in subtasks if each.compute == "[]"}
         return subtasks
 
-    def _pure_block(self, statement: ast.stmt, scope: Scope) -> None:
-        module, names = as_module(statement, self._names.has_value, lambda name: self._expressions.look_up(name, scope))
-        block = self._expressions.compute("block", module, unparse(statement))
-        for name in names:
-            scope.assign(name, block.result if len(names) == 1 else index(block.result, name))
+    def _begin_repair(self, statement: ast.stmt) -> None:
+        counters = counters_of(statement)
+        names = [name for name in (*assigned_by(statement), *changed_by(statement)) if name not in counters]
+        parts: list[ast.AST] = [statement, *filter(self._expressions.is_call, ast.walk(statement))]
+        builds_on = set()
+        if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
+            parts.append(statement.value)
+            builds_on = {node.id for node in ast.walk(statement.value) if isinstance(node, ast.Name)}
+        elif isinstance(statement, ast.AugAssign | ast.Expr):
+            builds_on = set(names)
+        self._names.begin_repair(dict.fromkeys(names), set(map(unparse, parts)), builds_on)
+
+    def _note_sharing(self, statement: ast.stmt, scope: Scope) -> None:
+        """A change in place makes a new version of one name. In Python, others that hold the value would see it."""
+        for name in changed_by(statement):
+            for holder in self._holders.get(name, ()):
+                why = f"{holder} holds {name}, which was changed in place; build the new {holder} on a line of its own"
+                scope.values.setdefault(holder, Unusable(why))
+        for name in assigned_by(statement):
+            self._holders.pop(name, None)
+            for holders in self._holders.values():
+                holders.discard(name)
+        match statement:
+            case ast.Assign(targets=[ast.Name(id=name)], value=value) if (whole := whole_of(value)) and whole != name:
+                self._holders[name] = {whole, *self._holders.get(whole, ())}
+                if isinstance(value, ast.Name):
+                    self._holders.setdefault(whole, set()).add(name)
+
+    def _forget_lambdas_over(self, name: str) -> None:
+        """Python would look the name up when the lambda is called."""
+        lasting, id = self._expressions.lasting, self._names.id_of(name)
+        for other, function in lasting.items():
+            if isinstance(function, ast.Lambda) and id in self._names.written and id in referents(function):
+                lasting[other] = Unusable(f"{other} uses {name}, which has changed since; define it again")
 
     def _give_ids(self, scope: Scope, statement: ast.stmt) -> None:
         expressions, names = self._expressions, self._names
@@ -80,14 +119,16 @@ class Translator:
         everything = list(expressions.pending.values())
         used = {id for pending in everything for tree in pending.trees for id in referents(tree)}
         for name, pending in assigned.items():
+            self._forget_lambdas_over(name)
             pending.id = names.assign(name, used)
         for pending in everything:
             if pending.variable and not pending.id:
                 pending.id = names.assign(pending.variable, used)
         read = {key for pending in everything for key in pending.reads}
-        for pending in everything:
-            if not pending.id and pending.key not in read:
-                pending.id = names.for_bare_call(pending.callee, pending.fields["task"])
+        bare = [pending for pending in everything if not pending.id and pending.key not in read]
+        ids = names.for_bare_calls([(pending.callee, pending.fields["task"]) for pending in bare])
+        for pending, id in zip(bare, ids, strict=True):
+            pending.id = id
         for pending in reversed(everything):
             if not pending.id:
                 reader = next(each for each in (*assigned.values(), *everything) if pending.key in each.reads)
@@ -99,11 +140,7 @@ def _is_assignment(statement: ast.stmt) -> bool:
     """Of names alone."""
     if isinstance(statement, ast.AnnAssign):
         return statement.value is not None
-    return isinstance(statement, ast.Assign) and not changed_by(statement) and not _has_star(statement)
-
-
-def _has_star(statement: ast.Assign) -> bool:
-    return any(isinstance(node, ast.Starred) for target in statement.targets for node in ast.walk(target))
+    return isinstance(statement, ast.Assign) and not changed_by(statement)
 
 
 def _check_import(statement: ast.Import | ast.ImportFrom) -> None:

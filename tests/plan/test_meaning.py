@@ -1,0 +1,164 @@
+"""A plan means what the same text means as Python, or it is refused. The model is scripted.
+
+`MEANING_CASES=3000 pytest -s tests/plan/test_meaning.py` runs many more programs, and prints the share of refusals.
+"""
+
+import os
+import random
+import re
+import time
+from collections import Counter
+from functools import wraps
+from itertools import combinations
+
+import pytest
+
+from planner_agent import Limits, PlanError, create_planner_agent, read_only
+from planner_agent.plan.writing import write
+from planner_agent.testing import ScriptedModel
+from planner_agent.workers.registry import WorkerRegistry
+from tests.plan.programs import READS, Program
+
+CASES, BATCH = int(os.environ.get("MEANING_CASES", 40)), 40
+MOST_REFUSED = 0.15
+MOST_CALLS = 60
+REFUSALS = ["run side by side", "is set in a loop", "this block gives nothing", "the list that it goes through"]
+
+
+class Bench:
+    """The tools, with a log of their calls, for Python and for an agent."""
+
+    def __init__(self):
+        self.calls, self.effects, self.dawdles = Counter(), [], False
+
+        def logged(read):
+            @wraps(read)
+            def tool(n):
+                log.append((read.__name__, n))
+                return read(n)
+
+            return tool
+
+        def put(n: int, site: int, order: str, passes: list) -> int:
+            """An effect. Its other arguments say where in the program it is made."""
+            if self.dawdles and order:  # so that a call that does not wait for this one overtakes it
+                time.sleep(random.choice([0, 0.01]))
+            log.append(("put", n, site, order, tuple(map(tuple, passes))))
+            return n % 3
+
+        self.log = log = []
+        self.functions = {tool.__name__: tool for tool in [*map(logged, READS), put]}
+        tools = [tool if tool is put else read_only(tool) for tool in self.functions.values()]
+        self.registry, self.model = WorkerRegistry(None, tools), ScriptedModel()
+        self.agent = create_planner_agent(self.model, tools, limits=Limits(max_replans=0))
+
+    def as_python(self, source):
+        self.log.clear()
+        self.dawdles, names = False, dict(self.functions)
+        exec(source, names)
+        return names["values"], list(self.log)
+
+    def read(self, text):
+        reader = self.registry.reader(())
+        reader.feed(text)
+        reader.close()
+        plan = reader.plan("Go")
+        self.registry.check(plan, (), Limits())
+        return plan
+
+    def as_plan(self, text):
+        self.log.clear()
+        self.dawdles, self.model.plan = True, text
+        result = self.agent.invoke({"goal": "Go"})
+        assert result["status"] == "done", result["reason"]
+        assert not [call for call in self.model.calls if call.role == "worker"]
+        return result["results"]["values"].value, list(self.log)
+
+    def compare(self, source):
+        """Raises `PlanError` if the program is refused, which is before anything has run."""
+        values, calls = self.as_python(source)
+        written = write(self.read(f"{source}\nend"))
+        for text in (f"{source}\nend", written):
+            try:
+                got, made = self.as_plan(text)
+                assert got == values
+                assert Counter(made) == Counter(calls)
+                check_order(made, calls)
+            except AssertionError as error:
+                error.add_note(f"{source}\n\n{'It' if text is written else 'Read, it'} is written as\n{written}")
+                raise
+
+
+def check_order(made, as_in_python):
+    effects = [call for call in dict.fromkeys(as_in_python) if call[0] == "put" and call[3]]
+    for first, second in combinations(effects, 2):
+        passes = {number: values for number, *values in first[4]}
+        is_same_pass = all(passes.get(number, values) == values for number, *values in second[4])
+        if first[3] == second[3] and first[2] != second[2] and is_same_pass:
+            assert made.index(first) < made.index(second), f"{second} overtook {first}"
+
+
+@pytest.fixture(scope="module")
+def bench():
+    return Bench()
+
+
+@pytest.mark.parametrize("first", range(0, CASES, BATCH))
+def test_a_plan_means_what_python_means(bench, first):
+    outcomes = Counter()
+    for seed in range(first, first + BATCH):
+        source = Program(random.Random(seed)).source
+        if len(bench.as_python(source)[1]) > MOST_CALLS:
+            continue
+        try:
+            bench.compare(source)
+            outcomes["same"] += 1
+        except PlanError as error:
+            assert any(why in error.problems[0] for why in REFUSALS), source
+            outcomes["refused"] += 1
+    print(dict(outcomes))
+    assert outcomes["refused"] <= MOST_REFUSED * outcomes.total()
+
+
+def in_full(source):
+    """`act(x)` stands for an effect whose place in the program does not matter."""
+    return re.sub(r"act\((\w+)\)", r'put(\1, 0, "", [])', source)
+
+
+SAME = {
+    "a nested continue": "for i in nums(0):\n if i > 0:\n  if i == 2:\n   continue\n  act(i)\n act(9)\nvalues = 1",
+    "a continue in an else": "for i in nums(0):\n if i:\n  act(i)\n else:\n  continue\n act(9)\nvalues = 1",
+    "a sum in a pass": "for i in nums(0):\n t = 0\n for j in nums(i):\n  t += j\n act(t)\nvalues = 1",
+    "a sum over a reply": "t = 0\nfor i in nums(0):\n t += i\nvalues = t + 1",
+    "a filter that reads the list": "out = []\nfor i in nums(1):\n if i not in out:\n  out.append(i)\nvalues = out",
+    "an item that reads the list": "out = []\nfor i in nums(1):\n out.append(len(out))\nvalues = out",
+    "adding a list": "out = []\nfor i in nums(0):\n out += [num(i)]\nvalues = out",
+    "a chained comparison": "values = [1 < 0 < act(1), 0 < 1 < act(2)]",
+    "a starred name": "a, *b, c = nums(0)\nvalues = [a, b, c]",
+    "a search with no effects": "values = any(num(i) > 9 for i in nums(0))",
+}
+REFUSED = {
+    "x = 4\nfor i in nums(0):\n if i:\n  x = 9\n act(x)": "cannot read another's x",
+    "ok = 0\nfor i in nums(0):\n if not ok:\n  ok = act(i)": "cannot read another's ok",
+    "out = []\nfor i in nums(1):\n if i not in out:\n  out.append(act(i))": "cannot read another's out",
+    "xs = nums(0)\nfor i in xs:\n if i > 1:\n  xs.append(act(i))": "the list that it goes through",
+    "for r in [nums(0)]:\n r.append(act(1))": "cannot change its items",
+    "n = 7\nfor n in nums(0):\n act(n)\nact(n)": "n is set in a loop",
+    "xs = nums(0)\nys = xs\nxs.append(9)\nvalues = ys": "ys holds xs",
+    "rs = [row(1)]\nr = rs[0]\nr['id'] = 9\nvalues = rs": "rs holds r",
+    "xs = nums(0)\nx = num(xs.pop())": "only with `append`",
+    "a = 1\nf = lambda x: x + a\na = 2\nvalues = f(1)": "f uses a, which has changed",
+    "a = any(act(i) for i in nums(0))": "`any` cannot stop calls",
+    "y = 5\na = num(1) and (y := num(2))": "y has a value already",
+}
+
+
+@pytest.mark.parametrize("source", SAME.values(), ids=SAME)
+def test_these_mean_the_same(bench, source):
+    bench.compare(in_full(source))
+
+
+@pytest.mark.parametrize(("source", "why"), REFUSED.items(), ids=REFUSED.values())
+def test_what_would_mean_something_else_is_refused(bench, source, why):
+    with pytest.raises(PlanError, match=why):
+        bench.read(f"{in_full(source)}\nend")
