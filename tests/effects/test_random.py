@@ -25,12 +25,7 @@ SHAPES = ["write", "write what was seen", "worker", "pay", "press", "clerk", "lo
 @pytest.mark.parametrize("first", range(0, CASES, BATCH))
 def test_the_world_is_as_the_runs_say(first):
     for seed in range(first, first + BATCH):
-        story = Story(seed)
-        try:
-            story.play()
-        except Exception as error:
-            error.add_note("\n".join([f"seed {seed}", *story.happenings, *map(str, story.world.log)]))
-            raise
+        Story(seed).tell()
 
 
 def random_subtask(rng, id, shape):
@@ -79,7 +74,7 @@ def calls_of(subtask, plan):
 
 def logged_as(effect):
     args = {} if effect.call.name == "clerk" else effect.call.args
-    return effect.subtask.partition("[")[0], effect.call.name, frozen(args)
+    return args.get("site", effect.subtask.partition("[")[0]), effect.call.name, frozen(args)
 
 
 def by_call(logged):
@@ -94,7 +89,14 @@ class Story:
         self.rng, self.is_async = random.Random(seed), seed % 2 == 1
         self.world = World(self.rng)
         self.observer = Process(self.world).agent(None, None)
-        self.happenings = []
+        self.happenings = [f"seed {seed}"]
+
+    def tell(self):
+        try:
+            self.play()
+        except Exception as error:
+            error.add_note("\n".join([*self.happenings, *map(str, self.world.log)]))
+            raise
 
     def play(self):
         for _ in range(self.rng.randint(1, 2)):
@@ -158,13 +160,16 @@ class Story:
         return self.see_through(lambda agent: self.invoke(agent, {"goal": "Go"}), may_walk_away=True)
 
     def rerun(self, result):
-        self.happenings.append("rerun")
         self.plan = result["plan"]
         unfinished = [id for id, each in result["results"].items() if each.status != "done"]
         self.ask_for([id for id in unfinished if shape_of(self.plan[id]) == "worker"])  # a worker goes on with its task
         patch = self.random_patch(result["plan"], []) if self.rng.random() < 0.6 else None
         if patch:
             self.ask_for([subtask.id for subtask in patch.add])  # a person who writes a line means it
+        return self.rerun_with(result, patch)
+
+    def rerun_with(self, result, patch):
+        self.happenings.append("rerun")
 
         def start(agent):
             if self.is_async:
@@ -172,6 +177,9 @@ class Story:
             return rerun(agent, result, patch, config=THREAD)
 
         return self.see_through(start, may_walk_away=False)
+
+    def agent_in(self, process):
+        return process.agent(self.planner, self.replanner)
 
     def invoke(self, agent, input):
         return asyncio.run(agent.ainvoke(input, THREAD)) if self.is_async else agent.invoke(input, THREAD)
@@ -183,7 +191,7 @@ class Story:
         while True:
             process = Process(self.world, fuse=self.rng.randint(0, 40) if self.rng.random() < 0.25 else None)
             try:
-                result = go(process.agent(self.planner, self.replanner))
+                result = go(self.agent_in(process))
             except Killed:
                 self.happenings.append("killed")
                 result = None
@@ -234,13 +242,17 @@ class Story:
         payments = Counter({call: n for call, n in made.items() if call[1] == "pay"})
         assert not payments - self.approved, "a payment was made without approval"
 
-    def check_result(self, result):
+    def check_ledger(self, result):
         self.happenings.append(f"ended {result['status']}: {result['reason']}")
         made = by_call(self.world.log[self.began :])
         certain = by_call(logged_as(effect) for effect in result["effects"] if effect.outcome == "ok")
         doubtful = by_call(logged_as(effect) for effect in result["effects"] if effect.outcome == "in_doubt")
         assert not made - certain - doubtful, "an effect is missing from the result"
         assert not certain - made, "the result reports an effect that was not made"
+
+    def check_result(self, result):
+        self.check_ledger(result)
+        made = by_call(self.world.log[self.began :])
         if result["status"] != "done":
             return
         assert all(effect.waived for effect in result["effects"] if effect.outcome == "in_doubt")

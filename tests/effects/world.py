@@ -123,6 +123,42 @@ class Process:
     def clerk(self, context):
         return self.act(context.subtask.id, "clerk", {})
 
+    def tools_for_lines(self):
+        """Each call names its `site` in the plan, by which the world logs it and troubles it."""
+
+        def effect(tool, site, value):
+            reply = self.act(site, tool, {"site": site, "value": value})
+            return value if reply == "ok" else reply
+
+        def mark(site: str, value: int) -> int:
+            """Gives the value back."""
+            return effect("mark", site, value)
+
+        def pay(site: str, value: int) -> int:
+            """Gives the value back. It needs approval."""
+            return effect("pay", site, value)
+
+        @read_only
+        def fetch(site: str, value: int) -> int:
+            """Gives the value back."""
+            with self.world.lock:
+                troubles = self.world.troubles[site]
+                return "Error: try again" if troubles and troubles.pop(0) else value
+
+        return [mark, pay, fetch]
+
+    def agent_for_lines(self, plan, patch, look):
+        """The model plays every role, so its lines run while it writes them."""
+        model = ScriptedModel(plan=plan, patches=[patch] * 50, answer=look)
+        model.subtasks = _ForEverySubtask()
+        return create_planner_agent(
+            model,
+            self.tools_for_lines(),
+            interrupt_on={"pay": True},
+            limits=Limits(max_replans=4),
+            checkpointer=self.saver(),
+        )
+
     def agent(self, planner, replanner):
         model = ScriptedModel()
         model.subtasks = _ForEverySubtask()

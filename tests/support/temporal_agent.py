@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import threading
 import time
@@ -210,6 +211,8 @@ def pay(name: str) -> str:
 
 def script(messages):
     """The scripted worker makes the calls that its task lists, as in `Calls: look a; send b until c.`"""
+    if "Your subtask: Quote it" in messages[-1].text:
+        return f"It says {re.search(r'sent [A-Z]+', messages[-1].text)[0]}"
     task = next(message.text for message in messages if "Calls: " in message.text)
     calls = [call.split() for call in task.rpartition("Calls: ")[2].partition(".")[0].split(";")]
     seen = [message.text for message in messages if message.type == "tool"]
