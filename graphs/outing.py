@@ -20,8 +20,8 @@ def outing_agent(model: ModelLike) -> PlannerAgent:
     return create_planner_agent(
         model,
         TOOLS,
+        # Without this, the small local model states no assumption, and so the rain contradicts nothing.
         planner=Role(instructions="The forecast step assumes dry weather. Find places after it."),
-        replanner=Role(instructions="In rain, visit an indoor place instead of an outdoor one."),
     )
 
 
@@ -40,7 +40,8 @@ def main(goal: str) -> int:
             else:
                 result = chunk
     for revision in result["revisions"]:
-        print(f"\nSeen: {revision.observation}\nPatch:\n{write(revision.patch)}")
+        cause = f"Seen: {revision.observation}\nPatch:" if revision.problems else "Further lines:"
+        print(f"\n{cause}\n{write(revision.patch)}")
     print(f"\nAnswer: {result['answer']}")
     return 0 if result["status"] == "done" else 1
 

@@ -51,6 +51,10 @@ class Translator:
                 expressions.allowance.spend([translated])
             case ast.Expr(value=value) if not (changed_by(statement) or expressions.makes_calls(value)):
                 expressions.compute("value", expressions.translate(value, scope), unparse(value))
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.ListComp() as value) if self._filters_items(value):
+                # As a fan-out, so that an item that passes goes on while the others are still being fetched.
+                label = ast.Call(ast.Attribute(value.elt, "label"), [ast.Constant(unparse(value))], [])
+                scope.assign(name, expressions.translate(ast.ListComp(label, value.generators), scope))
             case _ if _is_assignment(statement) or expressions.makes_calls(statement):
                 self._blocks.run([statement], scope)
             case ast.FunctionDef() | ast.AnnAssign():
@@ -101,6 +105,15 @@ class Translator:
         for other, function in lasting.items():
             if isinstance(function, ast.Lambda) and id in self._names.written and id in referents(function):
                 lasting[other] = Unusable(f"{other} uses {name}, which has changed since; define it again")
+
+    def _filters_items(self, node: ast.ListComp) -> bool:
+        """Whether it only filters a fan-out's items, each by itself."""
+        match node.generators:
+            case [ast.comprehension(iter=ast.Name(id=name), ifs=[_, *_])] if not self._expressions.makes_calls(node):
+                uses = sum(isinstance(each, ast.Name) and each.id == name for each in ast.walk(node))
+                has_walrus = any(isinstance(each, ast.NamedExpr) for each in ast.walk(node))
+                return uses == 1 and not has_walrus and self._names.id_of(name) in self._blocks.fan_outs
+        return False
 
     def _give_ids(self, scope: Scope, statement: ast.stmt) -> None:
         expressions, names = self._expressions, self._names

@@ -104,7 +104,7 @@ class StoryInLines(Story):
         values = work_out(self.lines)
         cuts = sorted(rng.sample(range(1, len(self.lines)), rng.choice([0, 1, 1, 2])))
         self.rounds = [self.lines[start:stop] for start, stop in zip([0, *cuts], [*cuts, None], strict=True)]
-        self.template = rng.choice(["end", f'answer = f"Total {{sum({lists[-1]})}}"'])
+        self.template = rng.choice(["end", "report", f'answer = f"Total {{sum({lists[-1]})}}"'])
         self.total = f"Total {sum(values[lists[-1]])}"
         self.began, self.approved, self.redone, self.mended = 0, Counter(), Counter(), set()
         sites = [site for line in self.lines for site in line.sites]
@@ -138,12 +138,29 @@ class StoryInLines(Story):
         troubled = set(re.findall(r"(?:failure|contradiction) in (\w+)", asked))
         written = []
         for line in self.lines:
-            if not troubled.isdisjoint(line.ids) and self.rng.random() < 0.9:
+            if any(id in line.ids or id.startswith(f"{line.name}__") for id in troubled) and self.rng.random() < 0.9:
                 if "it is false" in line.text and f"contradiction in {line.name}" in asked and self.rng.random() < 0.6:
                     self.mended.add(line.name)
-                written.append(f'{line.name} = check(True, "mended")' if line.name in self.mended else line.text)
+                written.append(
+                    f'{line.name} = check(True, "mended")' if line.name in self.mended else self.reworded(line)
+                )
         self.happenings.append(f"patch for {troubled}: {written}")
         return "\n".join([*written, "end"])
+
+    def reworded(self, line):
+        """The line, or another that asks for the same calls."""
+        ways = [line.text]
+        if fan_out := re.fullmatch(r'(\w+) = \[((?:mark|pay)\("\w+", [^()]*\)) (for .*)\]', line.text):
+            name, call, loop = fan_out.groups()
+            instead = call.replace(f'"{name}"', f'"{name} instead"')
+            head, _, condition = loop.partition(" if ")
+            ways += [
+                f"{name} = [{call}.otherwise({instead}) {loop}]",
+                f"{name} = list([{call} {loop}])",
+                f"{name} = [{call} {head} if {condition or 'x'} or not x + 1{'' if condition else ' or True'}]",
+                f"{name} = [{call.replace(', ', ', 0 + ')} {loop}]",
+            ]
+        return self.rng.choice(ways)
 
     def rerun(self, result):
         line = self.rng.choice(self.lines)
