@@ -167,11 +167,10 @@ class CallReader:
     def _add_text(self, text: ast.expr, uses: list[ast.expr]) -> None:
         self._extend("task", _sentence(text, self._show))
         for use in uses:
-            if self.pending.fields.get("ask"):
-                self._show(use)
-                continue
-            for each in use.elts if isinstance(use, ast.List | ast.Tuple) else [use]:
-                if isinstance(each, ast.Constant):
+            is_ask = self.pending.fields.get("ask")
+            parts = use.elts if isinstance(use, ast.List | ast.Tuple) else [use]
+            for each in [use] if is_ask and not all(isinstance(part, ast.Name) for part in parts) else parts:
+                if isinstance(each, ast.Constant) and not is_ask:
                     self._wait_for(each)
                 else:
                     self._show(each)
