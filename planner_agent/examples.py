@@ -11,7 +11,7 @@ from planner_agent.plan import Plan
 from planner_agent.plan.wire import ANSWER
 from planner_agent.plan.writing import write
 from planner_agent.results import Step, SubtaskResult
-from planner_agent.text import as_text
+from planner_agent.text import as_text, shown_text
 
 
 class Example(BaseModel):
@@ -40,7 +40,7 @@ class Example(BaseModel):
             raise SetupError("This result does not hold its question. Pass `question=`.")
         steps = run.get("steps") or [step for r in run.get("results", {}).values() for step in r.evidence]
         kept = [
-            Step(thought=step.thought, call=step.call, observation=step.call and as_text(step.observation))
+            Step(thought=step.thought, call=step.call, observation=step.call and shown_text(step.observation))
             for step in steps
             if step.outcome == "ok"
         ]

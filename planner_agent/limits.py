@@ -9,6 +9,8 @@ MAX_GOAL_CHARS = 1_000_000
 MAX_REPLY_CHARS = 1_000_000
 MAX_CALLS_A_TURN = 128
 MAX_ITERATOR_ITEMS = 5_000_000
+MAX_MEDIA = 20  # images and files in one prompt
+MAX_MEDIA_CHARS = 16_000_000  # of their base64
 
 
 class Limits(BaseModel):

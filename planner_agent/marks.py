@@ -1,14 +1,16 @@
 """Marks on tools that tell the scheduler how freely it may call them."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
-from langchain_core.tools import BaseTool, tool
+from langchain_core.tools import BaseTool
 
-from planner_agent.compat.tools import says_read_only, without_return_annotation
+from planner_agent.compat.tools import says_read_only
 from planner_agent.errors import SetupError
+from planner_agent.functions import FunctionTool, function_tool
 
-ToolLike = BaseTool | Callable[..., Any]
+ToolLike = BaseTool | Callable[..., Any] | dict[str, Any]
+"""A dict is one of a provider's built-in tools."""
 
 
 def to_tool(like: ToolLike) -> BaseTool:
@@ -16,11 +18,7 @@ def to_tool(like: ToolLike) -> BaseTool:
         return like
     if not callable(like):
         raise SetupError(f"A tool must be a function or a LangChain tool, not {type(like).__name__}.")
-    description = None if like.__doc__ else like.__name__.replace("_", " ")
-    try:
-        return tool(like, description=description)
-    except Exception:  # if the return annotation is not the cause, this raises the same again
-        return tool(without_return_annotation(like), description=description)
+    return function_tool(like)
 
 
 def _marked(like: ToolLike, **marks: Any) -> BaseTool:
@@ -28,11 +26,19 @@ def _marked(like: ToolLike, **marks: Any) -> BaseTool:
     return original.model_copy(update={"metadata": {**(original.metadata or {}), **marks}})
 
 
+@overload
+def read_only(tool: Callable[..., Any]) -> FunctionTool: ...
+@overload
+def read_only(tool: BaseTool) -> BaseTool: ...
 def read_only(tool: ToolLike) -> BaseTool:
     """A copy marked free of side effects: it may start while the plan is unfinished, and be called again."""
     return _marked(tool, read_only=True)
 
 
+@overload
+def exclusive(tool: Callable[..., Any], at_once: int = 1, *, resource: str | None = None) -> FunctionTool: ...
+@overload
+def exclusive(tool: BaseTool, at_once: int = 1, *, resource: str | None = None) -> BaseTool: ...
 def exclusive(tool: ToolLike, at_once: int = 1, *, resource: str | None = None) -> BaseTool:
     """A copy of which only `at_once` calls run together, in all runs. With 1, calls keep their written order.
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from math import log10
 from operator import is_
@@ -11,6 +11,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from planner_agent.events import PREVIEW_CHARS
+from planner_agent.media import Found, marked_block, marked_text
 from planner_agent.results import Call
 
 _LONG_LIST = 1000
@@ -53,10 +54,13 @@ def key_text(key: Any) -> str:
         return _unprintable(key)
 
 
-def jsonable(value: Any) -> Any:
-    """Plain JSON data, with a short description in place of anything that has no JSON form. It never raises."""
+def jsonable(value: Any, found: Found | None = None) -> Any:
+    """Plain JSON data, with a short description in place of anything that has no JSON form. It never raises.
+
+    Given `found`, it moves each image and file there, and leaves its mark.
+    """
     try:
-        return _jsonable(value)
+        return _jsonable(value, found)
     except RecursionError:
         return _too_deep(value)
 
@@ -65,21 +69,23 @@ def _too_deep(value: Any) -> str:
     return f"<{type(value).__name__} nested too deeply to show>"
 
 
-def _jsonable(value: Any) -> Any:
+def _jsonable(value: Any, found: Found | None) -> Any:
     kind = type(value)
     if value is None or kind is bool or (kind is int and value.bit_length() <= 64):
         return value
     try:
         if isinstance(value, str):
-            return _utf8(value)
+            return _utf8(value if found is None else marked_text(value, found))
         if isinstance(value, dict):
-            return {_utf8(key_text(key)): _jsonable(inner) for key, inner in value.items()}
+            if found is not None and "type" in value:
+                value = marked_block(value, found)
+            return {_utf8(key_text(key)): _jsonable(inner, found) for key, inner in value.items()}
         if isinstance(value, list | tuple):
-            return [_jsonable(inner) for inner in value]
+            return [_jsonable(inner, found) for inner in value]
         data = _converted(value)
         if type(data) is int:
             str(data)  # raises if it is too long to print
-        return _jsonable(data) if isinstance(data, str | dict | list) else data
+        return _jsonable(data, found) if isinstance(data, str | dict | list) else data
     except RecursionError:
         raise  # a cycle is given up whole, since it may branch at every level
     except Exception:
@@ -102,18 +108,38 @@ def _converted(value: Any) -> Any:
         return _describe(value)
 
 
-def as_text(value: Any) -> str:
-    data = jsonable(value)
+def as_text(value: Any, found: Found | None = None) -> str:
+    data = jsonable(value, found)
     try:
         return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
     except RecursionError:
         return _too_deep(value)
 
 
+def shown_text(value: Any) -> str:
+    """Its text for a prompt, with a mark in place of each image or file."""
+    return as_text(value, {})
+
+
+def media_in(values: Iterable[Any], marks: Collection[str]) -> Found:
+    """What these marks stand for. No more of the values is read than it takes to find them."""
+    found: Found = {}
+    for value in values if marks else ():
+        jsonable(value, found)
+        if all(mark in found for mark in marks):
+            break
+    return {mark: found[mark] for mark in marks if mark in found}
+
+
 def preview(value: Any, size: int = PREVIEW_CHARS) -> str:
-    """The start of its text. Of a long list only the start is looked at, since it may hold millions of rows."""
+    """The start of its `shown_text`."""
+    return _preview(value, size, {})
+
+
+def _preview(value: Any, size: int, found: Found | None) -> str:
+    """Of a long list only the start is looked at, since it may hold millions of rows."""
     start = _start_of(value, size // 2 + 1)
-    text = as_text(start)
+    text = as_text(start, found)
     return _cut(text, size) if start is value else f"{text[:size]}… [and many more items]"
 
 
@@ -135,7 +161,7 @@ def description(value: Any, size: int) -> str:
     with suppress(Exception):
         if isinstance(text := _converted(value), str):
             return _cut(text, size)
-    return preview(value, size)
+    return _preview(value, size, None)
 
 
 def _cut(text: str, size: int) -> str:

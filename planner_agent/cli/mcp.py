@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import re
 import shlex
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
@@ -50,7 +52,7 @@ def _client(server: str, log: TextIO) -> Any:
     from fastmcp.client.group import ClientGroup
     from fastmcp.client.transports import StdioTransport
 
-    command, *args = shlex.split(server)
+    command, *args = _words(server)
     if not (server.lower().endswith(".json") and (not args or Path(server).is_file())):
         return Client(StdioTransport(command, args, keep_alive=False, log_file=log))
     group = ClientGroup.from_config(json.loads(Path(server).read_bytes()))
@@ -58,6 +60,17 @@ def _client(server: str, log: TextIO) -> Any:
         if isinstance(client.transport, StdioTransport):
             client.transport.keep_alive, client.transport.log_file = False, log
     return group
+
+
+def _words(command: str) -> list[str]:
+    """Quotes group words. A backslash is part of a Windows path, unless elsewhere it escapes a space or a quote."""
+    lexer = shlex.shlex(command, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    if os.name == "nt":
+        lexer.quotes = '"'  # an apostrophe may be part of a path
+    if os.name == "nt" or not re.search(r"""\\[ "']""", command):
+        lexer.escape = ""
+    return list(lexer)
 
 
 def _on_tool_loop(work: Callable[[], Coroutine[Any, Any, T]]) -> T:

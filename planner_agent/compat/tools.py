@@ -1,6 +1,7 @@
 """What LangChain's tools know about themselves, but do not say in public."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import wraps
 from inspect import getclosurevars, isfunction
 from types import FunctionType
@@ -15,9 +16,20 @@ __all__ = ["has_async_form", "has_sync_form", "injected_args", "suppress_langcha
 
 def injected_args(tool: BaseTool) -> _InjectedArgs:
     try:
-        return _get_all_injected_args(tool)
+        found = _get_all_injected_args(tool)
     except Exception:  # it evaluates the return annotation too
-        return _get_all_injected_args(tool.model_copy(update={"func": without_return_annotation(code_of(tool))}))
+        found = _get_all_injected_args(tool.model_copy(update={"func": without_return_annotation(code_of(tool))}))
+    # LangGraph fills any parameter that is named `runtime`, also where that is a text for the model to give.
+    if found.runtime == "runtime" and "runtime" not in found.all_injected_keys and _is_typed(tool, "runtime"):
+        return replace(found, runtime=None)
+    return found
+
+
+def _is_typed(tool: BaseTool, name: str) -> bool:
+    if isinstance(tool.args_schema, dict):
+        return name in tool.args_schema.get("properties", ())
+    field = getattr(tool.get_input_schema(), "model_fields", {}).get(name)
+    return field is not None and field.annotation is not Any
 
 
 def without_return_annotation(function: Callable[..., Any]) -> Callable[..., Any]:

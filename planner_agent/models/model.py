@@ -22,6 +22,7 @@ from planner_agent.models.reply import Reply
 from planner_agent.models.request import Request
 from planner_agent.models.retries import Retries
 from planner_agent.models.throttle import Throttle
+from planner_agent.prompts.attaching import without_media
 from planner_agent.runtime.budget import Hold, OverBudget, Unfinishable, estimate_tokens
 from planner_agent.runtime.cache import cache_entry
 from planner_agent.runtime.config import cache_of
@@ -141,8 +142,10 @@ class Model:
     async def _ask_provider(self, ctx: CallContext, call: ModelCall, turn: int) -> AIMessage:
         """Ask until there is a reply, or a reason to give up."""
         retries, stream = Retries(ctx, self._throttle, self.name), self._streams(ctx, call)
+        sees = not self.hints.get("small")
         while True:
             messages, optional = call.prompt(retries.scale), self._optional_settings(call, stream)
+            messages = messages if sees else without_media(messages)
             try:
                 message = await self._request(ctx, call, messages, optional, stream, turn)
             except OverBudget:
@@ -166,6 +169,8 @@ class Model:
                     words += _NO_KEY_SENT
                 if fault is Fault.REFUSED and (unwanted := _named(optional, words)):
                     self.lacks |= unwanted
+                elif fault is Fault.REFUSED and without_media(messages) != messages:
+                    sees = False
                 else:
                     await retries.recover(fault, failure, words)
             if call.listener:

@@ -141,7 +141,11 @@ def _input_maker(state: PlannerState, run: PlannerRun) -> Callable[[Start, CallC
     situation = situation_in(state, run)
     attachments, earlier = situation.attachments, situation.earlier_words(run.limits)
 
+    media = situation.media_for(earlier)
+
     def input_for(start: Start, ctx: CallContext) -> SubtaskInput:
+        # No name in a plan stands for an image of an earlier message, so an `ask` is shown it too.
+        hears = not (is_one_call(start.subtask) or (start.subtask.ask and not media))
         return SubtaskInput(
             goal=situation.goal,
             subtask=start.subtask,
@@ -155,7 +159,8 @@ def _input_maker(state: PlannerState, run: PlannerRun) -> Callable[[Start, CallC
             steps=start.steps,
             reviewed=turn_of(state).reviewed,
             empty_replies=start.empty_replies,
-            earlier="" if start.subtask.ask or is_one_call(start.subtask) else earlier,
+            earlier=earlier if hears else "",
+            earlier_media=media if hears else [],
             already_made=list(map(call_text, run.effects.made_by_earlier_attempts(ctx.caller))),
         )
 

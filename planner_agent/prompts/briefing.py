@@ -7,6 +7,7 @@ from typing import Any
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.names import helpers_of
 from planner_agent.plan.subtask import is_computed, is_one_call
+from planner_agent.prompts.attaching import crowded_out
 from planner_agent.prompts.evidence import RESULTS_CHARS, block, cut, result_text
 from planner_agent.results import SubtaskResult, leaves
 from planner_agent.text import call_text, fair_share, is_table, preview
@@ -46,6 +47,7 @@ def show_results(
     if len(texts) < len(telling):
         parts.append(f"[{len(telling) - len(texts)} more results do not fit. Say so.]")
     whole = {id for id, (text, is_whole) in texts.items() if is_whole and len(text) <= size}
+    whole -= crowded_out({id: text for id, (text, _) in texts.items()})
     return Shown("\n".join(parts), [id for id in telling if id not in whole])
 
 

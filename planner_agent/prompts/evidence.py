@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
+from planner_agent.limits import MAX_MEDIA
+from planner_agent.media import MARK
 from planner_agent.results import SubtaskResult
-from planner_agent.text import as_text, fair_share
+from planner_agent.text import fair_share, shown_text
 
 OBSERVATION_CHARS = 12_000
 RESULTS_CHARS = 96_000
@@ -16,16 +18,17 @@ def cut(text: str, size: int, source: str | None = None) -> str:
     if len(text) <= size:
         return text
     rest = f' read_more(source="{source}", start={size}) gives the rest.' if source else ""
-    return f"{text[:size]}\n[Cut: {len(text) - size:,} more characters.{rest}]"
+    marks = " ".join(MARK.findall(text, size)[:MAX_MEDIA])  # a screenshot often follows a long text
+    return f"{text[:size]}\n[Cut: {len(text) - size:,} more characters.{rest}]{marks}"
 
 
 def result_text(result: SubtaskResult) -> str:
     if not result.taken:
         return "[not taken]"
     if result.status == "done":
-        return f"[{result.error}]\n{as_text(result.output)}" if result.error else as_text(result.output)
-    has_more = result.output is not None and as_text(result.output) != result.error
-    return f"[{result.status}] {result.error or ''}" + (f"\n{as_text(result.output)}" if has_more else "")
+        return f"[{result.error}]\n{shown_text(result.output)}" if result.error else shown_text(result.output)
+    has_more = result.output is not None and shown_text(result.output) != result.error
+    return f"[{result.status}] {result.error or ''}" + (f"\n{shown_text(result.output)}" if has_more else "")
 
 
 def result_texts(results: Iterable[SubtaskResult]) -> dict[str, str]:
@@ -34,7 +37,7 @@ def result_texts(results: Iterable[SubtaskResult]) -> dict[str, str]:
     for result in results:
         for child in result.children:
             if child.status in ("done", "contradicted") and child.taken:
-                texts[f"{child.id} {as_text(child.item)[:100]}"] = result_text(child)
+                texts[f"{child.id} {shown_text(child.item)[:100]}"] = result_text(child)
         if not any(child.taken for child in result.children):
             texts[result.id] = result_text(result)
         elif result.error:

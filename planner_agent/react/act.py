@@ -9,6 +9,7 @@ from langchain_core.messages import HumanMessage
 
 from planner_agent.concurrency.scope import Stopped
 from planner_agent.limits import MAX_CALLS_A_TURN
+from planner_agent.media import MARK, unmarked
 from planner_agent.plan.dag import unknown
 from planner_agent.prompts.evidence import OBSERVATION_CHARS
 from planner_agent.react.approval import Reviewed, review_calls
@@ -24,7 +25,7 @@ from planner_agent.runtime.early_reads import EarlyRead
 from planner_agent.runtime.effects import EffectRequest, Parked
 from planner_agent.runtime.run import CallContext, Paused
 from planner_agent.storage.codec import digest
-from planner_agent.text import arguments_text, preview
+from planner_agent.text import arguments_text, media_in, preview
 
 READ_MORE = "read_more"
 _UNMADE = Step(observation="Not completed, because another call contradicted the plan.", outcome="error")
@@ -39,7 +40,7 @@ async def act(ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history: H
         ctx = replace(ctx, own_approvers=(*ctx.own_approvers, loop.approvals))
     acting = _Acting(input, history, loop.callable_tools)
     by_model = step.message is not None
-    requests = [checked(request, n, acting.tools, input, by_model) for n, request in enumerate(step.requests)]
+    requests = [checked(request, n, acting.tools, input, by_model, history) for n, request in enumerate(step.requests)]
     reviewed = [Reviewed(request) for request in requests]
     if ctx.approvers:
         reviewed = await review_calls(ctx, acting.number, requests, tool_state(input, history))
@@ -59,7 +60,9 @@ def tool_state(input: SubtaskInput, history: History, beside: Sequence[ToolReque
     }
 
 
-def checked(request: ToolRequest, n: int, tools: Toolbox, input: SubtaskInput, by_model: bool) -> ToolRequest:
+def checked(
+    request: ToolRequest, n: int, tools: Toolbox, input: SubtaskInput, by_model: bool, history: History
+) -> ToolRequest:
     """A step's nth request under the tool's own name, with references filled in, or with the fault that it has."""
     if request.fault or request.name == READ_MORE:
         return request
@@ -68,7 +71,9 @@ def checked(request: ToolRequest, n: int, tools: Toolbox, input: SubtaskInput, b
         return replace(request, fault=f"That is an {unknown(request.name, tools.signatures, 'tool')}")
     args = request.args
     if by_model:
-        args = {key: _referent(value, input) for key, value in args.items()}
+        args = {key: _referent(value, input) for key, value in tool.with_real_names(args).items()}
+        if found := media_in(input.holders(observed_in(history)), MARK.findall(str(request.args))):
+            args = unmarked(args, found)
     fault = tool.fault_in(args)
     if n >= MAX_CALLS_A_TURN:
         fault = f"Only {MAX_CALLS_A_TURN} calls are made in one turn."

@@ -92,7 +92,7 @@ class EarlyStarter:
 
     def _start(self, streamed: ToolRequest) -> None:
         ctx, n = self._ctx, len(self._requests)
-        request = checked(deepcopy(streamed), n, self._tools, self._input, by_model=True)  # a tool may change its own
+        request = checked(deepcopy(streamed), n, self._tools, self._input, True, self._history)  # a tool may change it
         tool = self._tools.get(request.name)
         if request.fault or tool is None or not _may_start_early(ctx, tool):
             return

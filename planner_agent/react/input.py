@@ -1,6 +1,6 @@
 """What a worker is given."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +10,7 @@ from langchain_core.messages import BaseMessage, HumanMessage
 
 from planner_agent import prompts
 from planner_agent.citations import check_citations
+from planner_agent.media import MARK
 from planner_agent.plan import Subtask
 from planner_agent.plan.refs import ITEM, Each, exprs_in
 from planner_agent.plan.schemas import conform, json_schema
@@ -17,7 +18,7 @@ from planner_agent.plan.subtask import is_one_call
 from planner_agent.prompts import extras
 from planner_agent.prompts.evidence import blocks, result_texts
 from planner_agent.results import Step, SubtaskResult
-from planner_agent.text import as_text, is_plain, parse_json
+from planner_agent.text import as_text, is_plain, parse_json, shown_text
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class SubtaskInput:
     """The calls with effects that earlier attempts at the subtask made, in words."""
     conversation: list[BaseMessage] | None = None
     """Set when the loop runs alone, where it takes the place of the brief."""
+    earlier_media: list[dict[str, Any]] = field(default_factory=list)
+    """The images and files that `earlier` marks."""
 
     @property
     def is_one_call(self) -> bool:
@@ -82,8 +85,23 @@ class SubtaskInput:
         if subtask.given or subtask.ask:  # it is shown what the plan has picked out, and not the whole of that
             hidden |= set(subtask.reads)
             needs = [need for need in needs if need.id in subtask.depends_on]
-        texts = {name: as_text(self.inputs[name]) for name in self.inputs if name not in hidden}
-        return texts | result_texts(needs) | {name: as_text(value) for name, value in self.given.items()}
+        texts = {name: shown_text(self.inputs[name]) for name in self.inputs if name not in hidden}
+        texts |= result_texts(needs) | {name: shown_text(value) for name, value in self.given.items()}
+        for need in self.needs.values():  # a reference passes the artifact, but an image is in the content
+            if need.artifact is not None and any(value is need.artifact for value in self.given.values()):
+                content = shown_text(need.output)
+                if MARK.search(content):
+                    texts[f"shown by {need.id}"] = content
+        return texts
+
+    def holders(self, steps: Sequence[Step] = ()) -> Iterator[Any]:
+        """The values that may hold the images and files which its prompt marks, after these steps."""
+        yield from (step.observation for step in reversed(steps))
+        yield from (self.given, self.item, self.earlier_media)
+        yield from (need.output for need in self.needs.values())
+        yield from (child.item for need in self.needs.values() for child in need.children)
+        yield from (getattr(message, "artifact", None) for message in self.conversation or ())
+        yield from (self.inputs[name] for name in self.inputs)
 
     @cached_property
     def opening(self) -> list[BaseMessage]:
@@ -104,7 +122,7 @@ class SubtaskInput:
         subtask = self.subtask
         lines = [f"Your subtask: {subtask.task}"]
         if subtask.for_each is not None and not subtask.given:
-            lines.append(f"Item: {as_text(self.item)}")
+            lines.append(f"Item: {shown_text(self.item)}")
         if subtask.assumes:
             lines.append(f"Assumption to check: {subtask.assumes}")
         if subtask.output_schema:

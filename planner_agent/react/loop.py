@@ -37,6 +37,8 @@ class ReactLoop:
     def __post_init__(self) -> None:
         if self.tool_mode not in (None, *PROTOCOLS):
             raise SetupError(f"tool_mode must be one of {', '.join(PROTOCOLS)}, not {self.tool_mode!r}.")
+        if self.tools.built_in and self.tool_mode not in (None, "native"):
+            raise SetupError(f"A provider's built-in tools need tool_mode='native', not {self.tool_mode!r}.")
 
     @classmethod
     def of(

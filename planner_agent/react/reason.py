@@ -9,6 +9,7 @@ from planner_agent import prompts
 from planner_agent.models.faults import Refused
 from planner_agent.models.model import Model, ModelCall
 from planner_agent.models.reply import Reply
+from planner_agent.prompts.attaching import with_media
 from planner_agent.prompts.extras import with_attachments
 from planner_agent.react.act import READ_MORE
 from planner_agent.react.early import early_starter
@@ -79,6 +80,8 @@ class _Prompting:
     @property
     def _pinned_protocol(self) -> str | None:
         """The protocol that the user has chosen, if any. It is kept whatever the server says."""
+        if self.loop.tools.built_in:
+            return "native"
         return self.loop.tool_mode or self.model.hints.get("tool_mode")
 
     async def next_step(self) -> ReactStep:
@@ -125,6 +128,8 @@ class _Prompting:
             shown = Toolbox([*shown, _READ_MORE])
         offer = Offer(shown, must_call, must_end, reports=is_subtask, thinks=loop.thinks)
         options = protocol.options(offer)
+        if loop.tools.built_in and not seeded_output(input, history):
+            options["tools"] += loop.tools.built_in
         if "tool_choice" in self.model.lacks:
             options.pop("tool_choice", None)
         examples, example_turns = few_shot(loop.examples, name, loop.tools, loop.thinks)
@@ -141,7 +146,11 @@ class _Prompting:
                 say(messages, prompts.CONCLUDE)
             if input.attachments:
                 messages[0] = with_attachments(messages[0].text, input.attachments)
-            return [SystemMessage(system), *example_turns, *messages]
+            return [
+                SystemMessage(system),
+                *example_turns,
+                *with_media(messages, input.holders(observed_in(history)), scale),
+            ]
 
         return ModelCall(
             "worker",

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Unpack
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 
 from planner_agent.examples import Examples
 from planner_agent.marks import ToolLike
+from planner_agent.media import MARK
 from planner_agent.models.faults import Refused
 from planner_agent.models.model import Model, ModelLike
 from planner_agent.react.approval import InterruptOn, Reach
@@ -28,6 +29,7 @@ from planner_agent.react.tools import Toolbox
 from planner_agent.react.transcript import observation_text
 from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.run import CallContext
+from planner_agent.text import media_in
 
 Extras = Callable[[History], dict[str, Any]]
 """Fills the keys that a strategy adds to the output."""
@@ -93,4 +95,9 @@ def _tool_messages(step: ReactStep) -> list[BaseMessage]:
     """The step's calls and their outcomes. Only native calls have a form that other agents can read."""
     if not (step.observed and step.form == "native"):
         return []
-    return PROTOCOLS["native"].replay(step, list(map(observation_text, step.observed)))
+    messages = PROTOCOLS["native"].replay(step, list(map(observation_text, step.observed)))
+    for message in messages:  # a later turn finds the images and files there
+        found = media_in((seen.observation for seen in step.observed), MARK.findall(message.text))
+        if found and isinstance(message, ToolMessage):
+            message.artifact = [media.block for media in found.values()]
+    return messages

@@ -17,12 +17,16 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 from pydantic import BaseModel
 
+from planner_agent.compat.arguments import ANY_KEYWORD, with_all_arguments
 from planner_agent.compat.config import runtime_of, with_entries
 from planner_agent.compat.tools import has_async_form, has_sync_form, injected_args, keeping_returns
 from planner_agent.concurrency.slots import Slots
 from planner_agent.errors import SetupError
 from planner_agent.marks import ToolLike, is_read_only, to_tool
+from planner_agent.plan.syntax import identifier
 from planner_agent.plan.wire import RESERVED, Signature
+from planner_agent.react.built_in import accepted
+from planner_agent.react.lazy import as_async_if_generator, awaited
 from planner_agent.react.listing.entry import Entry
 from planner_agent.react.schemas import parameters_of
 from planner_agent.results import Step
@@ -50,7 +54,10 @@ class Tool:
     def __init__(self, tool: BaseTool) -> None:
         self.tool, self.name, self.alias = tool, tool.name, alias_of(tool.name)
         self.effects = not is_read_only(tool)
-        self.parameters = parameters_of(tool)
+        self._runnable, takes_any = with_all_arguments(as_async_if_generator(tool))
+        self.parameters = parameters_of(self._runnable)
+        if takes_any:
+            self.parameters["additionalProperties"] = ANY_KEYWORD
         self.description = tool.description if self.name.isascii() else f"{self.name}: {tool.description}"
         marks = tool.metadata or {}
         at_once = marks.get("max_concurrency")
@@ -64,7 +71,7 @@ class Tool:
         self._precondition = marks.get("precondition")
         self._injected = injected_args(tool)
         self.reads_state = bool(self._precondition or self._injected.state or self._injected.runtime)
-        self._sync, self._async = has_sync_form(tool), has_async_form(tool)
+        self._sync, self._async = has_sync_form(self._runnable), has_async_form(self._runnable)
         self.replies_with_errors = bool(tool.handle_tool_error or tool.handle_validation_error)
         """Whether it reports a failure in a reply with error status, and not by raising. MCP tools do."""
         # Given a call id, LangChain writes the return value out as text, so one is given only where it must be.
@@ -80,6 +87,8 @@ class Tool:
 
     @cached_property
     def spec(self) -> dict[str, Any]:
+        if definition := (self.tool.extras or {}).get("provider_tool_definition"):  # built in, but run by us
+            return dict(definition)
         function = {"name": self.alias, "description": self.description, "parameters": self.parameters}
         return {"type": "function", "function": function}
 
@@ -99,10 +108,21 @@ class Tool:
         except TypeError:
             return uuid4().hex
 
+    def with_real_names(self, args: dict[str, Any]) -> dict[str, Any]:
+        """A listing shows `from` as `from_`, and `user-id` as `user_id`."""
+        known = self.parameters["properties"]
+        real = {identifier(name): name for name in known if name not in args and identifier(name) not in known}
+        return {real.get(name, name): value for name, value in args.items()}
+
+    def knows_all(self, args: dict[str, Any]) -> bool:
+        """Whether a dict is meant as its arguments, and not as the value of one."""
+        takes_any = self.parameters.get("additionalProperties") == ANY_KEYWORD
+        return takes_any or self.with_real_names(args).keys() <= self.parameters["properties"].keys()
+
     def fault_in(self, args: dict[str, Any]) -> str | None:
         """LangChain would drop a misspelt argument without a word."""
         known, required = self.parameters["properties"], self.parameters.get("required", ())
-        takes_any = self.parameters.get("additionalProperties") or "kwargs" in known
+        takes_any = self.parameters.get("additionalProperties") or self.parameters.get("patternProperties")
         faults = [f"unknown argument {name!r}" for name in args if name not in known and not takes_any]
         faults += [f"missing argument {name!r}" for name in required if name not in args]
         return f"Wrong arguments: {', '.join(faults)}. The tool is {self.line}" if faults else None
@@ -114,14 +134,14 @@ class Tool:
             with suppress(Exception):  # the call itself will fail, and say why
                 model = self._schema.model_validate(args)
                 small = (name for name, value in args.items() if not is_large(value))
-                values |= {name: getattr(model, name) for name in small if name in model.model_fields_set}
+                values |= {name: dict(model)[name] for name in small if name in model.model_fields_set}
         defaults = {name: each for name, each in self.parameters["properties"].items() if isinstance(each, dict)}
         return {name: value for name, value in values.items() if not _is_default(value, defaults.get(name, {}))}
 
     @cached_property
     def _schema(self) -> type[BaseModel] | None:
         # The tool's own schema has its validators, but also asks for the arguments that are injected.
-        schema = self.tool.tool_call_schema if self._injected.all_injected_keys else self.tool.args_schema
+        schema = self._runnable.tool_call_schema if self._injected.all_injected_keys else self._runnable.args_schema
         return schema if isinstance(schema, type) and issubclass(schema, BaseModel) else None
 
     def invocation(
@@ -144,12 +164,12 @@ class Tool:
             }
 
         returns: list[Any] = []
-        tool = keeping_returns(self.tool, returns) if self._needs_id else self.tool
+        tool = keeping_returns(self._runnable, returns) if self._needs_id else self._runnable
 
         def sync(config: RunnableConfig) -> Step:
             if self._precondition:
                 self._precondition(args, state)
-            return self._outcome(tool.run(**options(config)), returns).model_copy(update=amended)
+            return awaited(self._outcome(tool.run(**options(config)), returns)).model_copy(update=amended)
 
         async def async_(config: RunnableConfig) -> Step:
             if self._precondition:
@@ -229,7 +249,10 @@ def _observation(returned: Any) -> Step:
 
 class Toolbox:
     def __init__(self, tools: Iterable[ToolLike | Tool] = ()) -> None:
-        self._tools = [like if isinstance(like, Tool) else Tool(to_tool(like)) for like in tools]
+        given = list(tools)
+        self.built_in = [accepted(like) for like in given if isinstance(like, dict)]
+        ours = (like for like in given if not isinstance(like, dict))
+        self._tools = [like if isinstance(like, Tool) else Tool(to_tool(like)) for like in ours]
         self._named: dict[str, Tool] = {}
         for tool in self._tools:
             if tool.alias in self._named or tool.name in self._named:

@@ -13,13 +13,13 @@ from planner_agent.react.protocols.text import write_action, write_step
 from planner_agent.react.steps import History, ToolRequest
 from planner_agent.react.tools import Toolbox
 from planner_agent.results import Call, Step
-from planner_agent.text import arguments_text, as_text, fair_share
+from planner_agent.text import arguments_text, as_text, fair_share, shown_text
 
 CUT_MARK = "read_more(source="
 
 
 def observation_text(step: Step) -> str:
-    text = as_text(step.observation) or "(empty)"
+    text = shown_text(step.observation) or "(empty)"
     return text if step.outcome == "ok" or text.startswith("Error") else f"Error: {text}"
 
 

@@ -10,6 +10,7 @@ from planner_agent.limits import Limits
 from planner_agent.plan.subtask import is_one_call
 from planner_agent.plan.writing import write_subtask
 from planner_agent.prompts import planning
+from planner_agent.prompts.attaching import with_media
 from planner_agent.prompts.briefing import show_results
 from planner_agent.prompts.effects import effects_text
 from planner_agent.results import Effect, owner_of
@@ -37,7 +38,8 @@ class News:
     def __call__(self, scale: float) -> list[BaseMessage]:
         self.scale = scale
         *said, news = [*self.situation.said.messages, *self.exchange().messages]
-        return [*self.opening.messages(self.situation, self.limits, scale, said), HumanMessage(news)]
+        messages = [*self.opening.messages(self.situation, self.limits, scale, said), HumanMessage(news)]
+        return with_media(messages, self.situation.holders(), scale)
 
     def exchange(self) -> Exchange:
         situation, said = self.situation, self.situation.said

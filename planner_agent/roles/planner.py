@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import partial
 from itertools import count
 from typing import Any
 
@@ -16,6 +15,7 @@ from planner_agent.models.model import ModelCall
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.names import Before
 from planner_agent.plan.wire import Reader
+from planner_agent.prompts.attaching import with_media
 from planner_agent.roles.lines import Follower, Lines, Written
 from planner_agent.roles.opening import Opening
 from planner_agent.roles.repair import Feedback
@@ -79,7 +79,10 @@ class Planner:
         return written
 
     def model_call(self, situation: Situation, limits: Limits) -> ModelCall:
-        return ModelCall("planner", partial(self.opening.messages, situation, limits))
+        return ModelCall(
+            "planner",
+            lambda scale: with_media(self.opening.messages(situation, limits, scale), situation.holders(), scale),
+        )
 
     def as_one_task(self, situation: Situation) -> Plan | None:
         """The goal as one ReAct subtask, for when no valid plan has come. None if no worker could take it."""

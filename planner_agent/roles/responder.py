@@ -13,6 +13,7 @@ from planner_agent.models.model import Listener, ModelCall
 from planner_agent.models.reply import Reply
 from planner_agent.plan import Plan
 from planner_agent.plan.subtask import is_one_call
+from planner_agent.prompts.attaching import with_media
 from planner_agent.prompts.briefing import Shown, show_results
 from planner_agent.prompts.effects import SUPERSEDED, effects_text
 from planner_agent.prompts.evidence import block
@@ -82,11 +83,12 @@ class Responder:
             notes_for(situation),
             situation.goal_text,
         )
-        return [
+        messages = [
             SystemMessage(prompts.join(rules, self.role.instructions, situation.standing_orders)),
             *situation.conversation(limits, scale / 2),
             with_attachments(ask, situation.attachments),
         ]
+        return with_media(messages, situation.holders(), scale)
 
     def cut_results(self, situation: Situation, scale: float) -> set[str]:
         """The subtasks whose results the prompt does not show whole."""

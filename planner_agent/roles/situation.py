@@ -1,6 +1,6 @@
 """What a role may know of the turn."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,8 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from planner_agent import prompts
 from planner_agent.conversation import Conversation
-from planner_agent.limits import Limits
+from planner_agent.limits import MAX_MEDIA, Limits
+from planner_agent.media import MARK, Found
 from planner_agent.plan import Plan
 from planner_agent.plan.names import Before
 from planner_agent.prompts import extras
@@ -16,7 +17,7 @@ from planner_agent.prompts.effects import EARLIER_TURNS, effects_text
 from planner_agent.results import Effect, Problem, Revision, RunStatus, SubtaskResult
 from planner_agent.runtime.budget import estimate_tokens
 from planner_agent.runtime.past import Past
-from planner_agent.text import preview
+from planner_agent.text import jsonable, media_in, preview
 
 _WORKERS_SHARE = 1 / 8  # of `max_history_tokens`
 
@@ -69,6 +70,18 @@ class Situation:
         said = self.conversation(limits, _WORKERS_SHARE)
         return "\n".join(f"{'User' if each.type == 'human' else 'Assistant'}: {each.text}" for each in said)
 
+    def media_for(self, text: str) -> list[dict[str, Any]]:
+        """The last images and files that a text marks."""
+        return [media.block for media in media_in(self.holders(), MARK.findall(text)[-MAX_MEDIA:]).values()]
+
+    def holders(self) -> Iterator[Any]:
+        """The values that may hold the images and files which a role's prompt marks."""
+        yield from (message.content for message in reversed(self.messages))
+        yield from (result.output for result in self.results.values())
+        yield self.inputs
+        yield from (step.observation for result in self.results.values() for step in result.evidence)
+        yield from (effect.observation for effect in self.effects)
+
     @property
     def attachments(self) -> list[dict[str, Any]]:
         """The images and files in the message that holds the goal."""
@@ -87,8 +100,10 @@ class Situation:
         room = int(limits.max_history_tokens * scale)
         kept: list[BaseMessage] = []
         for message in reversed(self.messages[: self.history]):
-            if message.type in ("human", "ai") and message.text:
+            marks = _marks_in(message) if message.type == "human" else ""
+            if message.type in ("human", "ai") and (message.text or marks):
                 text = preview(str(message.text), max(room, 200))  # a long one leaves room for what led to it
+                text = prompts.join(text, marks) if marks else text
                 room -= estimate_tokens(text)
                 if room < 0:
                     break
@@ -96,3 +111,10 @@ class Situation:
         while kept and kept[-1].type != "human":  # providers want the user to speak first
             kept.pop()
         return kept[::-1]
+
+
+def _marks_in(message: BaseMessage) -> str:
+    found: Found = {}
+    if isinstance(message.content, list):
+        jsonable(message.content, found)
+    return " ".join(found)

@@ -12,7 +12,7 @@ from planner_agent.react.steps import History, ReactStep
 from planner_agent.runtime.run import CallContext
 from planner_agent.small import prompts as short
 from planner_agent.small.grammar import held_to
-from planner_agent.text import as_text
+from planner_agent.text import shown_text
 
 
 async def judge_and_read(ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history: History) -> ReactStep | None:
@@ -21,7 +21,7 @@ async def judge_and_read(ctx: CallContext, loop: ReactLoop, input: SubtaskInput,
     if not model or subtask.args is None or subtask.output_schema or input.steps or len(history) != 1:
         return None
     seeded = history[0].observed[0]
-    seen = cut(as_text(seeded.observation), short.RESULT_CHARS)
+    seen = cut(shown_text(seeded.observation), short.RESULT_CHARS)
     if seeded.outcome != "ok":  # in the loop it would repeat the call; the re-planner's prompt is far shorter
         return ReactStep(ending="failed", text=seen)
     reply = None

@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from planner_agent import prompts
 from planner_agent.errors import SetupError
 from planner_agent.examples import Example, Examples, examples_section, sort_examples
-from planner_agent.marks import ToolLike, exclusive
+from planner_agent.marks import ToolLike, exclusive, to_tool
 from planner_agent.models.model import Model, ModelLike
 from planner_agent.react.act import tool_state
 from planner_agent.react.approval import InterruptOn
@@ -60,7 +60,7 @@ def saycan(
     check_hook(can)
     if isinstance(skills, str) or not skills or not all(isinstance(skill, str) for skill in skills):
         raise SetupError('`skills` must be a list of strings, such as ["find an apple", "pick up the apple"].')
-    tool = Tool(exclusive(do))  # the world changes, so a skill may rightly come twice
+    tool = Tool(exclusive(to_tool(do)))  # the world changes, so a skill may rightly come twice
     if len(tool.parameters["properties"]) != 1:
         raise SetupError(f"`do` must take one argument, the skill, but it is {tool.line}")
     texts, typed = sort_examples(examples)

@@ -13,6 +13,7 @@ from planner_agent.compat.config import runtime_of
 from planner_agent.models.model import Model, ModelCall
 from planner_agent.models.reply import Reply
 from planner_agent.plan.refs import ITEM, copy_of
+from planner_agent.prompts.attaching import with_media
 from planner_agent.prompts.evidence import OBSERVATION_CHARS, cut
 from planner_agent.prompts.extras import with_attachments
 from planner_agent.react.input import SubtaskInput
@@ -24,7 +25,7 @@ from planner_agent.runtime.effects import EffectRequest
 from planner_agent.runtime.graph import Graph
 from planner_agent.runtime.outcomes import reads_as_error
 from planner_agent.runtime.run import CallContext
-from planner_agent.text import as_text, describe_error, preview
+from planner_agent.text import describe_error, preview, shown_text
 from planner_agent.workers.worker import SubtaskContext, Worker
 
 
@@ -82,8 +83,9 @@ async def _judge(ctx: CallContext, model: Model, input: SubtaskInput, output: An
     """What in the output contradicts the assumption, if anything does."""
 
     def prompt(scale: float) -> list[BaseMessage]:
-        seen = f"Observation:\n{cut(as_text(output), int(OBSERVATION_CHARS * scale))}"
-        return [SystemMessage(prompts.VET), HumanMessage(prompts.join(input.brief(scale), seen, prompts.JUDGE))]
+        seen = f"Observation:\n{cut(shown_text(output), int(OBSERVATION_CHARS * scale))}"
+        messages = [SystemMessage(prompts.VET), HumanMessage(prompts.join(input.brief(scale), seen, prompts.JUDGE))]
+        return with_media(messages, input.holders([Step(observation=output)]), scale)
 
     def may_save(reply: Reply) -> bool:
         return report_contradiction(ctx, read_ending(reply.text)[0] == "contradiction")
@@ -110,7 +112,7 @@ def _function(function: Callable[[SubtaskContext], Any], input: SubtaskInput) ->
 
 def _graph(graph: Runnable[Any, Any], input: SubtaskInput, instructions: str) -> Invocation:
     brief = prompts.join(instructions, input.brief(), prompts.REPORT if input.subtask.assumes else None)
-    start: dict[str, Any] = {"messages": [with_attachments(brief, input.attachments)]}
+    start: dict[str, Any] = {"messages": with_media([with_attachments(brief, input.attachments)], input.holders())}
     if isinstance(graph, Graph) and "inputs" in graph.channels:
         start["inputs"] = input.values
 

@@ -25,6 +25,7 @@ from planner_agent.plan.subtask import is_computed
 from planner_agent.plan.wire import Reader
 from planner_agent.prompts import extras
 from planner_agent.react.approval import Approvals, InterruptOn, Reach
+from planner_agent.react.built_in import note_on
 from planner_agent.react.loop import Policy, ReactLoop
 from planner_agent.react.protocols import ToolMode
 from planner_agent.react.stages import GraphWithTools
@@ -164,8 +165,10 @@ class WorkerRegistry:
             if name != DEFAULT:
                 lines.append(f"{name}: {worker.description}".rstrip(": "))
                 lines += [indent(listing.line(tool), "  ") for tool in own.get(name, ())]
+                if name in self.loops and (built_in := self.loops[name].tools.built_in) != default.built_in:
+                    lines += [indent(line, "  ") for line in note_on(built_in)]
         return prompts.join(
-            prompts.section("Tools", "\n".join(map(listing.line, default))),
+            prompts.section("Tools", "\n".join([*map(listing.line, default), *note_on(default.built_in)])),
             prompts.section('Workers, chosen with .by("name"), each with any tools of its own', "\n".join(lines)),
             listing.shared,
             "\n".join([extras.TYPES, *types]) if types else None,

@@ -160,6 +160,16 @@ def test_an_mcp_command_is_started_once_and_ends_with_the_run(cli):
         os.kill(int(pid), 0)
 
 
+@pytest.mark.parametrize("written", [r"tools\server.py", r'"my tools\server.py"', r"my\ server.py"])
+def test_an_mcp_command_keeps_the_backslashes_of_a_path(cli, written):
+    pytest.importorskip("fastmcp")
+    path = written.strip('"').replace("\\ ", " ")
+    Path(path).write_text("raise SystemExit('It was found')", encoding="utf-8")
+    with Loopback() as server:
+        done = cli("run", "Hi", "--mcp", f"{shlex.quote(sys.executable)} {written}", *on(server))
+    assert "It was found" in done.stderr
+
+
 def test_an_mcp_file_names_tools_by_server_and_is_not_kept(cli):
     pytest.importorskip("fastmcp")
     entry = {"command": sys.executable, "args": [MCP_SERVER], "env": {"GREETING": "Hey", "TOKEN": KEY}}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from planner_agent.compat.arguments import ANY_KEYWORD
 from planner_agent.plan.wire import identifier
 from planner_agent.react.listing.notes import restates, shortened
 from planner_agent.react.listing.schema_types import argument_type, literal
@@ -28,6 +29,8 @@ class Entry:
             entry.parameters.append(_parameter(identifier(key), inner, is_required))
             note = shortened(str(inner.get("description") or ""), is_required, inner.get("default"))
             entry.notes[identifier(key)] = "" if restates(note, key, name, about) else note
+        if schema.get("additionalProperties") == ANY_KEYWORD:
+            entry.parameters.append("**kwargs")
         return entry
 
     def __str__(self) -> str:

@@ -78,7 +78,7 @@ def _arguments(tool: Tool | None, text: str) -> dict[str, Any]:
     with suppress(ValueError, RecursionError):
         value = json.loads(text)
     known = tool.parameters["properties"] if tool else {}
-    if isinstance(value, dict) and (tool is None or (value and value.keys() <= known.keys())):
+    if isinstance(value, dict) and (tool is None or (value and tool.knows_all(value))):
         return value
     if tool is None or not (name := _sole_parameter(tool)) or not text:
         return {}  # the loop names the arguments that are missing
