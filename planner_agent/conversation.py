@@ -14,6 +14,8 @@ class Conversation:
     effects: int = 0
     answer: str | None = None
     wants_report: bool = False
+    was_too_hopeful: bool = False
+    """Whether a further round has followed lines after which only the answer was to be left."""
     is_behind: bool = False
     """Whether the plan has been changed by someone else since the last message."""
     meant_to_call: list[str] | None = None
@@ -22,6 +24,8 @@ class Conversation:
         if not isinstance(fact, Planned | Revised):
             return
         exchange = fact.exchange
+        is_round = isinstance(fact, Revised) and not fact.revision.problems
+        self.was_too_hopeful |= self.wants_report and is_round
         self.answer, self.wants_report = exchange.answer, exchange.wants_report
         if isinstance(fact, Planned):
             self.meant_to_call = exchange.meant_to_call

@@ -92,7 +92,9 @@ class RespondNode:
         if said.answer and responder.is_plain and not has_news:
             return Answer(said.answer, flaw=partly_seen(situation, said.cut))
         gap = ""
-        if said.wants_report or situation.status == "failed" or responder.worker_answer(situation):
+        # Once the planner has been wrong that nothing more was needed, the short way would likely be a detour.
+        may_report = said.wants_report and not said.was_too_hopeful
+        if may_report or situation.status == "failed" or responder.worker_answer(situation):
             answer = await responder.answer(ctx, situation, place, situation.status == "done", listener)
             if not (answer.text and answer.text.startswith(GAP)):
                 return answer

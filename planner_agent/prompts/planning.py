@@ -14,9 +14,9 @@ h = find("Oslo").assumes("open on Friday")  # a model vets the reply
 who = ask("Who runs it? Name only", h)  # a quick model call; gives data if you ask for JSON
 why = task("Find out why", bs)  # a slow agent with the tools
 send(who, why).otherwise(fax(who, why))  # an unnamed call waits for all above; to order a named one, .after(a)
-Make only the calls that the goal needs. Compute in code, and use data by name. Plan to the end if you can, but never \
-guess an effect's arguments. A reply may say in passing that an effect would be a mistake: see it first, or add \
-.assumes.
+Make only the calls that the goal needs. Compute in code, and use data by name. Plan to the end if you can, in short \
+chains: a lookup need not wait for what you know or can guess. Never guess an effect's arguments. A reply may say in \
+passing that an effect would be a mistake: see it first, or add .assumes.
 The last line is the first of these that can work:"""
 _TEMPLATE = """\
 answer = f"I paid {len(ps)} bills and told {who}."  # fastest; if anything goes wrong, it is not used"""

@@ -90,7 +90,7 @@ def test_after_report_the_answer_has_a_short_prompt_and_a_gap_leads_to_a_look(ru
 
     assert (result["answer"], ["refund(" in call.prompt for call in office.model.calls]) == (
         "Ten.",
-        [True, False, True, False],
+        [True, False, True, True],
     )
     assert "the order" in office.model.calls[2].messages[-1].text
 
