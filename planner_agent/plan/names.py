@@ -31,6 +31,12 @@ def name_of(id: str) -> str:
     return version[1] if (version := _VERSION.fullmatch(id)) else id
 
 
+def statement_of(id: str) -> str:
+    """The id of the line that it is a helper of, or its own."""
+    owner = id.rpartition("__")[0]
+    return owner if owner and name_of(id) == id else id
+
+
 def helpers_of(id: str, subtasks: Mapping[str, Subtask]) -> list[str]:
     found: dict[str, None] = {}
     stack = [id]

@@ -33,7 +33,7 @@ def completed(patch: Patch, names: Names, acting: set[str]) -> Patch:
     written = {subtask.id: subtask for subtask in patch.add}
     helpers = [id for id in with_helpers(list(written)) if id not in written or _is_helper(id, written)]
     # A helper that is only written out again with its line stays as it is, or the line's finished items would not.
-    unchanged = {id for id in helpers if statuses.get(id) == "done" and _is_copy(written.get(id), planned[id])}
+    unchanged = {id for id in helpers if statuses.get(id) == "done" and _is_copy(written.get(id), planned.get(id))}
     add = [subtask for subtask in patch.add if subtask.id not in unchanged]
     needed = {name for subtask in (planned | written).values() for name in subtask.needs}
     left_over = [id for id in helpers if id not in written and (id not in needed or statuses.get(id) != "done")]
@@ -47,9 +47,9 @@ def completed(patch: Patch, names: Names, acting: set[str]) -> Patch:
     return Patch(add=add, drop=drop, redo=with_helpers(patch.redo), keep=keep, answer=patch.answer)
 
 
-def _is_copy(new: Subtask | None, old: Subtask) -> bool:
+def _is_copy(new: Subtask | None, old: Subtask | None) -> bool:
     """It may lack the edges that came from the lines above it."""
-    if new is None or not set(new.depends_on) <= set(old.depends_on):
+    if new is None or old is None or not set(new.depends_on) <= set(old.depends_on):
         return False
     return new.model_copy(update={"depends_on": old.depends_on}) == old
 

@@ -18,7 +18,7 @@ from planner_agent.concurrency.scope import Scope
 from planner_agent.results import Call, Effect, InDoubt, Step
 from planner_agent.runtime.gate import Gate, Parked
 from planner_agent.runtime.identity import Identities
-from planner_agent.runtime.ledger import EARLIER_RUN, Entry, Ledger, effect_id
+from planner_agent.runtime.ledger import EARLIER_RUN, KEPT, Entry, Ledger, effect_id
 from planner_agent.runtime.reuse import PlanView, decide, earlier_calls, left_undone
 from planner_agent.runtime.thread_ledger import ThreadLedger
 from planner_agent.storage.codec import digest
@@ -28,7 +28,6 @@ from planner_agent.text import call_text
 
 __all__ = ["Caller", "EffectRequest", "Effects", "EffectsCoordinator", "Parked", "in_doubt"]
 
-_KEPT = "kept"  # in place of an attempt's key, for an inherited call whose result is kept too
 _POLL = 0.05
 
 
@@ -110,7 +109,7 @@ class Effects:
             if effect.id in known:
                 continue
             is_kept = effect.subtask in kept and not effect.superseded
-            attempt = _KEPT if is_kept else f"{EARLIER_RUN} {digest(effect.attempt)}"
+            attempt = KEPT if is_kept else f"{EARLIER_RUN} {digest(effect.attempt)}"
             identity = effect.identity or self.identities.of(effect.call.name, effect.call.args)
             line = effect.line or effect.subtask
             intent = Intent(
@@ -262,7 +261,7 @@ class Effects:
 
     def report(self, shown: Collection[str] | None = None) -> list[Effect]:
         """Every call that began. `shown` are the attempts whose results are part of the run's."""
-        return self._ledger.report(None if shown is None else {*shown, _KEPT})
+        return self._ledger.report(None if shown is None else {*shown, KEPT})
 
     def made_by_earlier_attempts(self, caller: Caller) -> list[Call]:
         entries = (entry for entry in self._ledger.of_line(caller.line) if entry.intent.attempt != caller.attempt)

@@ -15,6 +15,8 @@ from planner_agent.storage.records import Intent, Key, Settlement
 Standing = Outcome | Literal["running", "paused"]
 EARLIER_RUN = "earlier"
 """Begins the attempt's key of a call that was inherited from another run, unless its result is kept too."""
+KEPT = "kept"
+"""In place of an attempt's key, for an inherited call whose result is kept too."""
 
 
 @dataclass(eq=False)

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from planner_agent.facts import Directive
+from planner_agent.plan.names import statement_of
 from planner_agent.results import owner_of
-from planner_agent.runtime.ledger import EARLIER_RUN, Entry, Ledger
+from planner_agent.runtime.ledger import EARLIER_RUN, KEPT, Entry, Ledger
 from planner_agent.storage.records import Intent
 from planner_agent.text import call_text
 
@@ -54,13 +55,19 @@ def _may_have_moved(plan: PlanView, earlier: Intent, intent: Intent) -> bool:
     if not _is_past(plan, earlier):
         return False
     owner = owner_of(earlier.subtask)
-    if owner == owner_of(intent.subtask) or not plan.has(owner):
+    # A line that is reworded may hand its call to a helper, or take it back.
+    if statement_of(owner) == statement_of(owner_of(intent.subtask)) or not plan.has(owner):
         return True
     directive = plan.directive(owner, earlier.line)
     return directive == "written" or (directive == "listed" and earlier.line not in plan.lines(owner))
 
 
 def _is_past(plan: PlanView, earlier: Intent) -> bool:
+    if earlier.attempt == KEPT:  # its result stands until a patch takes its line out
+        owner = owner_of(earlier.subtask)
+        if _is_item(earlier):
+            return earlier.line not in plan.lines(owner)
+        return not plan.has(owner) or plan.directive(owner, earlier.line) == "written"
     return earlier.attempt in plan.retired or earlier.attempt.startswith(EARLIER_RUN)
 
 

@@ -32,6 +32,14 @@ def test_a_call_that_has_moved_is_not_made_again(run, shop, plan, patch):
     assert (result["status"], sorted(shop.paid)) == ("done", [5, 6])
 
 
+def test_a_kept_call_that_a_later_patch_moves_is_not_made_again(run, rerun, shop):
+    shop.before_paying = [ValueError("declined")]
+    first = run(shop.agent("p = [pay(n + 0) for n in [5, 6]]"), GOAL)
+    shop.before_paying = [ValueError("declined")]
+    result = rerun(shop.agent("end", "p = list([pay(n) for n in [5, 6]])"), first)
+    assert (result["status"], sorted(shop.paid)) == ("done", [5, 6])
+
+
 def test_a_call_that_another_subtask_has_undone_is_held(run, shop):
     shop.object_once()
     plan = 'on = write(text="on")\noff = write(text="off").after(on)\nc = audit().after(off)'

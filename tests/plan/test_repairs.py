@@ -76,3 +76,9 @@ def test_a_bare_call_that_is_written_again_keeps_its_place():
     )
 
     assert "put_1" in repaired["log_1"].depends_on
+
+
+def test_a_helper_that_an_earlier_repair_dropped_can_come_back():
+    _, repaired = repair("p = put(1)", "p = put(get(1))", p="failed", p__get="done")
+
+    assert repaired["p"].needs == ["p__get"]
