@@ -106,6 +106,7 @@ def create_planner_agent(
     responder_role = _responder(responding, format)
     # The planner sees the results and goes on, if its own model is the one that answers.
     looks = bool(planning.model) and planning.model is responding.model and not (format or _is_small(planning.model))
+    looks = looks and limits.max_rounds > 0
     has_template = responder_role.is_plain
     opening = Opening(registry.description, planning.instructions, looks, has_template, remembers=bool(memory))
     look = Look(responding, registry, opening, responding.own_instructions) if looks else None

@@ -64,9 +64,11 @@ class Planned:
 class Templated:
     """The planner has written the `answer` line of a plan that is already running."""
 
-    code: str
+    code: str | None
     replans: int
     """How many revisions there had been. After another, the template no longer holds."""
+    fault: str = ""
+    """What could not be read in it or after it, and so was not run."""
 
 
 @dataclass(frozen=True)

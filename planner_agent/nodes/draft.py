@@ -10,7 +10,7 @@ from planner_agent.nodes.answer import AnswerStream
 from planner_agent.nodes.turn import PlannerRun
 from planner_agent.plan import Subtask
 from planner_agent.plan.wire import Reader
-from planner_agent.roles.lines import Written
+from planner_agent.roles.lines import TemplateLost, Written
 from planner_agent.runtime.config import session_of
 from planner_agent.runtime.run import CallContext
 from planner_agent.scheduling.driver import Inbox
@@ -77,17 +77,19 @@ class Draft:
         run.templates.append(template)
 
         async def write_and_keep_template() -> Fact | None:
-            code = None
+            code, fault = None, ""
             try:
                 fact = await write(lasting)
                 if not self._is_committed:
                     return fact
                 code = _template_in(fact)
+            except TemplateLost as lost:
+                fault = str(lost)
             except Exception:
                 if not self._is_committed:  # otherwise only the template is lost, and a model will answer
                     raise
             finally:
-                template.settle(lambda: Templated(code, replans) if code else None)
+                template.settle(lambda: Templated(code, replans, fault) if code or fault else None)
             return None
 
         self.inbox.expect(lasting.scope, write_and_keep_template)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from planner_agent.errors import PlanError
-from planner_agent.facts import Exchange, Fact, Revised
+from planner_agent.facts import Fact, Halted, Revised
 from planner_agent.models.faults import Refused
 from planner_agent.nodes.answer import AnswerStream
 from planner_agent.nodes.draft import Draft, may_write_beside
@@ -49,7 +49,7 @@ class Looking:
             if isinstance(outcome, Revised):
                 return outcome
             answers.append(outcome)
-            return _round(Written(Patch(), Exchange())) if draft.has_started_work else None  # which voids its draft
+            return Halted(outcome.flaw or "The last lines could not be run.") if draft.has_started_work else None
 
         await draft.write_beside(ctx, self.run, write)
         if answers and not draft.has_started_work:
@@ -66,14 +66,19 @@ class Looking:
         return self.situation.status == "done" and self._has_rounds_left
 
     async def _write(self, ctx: CallContext, draft: Draft) -> Revised | Answer:
-        number = self.run.scheduler.state.replans
+        state = self.run.scheduler.state
+        number, place = state.replans, ("halted",) if state.halted else ()
+        instead: list[Answer] = []
 
         async def ask(round: int, feedback: Feedback) -> Written[Any]:
-            return await self.look.ask(ctx, self.situation, (number, round), self._may_go_on, feedback, draft, self.gap)
+            return await self.look.ask(
+                ctx, self.situation, (number, *place, round), self._may_go_on, feedback, draft, self.gap
+            )
 
         async def ask_again(round: int, feedback: Feedback) -> Written[Patch]:
             written = await ask(round, feedback)
             if isinstance(written.value, Answer):
+                instead.append(written.value)
                 raise Rejected("A person rejected the further lines, and the planner wrote no others.")
             return written
 
@@ -83,7 +88,7 @@ class Looking:
         try:
             written = await ask(0, [])
             if isinstance(answer := written.value, Answer):
-                if not (self._has_rounds_left or answer.flaw) and self.run.limits.max_rounds:
+                if not (self._has_rounds_left or answer.flaw):
                     answer.flaw = f"The limit max_rounds={self.run.limits.max_rounds} was reached."
                 return answer
             if written.value and self.review:
@@ -92,7 +97,9 @@ class Looking:
         except (Unfinishable, Refused) as error:
             return Answer(flaw=f"The answer could not be written. {error}")
         except (PlanError, Rejected) as error:
-            return Answer(flaw=f"The plan did not go on. {preview(str(error), 600)}")
+            return Answer(
+                instead[0].text if instead else None, flaw=f"The plan did not go on. {preview(str(error), 600)}"
+            )
 
 
 def _round(written: Written[Patch]) -> Revised:

@@ -12,6 +12,7 @@ from planner_agent.errors import SetupError
 from planner_agent.limits import Limits
 from planner_agent.models.reply import split_thinking
 from planner_agent.nodes.answer import AnswerStream, has_audience
+from planner_agent.nodes.edits import edited_plan
 from planner_agent.nodes.look import Looking
 from planner_agent.nodes.results import keep_results
 from planner_agent.nodes.state import PlannerState
@@ -22,6 +23,7 @@ from planner_agent.roles.responder import GAP, Answer, Responder, listing, partl
 from planner_agent.roles.situation import Situation
 from planner_agent.roles.template import filled_template
 from planner_agent.runtime.run import CallContext, Paused
+from planner_agent.text import preview
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class RespondNode:
         try:
             # After a crash the journal may hold a further round that the state does not show.
             has_gone_on = self.look and now.replans > turn.replans
+            if self.look and not has_gone_on and edited_plan(run, state):  # at a breakpoint
+                return {"turn": turn.then("schedule"), "status": None}
             answer = None if has_gone_on else await self._answer(ctx, run, situation, stream, may_replan)
         except Paused as paused:
             return {"turn": await turn.pause(ctx, "respond", paused.questions)}
@@ -87,14 +91,17 @@ class RespondNode:
         listener = _Relay(stream) if has_audience(ctx.config) else None
         place = (run.scheduler.state.replans,)
         if not (self.look and said.messages):
-            return await responder.answer(ctx, situation, place, may_find_gap, listener)
+            answer = await responder.answer(ctx, situation, place, may_find_gap, listener)
+            if said.fault and not answer.flaw:
+                answer.flaw = f"The end of the plan could not be run. {preview(said.fault, 600)}"
+            return answer
         has_news = any(situation.results[id].status not in ("skipped", "cancelled") for id in situation.unseen)
         if said.answer and responder.is_plain and not has_news:
             return Answer(said.answer, flaw=partly_seen(situation, said.cut))
         gap = ""
         # Once the planner has been wrong that nothing more was needed, the short way would likely be a detour.
-        may_report = said.wants_report and not said.was_too_hopeful
-        if may_report or situation.status == "failed" or responder.worker_answer(situation):
+        may_report = said.wants_report and not (said.was_too_hopeful or said.fault)
+        if may_report or situation.status == "failed" or (responder.worker_answer(situation) and not said.fault):
             answer = await responder.answer(ctx, situation, place, situation.status == "done", listener)
             if not (answer.text and answer.text.startswith(GAP)):
                 return answer

@@ -49,7 +49,8 @@ class ScheduleNode:
 
     async def __call__(self, scope: Scope, config: RunnableConfig, state: PlannerState) -> dict[str, Any]:
         plan = None if state.get("plan") is None else as_plan(state["plan"])
-        if (ended := state.get("turn")) and plan and not plan.subtasks:  # the planner has answered by itself
+        ended = state.get("turn")
+        if ended and plan and not plan.subtasks and ended.next != "schedule":  # the planner has answered by itself
             return {"turn": ended.then("respond", answered=True)} if ended.next == END else {}
         update = _begin_turn_if_new(state, plan, config)
         state = updated(state, update)
@@ -139,6 +140,7 @@ def _is_another_turn(turn: Turn, plan: Plan) -> bool:
 
 def _input_maker(state: PlannerState, run: PlannerRun) -> Callable[[Start, CallContext], SubtaskInput]:
     situation = situation_in(state, run)
+    orders = situation.standing_orders
     attachments, earlier = situation.attachments, situation.earlier_words(run.limits)
 
     def input_for(start: Start, ctx: CallContext) -> SubtaskInput:
@@ -154,6 +156,7 @@ def _input_maker(state: PlannerState, run: PlannerRun) -> Callable[[Start, CallC
             attachments=attachments,
             steps=start.steps,
             reviewed=turn_of(state).reviewed,
+            orders=orders,
             empty_replies=start.empty_replies,
             earlier="" if start.subtask.ask or is_one_call(start.subtask) else earlier,
             already_made=list(map(call_text, run.effects.made_by_earlier_attempts(ctx.caller))),

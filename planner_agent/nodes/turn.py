@@ -19,6 +19,7 @@ from planner_agent.roles.situation import Situation
 from planner_agent.runtime.config import saver_of, session_of, thread_of
 from planner_agent.runtime.identity import Identities
 from planner_agent.runtime.past import Past
+from planner_agent.runtime.review import changes_in
 from planner_agent.runtime.run import CallContext, Run, new_run_id
 from planner_agent.runtime.turn import Turn
 from planner_agent.scheduling.driver import Driver, Inbox
@@ -157,6 +158,8 @@ def turn_of(state: PlannerState) -> Turn:
 
 def situation_in(state: PlannerState, run: PlannerRun) -> Situation:
     turn = turn_of(state)
+    plan = as_plan(state.get("plan") or Plan(goal=turn.goal))
+    ids = {subtask.id for subtask in plan.subtasks}  # a round that was halted as a draft is no part of it
     return Situation(
         goal=turn.goal,
         today=turn.today,
@@ -164,7 +167,7 @@ def situation_in(state: PlannerState, run: PlannerRun) -> Situation:
         history=turn.history,
         inputs=state.get("inputs", {}),
         preferences=state.get("preferences", []),
-        plan=as_plan(state.get("plan") or Plan(goal=turn.goal)),
+        plan=plan,
         results=state.get("results", {}),
         revisions=state.get("revisions", []),
         problems=state.get("contradictions", []),
@@ -176,7 +179,8 @@ def situation_in(state: PlannerState, run: PlannerRun) -> Situation:
         state={**state, "earlier_effects": run.effects.earlier_turns},
         past=run.past,
         said=copy(run.scheduler.conversation),
-        finished=run.scheduler.state.finished_attempts(),
+        finished={id: key for id, key in run.scheduler.state.finished_attempts().items() if id in ids},
+        changes=[change for answer in run.journal.answers() for change in changes_in(answer)],
     )
 
 

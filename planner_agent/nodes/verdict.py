@@ -17,6 +17,8 @@ def verdict(state: SchedulerState, in_doubt: list[InDoubt], effects: list[Effect
     results = by_id(state.results().values())
     shortfalls = _unmet(state)
     shortfalls += [f"In doubt: {call_text(doubt.call)} may or may not have taken effect." for doubt in in_doubt]
+    if state.revisions and not state.plans[-1].subtasks:
+        shortfalls.append("A re-plan dropped every subtask.")
     shortfalls += [f"Missing: {gap}" for gap in state.gaps]
     caveats = [result for result in results.values() if result.status == "done" and result.error]
     shortfalls += [f"Subtask {result.id!r}: {result.error}" for result in caveats[:_MOST_EXPLAINED]]

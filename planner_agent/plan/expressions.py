@@ -16,7 +16,7 @@ from planner_agent.plan.scope import Allowance, Order, Scope, Unusable, negation
 from planner_agent.plan.subtask import ERROR, LAST
 from planner_agent.plan.syntax import CONSTANTS, call, index, unparse, with_children
 
-_FAILED = "$failed"  # the one key of the output of a call that failed, where another call is its fallback
+FAILED = "$failed"  # the one key of the output of a call that failed, where another call is its fallback
 _MOST_CALLS = 1000  # in one statement
 _PLAIN_FUNCTIONS = PROVIDED | {"ref", "text", "print"}
 _WHOLE_LINE = ("after", "partial", "assumes", "by", "returns", "otherwise")  # may follow a comprehension of calls
@@ -282,11 +282,11 @@ class Expressions:
         if not self.makes_calls(fallback):
             pending.code["fallback"] = self.translate(fallback, scope.with_values(**{ERROR: ref(ERROR)}))
             return self._add(pending, scope).result
-        pending.code["fallback"] = ast.Dict([ast.Constant(_FAILED)], [ref(ERROR)])
+        pending.code["fallback"] = ast.Dict([ast.Constant(FAILED)], [ref(ERROR)])
         tried = self._add(pending, scope).result
-        is_marked = ast.Compare(ast.Constant(_FAILED), [ast.In()], [tried])
+        is_marked = ast.Compare(ast.Constant(FAILED), [ast.In()], [tried])
         failed = ast.BoolOp(ast.And(), [call("isinstance", tried, ast.Name("dict")), is_marked])
-        instead = self.translate(fallback, scope.under(failed).with_values(**{ERROR: index(tried, _FAILED)}))
+        instead = self.translate(fallback, scope.under(failed).with_values(**{ERROR: index(tried, FAILED)}))
         return ast.IfExp(failed, instead, tried)
 
     def _each_as_comprehension(self, head: ast.expr, suffixes: Suffixes, scope: Scope) -> ast.expr | None:

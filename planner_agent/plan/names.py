@@ -22,8 +22,8 @@ class Before:
 
     plan: Plan = field(default_factory=Plan)
     statuses: Mapping[str, str] = field(default_factory=dict)
-    earlier_turns: Collection[str] = ()
-    """The names of their results."""
+    earlier_turns: Mapping[str, str] = field(default_factory=dict)
+    """By name, the addresses of their results."""
     is_repair: bool = False
 
 

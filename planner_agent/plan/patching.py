@@ -15,7 +15,7 @@ def recalled(subtasks: Sequence[Subtask], answer: str | None, names: Names) -> l
     """A subtask for each result of an earlier turn that the lines use and do not define."""
     used = [*(name for subtask in subtasks for name in subtask.needs), *(names_in(answer) if answer else ())]
     return [
-        Subtask(id=name, task="From an earlier turn", recall=name)
+        Subtask(id=name, task="From an earlier turn", recall=names.before.earlier_turns[name])
         for name in dict.fromkeys(used)
         if name in names.before.earlier_turns
         and not any(name in each for each in (names.written, names.planned, names.inputs))

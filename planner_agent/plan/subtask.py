@@ -56,7 +56,7 @@ class Subtask(BaseModel):
     given: dict[str, Any] | None = None
     """What the worker is shown, by name, besides `depends_on`. It takes the place of the item."""
     recall: str | None = None
-    """The name of a result from an earlier turn of the thread, which is the output."""
+    """The address of a result from an earlier turn of the thread, which is the output."""
     when: str | None = None
     """Code. If it is false, the subtask is not taken, and its output is None."""
     where: str | None = None

@@ -100,6 +100,8 @@ class Reader:
         self.ended = False
         self.wants_report = False
         """Whether it ended with `report`: its writer need not see the results."""
+        self.has_calls = False
+        """Whether any statement so far calls a known tool or a worker."""
         self.at_template = False
         """Whether the template has begun, so that no subtask can follow."""
         self._vocabulary, self._names = vocabulary, Names(inputs, before or Before())
@@ -112,7 +114,7 @@ class Reader:
         self._fences = 0
         self._after_fence = False
         self._has_statements = False
-        self._first_statement: str | None = None  # empty if the first line is prose
+        self._begins_with_code: bool | None = None
 
     def feed(self, text: str) -> list[Subtask]:
         before, used = len(self.subtasks), 0
@@ -146,17 +148,11 @@ class Reader:
             raise PlanError(*self.problems[:_MOST_PROBLEMS])
 
     @property
-    def begins_with_a_call(self) -> bool:
-        """Whether the first line is a statement that calls a known tool or a worker."""
-        called = re.findall(r"(\w+)\(", self._first_statement or "")
-        return any(name in ("task", "ask", "check") or name in self._vocabulary.tools for name in called)
-
-    @property
     def is_prose(self) -> bool:
         """Whether the reply has begun with words that no plan begins with."""
-        if self._first_statement is None:
+        if self._begins_with_code is None:
             return not self._end_of_thought and self.answer is None and bool(_PROSE.match(self._head))
-        return not self._first_statement
+        return not self._begins_with_code
 
     @property
     def changes_the_plan(self) -> bool:
@@ -206,6 +202,7 @@ class Reader:
         statement = self._statement
         is_blank = line.lstrip()[:1] in ("", "#")
         if statement and (statement.scanner.unclosed or (not is_blank and statement.takes(line))):
+            self._note_calls(line)
             return statement.add(line)
         if not self._end_of_thought and (thought := _THINK.match(line)):
             self._end_of_thought = f"</{thought[1]}>"
@@ -225,8 +222,11 @@ class Reader:
     def _read_text(self, line: str, bare: str) -> None:
         shown, named = line.strip(), _NAMED.match(bare)
         id = named and _read_id(named[1])
-        if self._first_statement is None:
-            self._first_statement = shown if named or _BLOCK.match(bare) or _OTHER_CODE.match(bare) else ""
+        is_code = bool(named or _BLOCK.match(bare) or _OTHER_CODE.match(bare))
+        if self._begins_with_code is None:
+            self._begins_with_code = is_code
+        if is_code:
+            self._note_calls(line)
         if self.ended:  # what follows only explains the plan, unless it is a new step
             is_new = id not in self._names.written if id else shown.partition("(")[0] in self._vocabulary.tools
             if is_new and _CALL.search(bare):
@@ -245,6 +245,11 @@ class Reader:
             self._refuse(shown, "write a condition as Python's `if`")
         elif _CALL.search(bare) or (self._begun and not self._is_aside(shown)):
             self._refuse(shown, "write each subtask on one line that begins with `id = `")
+
+    def _note_calls(self, line: str) -> None:
+        if not self.has_calls:
+            called = re.findall(r"(?<!\w)(\w++)\(", line)
+            self.has_calls = any(name in ("task", "ask", "check") or name in self._vocabulary.tools for name in called)
 
     def _is_aside(self, line: str) -> bool:
         """Other prose among the statements may be a step, which must not be lost."""

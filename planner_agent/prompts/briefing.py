@@ -8,6 +8,7 @@ from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.names import helpers_of
 from planner_agent.plan.subtask import is_computed, is_one_call
 from planner_agent.prompts.evidence import RESULTS_CHARS, block, cut, result_text
+from planner_agent.refusals import doubts_in
 from planner_agent.results import SubtaskResult, leaves
 from planner_agent.text import call_text, fair_share, is_table, preview
 
@@ -40,7 +41,7 @@ def show_results(
     texts = {id: _text(results[id], room // 2, id in used) for id in telling if id in shown}
     size = fair_share([len(text) for text, _ in texts.values()], room)
     parts = [
-        block(title_of(subtasks[id]) if has_plan else f"{id}: {preview(subtasks[id].task, 200)}", cut(text, size))
+        block(title_of(subtasks[id]) if has_plan else _source(subtasks[id], results[id]), cut(text, size))
         for id, (text, _) in texts.items()
     ]
     if len(texts) < len(telling):
@@ -79,6 +80,15 @@ def title_of(subtask: Subtask) -> str:
     return subtask.id if is_named else f"{subtask.id}: {preview(subtask.task, 60)}"
 
 
+def _source(subtask: Subtask, result: SubtaskResult) -> str:
+    """A call as it was made, since its arguments may have been computed or edited."""
+    calls = [step.call for step in result.steps if step.call]
+    if not (is_one_call(subtask) and len(calls) == 1):
+        return f"{subtask.id}: {preview(subtask.task, 200)}"
+    has_words = not subtask.task.endswith(")")
+    return f"{subtask.id}: {f'{preview(subtask.task, 200)}: ' if has_words else ''}{call_text(calls[0])}"
+
+
 def _text(result: SubtaskResult, most: int, is_used: bool) -> tuple[str, bool]:
     """The text, and whether it is whole."""
     if not result.taken:
@@ -97,6 +107,10 @@ def _text(result: SubtaskResult, most: int, is_used: bool) -> tuple[str, bool]:
     lines = _first(rows, limit)
     if len(lines) < len(rows) and is_data:
         lines = _first(rows, min(limit, _PREVIEW))
+    unshown = rows[len(lines) :] if has_children else []
+    if doubtful := [row for row in unshown if isinstance(row, SubtaskResult) and any(doubts_in(row))]:
+        limit = most
+        lines += _first(doubtful, limit)  # what may be a refusal is never left to a preview
     is_whole = len(lines) == len(rows) and sum(map(len, lines)) <= limit
     if len(lines) < len(rows):
         lines.append(f"… {len(rows) - len(lines):,} more items, {len(rows):,} in all")

@@ -45,6 +45,8 @@ class SubtaskInput:
     """The values of the subtask's `given`."""
     earlier: str = ""
     """What the user and the agent said before the goal."""
+    orders: str = ""
+    """The system messages in the input."""
     already_made: list[str] = field(default_factory=list)
     """The calls with effects that earlier attempts at the subtask made, in words."""
     conversation: list[BaseMessage] | None = None
@@ -114,6 +116,7 @@ class SubtaskInput:
             lines.append(prompts.FINAL)
         has_objects = not all(map(is_plain, self.values.values()))
         return prompts.join(
+            prompts.section("Standing orders", self.orders),
             prompts.section("Said earlier", self.earlier),
             extras.goal_text(self.goal, self.today, self.preferences),
             blocks(self.sources, scale, readable),

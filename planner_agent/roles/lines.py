@@ -1,5 +1,6 @@
 """Asking a model for the lines of a plan or a patch, and following them as they stream."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeVar
@@ -9,7 +10,7 @@ from planner_agent.errors import PlanError
 from planner_agent.facts import Exchange
 from planner_agent.models.model import Model, ModelCall
 from planner_agent.models.reply import Reply
-from planner_agent.plan import Subtask
+from planner_agent.plan import Patch, Plan, Subtask
 from planner_agent.plan.wire import Reader
 from planner_agent.roles.repair import Feedback, Unusable, ask_until_usable
 from planner_agent.runtime.run import CallContext
@@ -17,6 +18,7 @@ from planner_agent.storage.records import Key
 from planner_agent.text import preview
 
 T = TypeVar("T")
+_TEMPLATE_LINE = re.compile(r"""^\W*answer\s*=[\s(fr]*["']""", re.M)
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,10 @@ class NoValidLines(PlanError):
 
 
 class TemplateLost(Exception):
-    """The reply broke off or went wrong in its template. Its lines are running already, so it is not asked again."""
+    """The reply broke off or went wrong in its template. Its lines are running already, so it is not asked again.
+
+    Its text says what could not be read, and is empty where the provider failed.
+    """
 
 
 @dataclass
@@ -67,7 +72,8 @@ class Lines(Generic[T]):
     def __post_init__(self) -> None:
         self._said: Feedback = []
         self._reader = self.new_reader()
-        self._heard = ""
+        self._heard = self._fault = ""
+        self._said_before = self._passed_on = 0
         self._is_at_template = self._is_committed = self._wants_report = False
 
     async def ask(self, ctx: CallContext, model: Model, place: Key, call: ModelCall, feedback: Feedback) -> Written[T]:
@@ -75,10 +81,12 @@ class Lines(Generic[T]):
         self._said = list(feedback)
         call = replace(call, listener=self if self.follower else None)
         try:
-            return await ask_until_usable(ctx, model, place, call, self._read, _complaint, self._said)
+            return await ask_until_usable(ctx, model, place, call, self._read, self._complaint, self._said)
         except Unusable as last:
             problems = last.fault.problems if isinstance(last.fault, PlanError) else [str(last.fault)]
             problems = [*problems, f"The {call.role} wrote: {preview(last.reply.text)}"]
+            if self._is_committed:
+                raise TemplateLost(str(last.fault)) from None
             if last.reply.refusal:
                 raise PlanError(*problems) from None
             error = NoValidLines(*problems)
@@ -101,13 +109,21 @@ class Lines(Generic[T]):
         self._wants_report = reader.wants_report or reader.at_template
         return self.build(reader)
 
+    def are_lines(self, reader: Reader) -> bool:
+        """Whether what has been read so far is surely no answer."""
+        return True
+
     def answer_so_far(self, reader: Reader, heard: str) -> str | None:
         return reader.answer
 
     def _read(self, reply: Reply) -> Written[T]:
         return self._written(self.read(reply), reply.text)
 
-    def _written(self, value: T, text: str) -> Written[T]:
+    def _complaint(self, fault: Exception) -> str:
+        self._fault = str(fault)
+        return prompts.REPAIR.format(problems=fault)
+
+    def _written(self, value: Any, text: str) -> Written[T]:
         exchange = self.exchange()
         messages = [*exchange.messages, *(message for pair in self._said for message in pair), text]
         return Written(value, replace(exchange, messages=messages, wants_report=self._wants_report))
@@ -119,7 +135,9 @@ class Lines(Generic[T]):
         if self._is_at_template:
             return
         self._heard += text
-        subtasks = self._reader.feed(text)
+        self._reader.feed(text)
+        subtasks = self._reader.subtasks[self._passed_on :] if self.are_lines(self._reader) else []
+        self._passed_on += len(subtasks)
         self.follower.hear(self._reader, subtasks, self.answer_so_far(self._reader, self._heard))
         self._is_at_template = self._reader.at_template
         if self._is_at_template and self._reader.subtasks and not self._reader.problems:
@@ -127,17 +145,17 @@ class Lines(Generic[T]):
                 value = self.build(self._reader)
             except PlanError:
                 return  # the whole reply goes back
-            lines = self._heard if self._reader.template else self._heard.rpartition("answer")[0] + "end"
-            self._wants_report = True
-            self._is_committed = self.follower.commit(self._written(value, lines))
+            # The template counts only once the reply has ended with it, so it is no part of what is committed.
+            assert isinstance(value, Plan | Patch)
+            start = _TEMPLATE_LINE.search(self._heard)
+            lines = self._heard[: start.start() if start else None] + "end"
+            self._wants_report, self._said_before = True, len(self._said)
+            self._is_committed = self.follower.commit(self._written(value.model_copy(update={"answer": None}), lines))
 
     def restart(self) -> None:
         assert self.follower
         if self._is_committed:
-            raise TemplateLost
+            raise TemplateLost(self._fault if len(self._said) > self._said_before else "")
         self._reader, self._heard, self._is_at_template = self.new_reader(), "", False
+        self._passed_on = 0
         self.follower.restart()
-
-
-def _complaint(fault: Exception) -> str:
-    return prompts.REPAIR.format(problems=fault)

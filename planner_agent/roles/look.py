@@ -1,6 +1,7 @@
 """The planner looks at the results, and in that one call either answers or writes more lines."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from planner_agent import prompts
@@ -22,7 +23,7 @@ from planner_agent.runtime.run import CallContext
 from planner_agent.storage.records import Key
 from planner_agent.workers.registry import WorkerRegistry
 
-_PLAN_ENDS = re.compile(r"^\W*(?:(?:end|report)\W*\Z|answer\s*=\s*\(?\s*f?[\"'])", re.M)
+_PLAN_ENDS = re.compile(r"^\W*(?:(?:end|report)\W*(?:#.*\s*)?\Z|answer\s*=\s*\(?\s*f?[\"'])", re.M)
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Look:
 
         request = prompts.join(
             notes_for(situation),
+            prompts.section(planning.NOT_RUN, situation.said.fault),
             prompts.section(planning.MISSING, gap),
             None if may_go_on else planning.ANSWER_NOW,
             self.own_instructions,
@@ -69,24 +71,41 @@ class Look:
         lines = _LinesOrAnswer(lambda: self.registry.reader(situation.inputs, before), build, news.exchange, draft)
         written = await lines.ask(ctx, self.role.model, place, ModelCall("responder", news), feedback)
         if isinstance(answer := written.value, Answer) and not answer.flaw:
-            still_cut = situation.said.cut - set(situation.unseen)
-            answer.flaw = partly_seen(situation, {*still_cut, *written.exchange.cut})
+            # Earlier messages are cut too where the conversation has had to shrink.
+            earlier = situation.said.cut if news.scale == 1 else situation.said.shown.keys()
+            cut = {*(id for id in earlier if id not in situation.unseen), *written.exchange.cut}
+            answer.flaw = self._never_called(lines.sent_back) or partly_seen(situation, cut)
         return written
+
+    def _never_called(self, sent_back: Sequence[str]) -> str | None:
+        """An answer that follows lines which could not be run may claim their work."""
+        tools = map(self.registry.all_tools.get, self.registry.tools_called_in(sent_back))
+        names = [tool.name for tool in tools if tool and tool.effects]
+        return f"The last lines, which called {', '.join(names)}, could not be run." if names else None
 
 
 class _LinesOrAnswer(Lines[Patch | Answer]):
+    """An answer need not be marked as one, so only its end, or a call in it, shows a reply to be lines."""
+
     def read(self, reply: Reply) -> Patch | Answer:
-        """An answer need not be marked, so a reply is lines only if it ends as they do, or begins with a call."""
         reader = self.new_reader()
-        reader.feed(f"{reply.text}\n")
+        reader.feed(f"{reply.text}\n\n")
         if reader.answer is not None:
             return answer_in(reply, reader.answer.strip())
-        if _PLAN_ENDS.search(reply.text) or reader.begins_with_a_call:
+        if _PLAN_ENDS.search(reply.text) or (reader.has_calls and (reader.ended or not reader.is_prose)):
             return super().read(reply)
+        if reader.has_calls:
+            raise PlanError(
+                "If these are lines to run, write them alone. If this is the answer, begin it with `answer:`."
+            )
         return answer_in(reply, reply.text)
 
+    def are_lines(self, reader: Reader) -> bool:
+        return reader.has_calls and not reader.is_prose
+
     def answer_so_far(self, reader: Reader, heard: str) -> str | None:
+        """Of an answer that is not marked, only the first line, since lines of a plan may follow it."""
         if not reader.is_prose:
             return reader.answer
-        text = split_thinking(heard)[1].lstrip()
+        text = split_thinking(heard)[1].lstrip().partition("\n")[0]
         return None if text.startswith(GAP) else text

@@ -41,7 +41,7 @@ class Opening:
             if message.type == "human":
                 message, results = HumanMessage(prompts.join(results, message.text)), ""
             elif turn := situation.past.turns.get(message.id or ""):
-                lines = "\n".join(f"{name} = {line}" for name, line in turn.lines.items())
+                lines = "\n".join(situation.past.lines(message.id or ""))
                 results = prompts.section(_EARLIER_RESULTS, block("names", cut(lines, int(len(lines) * scale))))
                 shown.update(turn.effects if scale == 1 else ())
             earlier.append(message)

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from planner_agent import prompts
 from planner_agent.errors import PlanError, SetupError
 from planner_agent.facts import Exchange
 from planner_agent.limits import Limits
@@ -57,9 +58,10 @@ class Planner:
 
         def build(reader: Reader) -> Plan | str:
             quotes[:] = reader.remember
+            only_answers = reader.answer is not None or (reader.template and not reader.subtasks)
+            if only_answers and ((draft and draft.has_started_work) or self.registry.tools_called_in(lines.sent_back)):
+                raise PlanError("Nothing has been run, so there is nothing to answer from. Write the plan.")
             if reader.answer is not None:
-                if (draft and draft.has_started_work) or self.registry.tools_called_in(lines.sent_back):
-                    raise PlanError("Nothing has been run, so there is nothing to answer from. Write the plan.")
                 return reader.answer.strip()
             if reader.drop or reader.redo or reader.keep:
                 raise PlanError("There is no plan yet, so there is nothing to drop, redo or keep.")
@@ -85,8 +87,10 @@ class Planner:
         """The goal as one ReAct subtask, for when no valid plan has come. None if no worker could take it."""
         if DEFAULT not in self.registry.loops or not self.role.model:
             return None
+        # No planner stands between the goal and this worker, so it is told what the planner was.
+        task = prompts.join(situation.goal, self.role.own_instructions, situation.earlier_effects_text(1))
         id = next(id for n in count() if (id := "goal" + "_" * n) not in situation.inputs)
-        return Plan(goal=situation.goal, subtasks=[Subtask(id=id, task=situation.goal, final=True)])
+        return Plan(goal=situation.goal, subtasks=[Subtask(id=id, task=task, final=True)])
 
     async def _ask_function(self, ctx: CallContext, situation: Situation, round: int, feedback: Feedback) -> Plan | str:
         given = await self.role.call(ctx, (round,), {**situation.state, "plan": None}, [said for _, said in feedback])

@@ -64,7 +64,8 @@ class Replanner:
 
         def build(reader: Reader) -> Patch:
             nonlocal answer
-            patch, answer = reader.patch, reader.answer
+            answer = reader.answer
+            patch = reader.patch if answer is None else Patch()  # to give up drops nothing, so the run is not `done`
             self.check(patch, situation, ctx.run.limits)
             if undecided := self._undecided(patch, situation):
                 raise PlanError(*undecided)
@@ -107,6 +108,7 @@ class Replanner:
         left = [id for id in ids if id not in situation.finished or results[id].status == "skipped"]
         waiting = [title_of(situation.plan[id]) for id in [id for id in left if id in held][:_MOST_NAMED]]
         return prompts.join(
+            *situation.changes,
             prompts.section("Problems", "\n".join(problems)),
             prompts.section("Waiting on these", "\n".join(waiting)),
             prompts.section("Still to finish", preview(", ".join(id for id in left if id not in held))),

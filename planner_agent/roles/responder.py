@@ -151,10 +151,10 @@ def answer_in(reply: Reply, text: str) -> Answer:
 def notes_for(situation: Situation) -> str:
     """What the answer must own up to."""
     if situation.status != "done":
-        return prompts.section("Not finished", situation.reason)
+        return prompts.join(*situation.changes, prompts.section("Not finished", situation.reason))
     # Below the line that says that the plan was carried out. Superseded calls have a section of their own.
     notes = (line for line in situation.reason.splitlines()[1:] if not line.startswith((SUPERSEDED, AS_ONE_TASK)))
-    return prompts.section("Also say", "\n".join(notes))
+    return prompts.section("Also say", "\n".join([*situation.changes, *notes]))
 
 
 def partly_seen(situation: Situation, cut: set[str]) -> str | None:

@@ -47,6 +47,8 @@ class Situation:
     said: Conversation
     finished: dict[str, str]
     """By subtask, the key of its finished attempt."""
+    changes: list[str]
+    """What people have done to calls, which the plan does not show."""
 
     def before(self, is_repair: bool = False) -> Before:
         statuses = {id: result.status for id, result in self.results.items()}

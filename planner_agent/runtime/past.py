@@ -5,6 +5,8 @@ A turn's are kept under the id of its answer, so they are gone once that message
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, count
 from typing import Any, Self
 
 from langchain_core.messages import BaseMessage
@@ -39,18 +41,31 @@ class Past:
                 past.turns[id] = turn
         return past
 
-    @property
-    def names(self) -> set[str]:
-        return {name for turn in self.turns.values() for name in turn.lines}
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """By the name that a plan may use, the address of the result. Of two with one name, the older gets a number."""
+        own = {name for turn in self.turns.values() for name in turn.lines}
+        names: dict[str, str] = {}
+        for answer, turn in self.turns.items():
+            for name in turn.lines:
+                others = (other for n in count(1) if (other := f"{name}_{n}") not in own)
+                names[next(each for each in chain([name], others) if each not in names)] = f"{name}@{answer}"
+        return names
 
-    async def value(self, scope: Scope, name: str) -> Any:
-        for turn in self.turns.values():
-            if name in turn.lines:
-                results = (await Journal.open(scope, self.saver, self.thread, turn.journal)).results()
-                if name in results:
-                    return results[name]
-                break
-        raise LookupError(f"No earlier turn of this thread has a result called {name!r} any more.")
+    def lines(self, answer: str) -> list[str]:
+        """What the planner is shown of the turn with this answer."""
+        turn, shown = self.turns.get(answer), {address: name for name, address in self.names.items()}
+        return [f"{shown[f'{name}@{answer}']} = {line}" for name, line in turn.lines.items()] if turn else []
+
+    async def value(self, scope: Scope, address: str) -> Any:
+        name, _, answer = address.rpartition("@")
+        if turn := self.turns.get(answer):
+            results = (await Journal.open(scope, self.saver, self.thread, turn.journal)).results()
+            if name in results:
+                return results[name]
+        raise LookupError(
+            f"The result {name or address!r} is from a turn that this thread does not have. Pass it in `inputs`."
+        )
 
     async def save(self, scope: Scope, answer: str, journal: Journal, values: dict[str, Any], turn: PastTurn) -> None:
         await journal.save_results(scope, values)

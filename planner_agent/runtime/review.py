@@ -12,6 +12,7 @@ from planner_agent.runtime.config import saver_of
 from planner_agent.runtime.run import CallContext
 from planner_agent.storage.codec import digest
 from planner_agent.storage.records import Key
+from planner_agent.text import arguments_text, preview
 
 
 def decide(
@@ -68,6 +69,21 @@ def rejections_in(request: Any, answer: Any) -> list[str]:
 def only_approves(answer: Any) -> bool:
     decisions = answer.get("decisions") if isinstance(answer, dict) else None
     return isinstance(decisions, list) and all(each == {"type": "approve"} for each in decisions)
+
+
+def changes_in(answer: Any) -> list[str]:
+    """What a person has done to calls, other than approve or reject them, in words."""
+    decisions = answer.get("decisions") if isinstance(answer, dict) else None
+    changes = []
+    for decision in decisions if isinstance(decisions, list) else ():
+        kind = decision.get("type") if isinstance(decision, dict) else None
+        if kind == "respond":
+            changes.append(
+                f"A person answered in place of a call, which was not made: {preview(decision.get('message'), 300)}"
+            )
+        elif kind == "edit" and (edited := decision["edited_action"]).get("name") not in ("plan", "revision"):
+            changes.append(f"A person changed a call to {edited.get('name', '')}({arguments_text(edited['args'])}).")
+    return changes
 
 
 def rejection_text(tool: str, decision: dict[str, Any]) -> str:

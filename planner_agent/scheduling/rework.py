@@ -124,7 +124,7 @@ class Rework:
         self.waived = (self.waived | (failed & set(patch.keep))) - stale
         self.worked_around = (self.worked_around | self.waived | (failed & built_on)) - stale
 
-        if not fact.is_format_1:
+        if not fact.is_format_1 and fact.revision.problems:  # a further round says nothing of calls made before
             for subtask in patch.add:
                 self._directives |= _asked_for_by(subtask, nodes.get(subtask.id))
         self._directives |= dict.fromkeys(patch.redo, "redo")

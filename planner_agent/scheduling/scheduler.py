@@ -95,7 +95,7 @@ def _announce(ctx: CallContext, fact: Fact) -> None:
             replace(ctx, subtask=subtask.id).emit("subtask_planned", spec=_dump(subtask))
         case Planned(plan):
             ctx.emit("plan_ready", plan=_dump(plan, exclude_defaults=True))
-        case Templated(code):
+        case Templated(str(code)):
             ctx.emit("template_written", code=code)
         case Revised(revision):
             ctx.emit("plan_revised", patch=_dump(revision.patch), problems=problems_json(revision.problems))

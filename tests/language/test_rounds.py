@@ -55,7 +55,7 @@ def test_a_rounds_read_starts_while_it_is_written_and_its_effect_does_not(run, o
 def test_a_round_that_never_becomes_valid_makes_no_effect(run, office):
     result = run(office.agent("e = echo(1)", answer="m = mail(1)\nb = mail(\nend", limits=Limits(max_rounds=2)), GOAL)
 
-    assert (result["status"], office.mails, list(result["results"])) == ("partial", [], ["e"])
+    assert (result["status"], office.mails, len(office.roles)) == ("partial", [], 7)
 
 
 def test_rounds_are_bounded(run, office):
@@ -78,9 +78,23 @@ def test_each_round_is_reviewed(run, office, thread):
     assert (run(agent, APPROVE, thread)["answer"], office.mails) == ("Done.", [1])
 
 
-@pytest.mark.parametrize("answer", ["x = 5", "Run this:\n```\nmail('hi')\n```", "f(2) is 4", "[1, 2]", "if so: yes"])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "x = 5",
+        "answer: Run this:\n```\nmail('hi')\n```",
+        "Total = 30\nThat is all.",
+        "Report\nAll is well.",
+        "f(2) is 4",
+        "[1, 2]",
+        "if so: yes",
+    ],
+)
 def test_an_answer_that_looks_like_code_is_not_run(run, office, answer):
-    assert (run(office.agent("e = echo(1)", answer=answer), GOAL)["answer"], office.mails) == (answer, [])
+    assert (run(office.agent("e = echo(1)", answer=answer), GOAL)["answer"], office.mails) == (
+        answer.removeprefix("answer: "),
+        [],
+    )
 
 
 def test_after_report_the_answer_has_a_short_prompt_and_a_gap_leads_to_a_look(run, office):
