@@ -16,7 +16,7 @@ from planner_agent.plan.refs import ITEM, Each, exprs_in
 from planner_agent.plan.schemas import conform, json_schema
 from planner_agent.plan.subtask import is_one_call
 from planner_agent.prompts import extras
-from planner_agent.prompts.evidence import blocks, result_texts
+from planner_agent.prompts.evidence import RESULTS_CHARS, blocks, result_texts
 from planner_agent.results import Step, SubtaskResult
 from planner_agent.text import as_text, is_plain, parse_json, shown_text
 
@@ -103,7 +103,9 @@ class SubtaskInput:
         yield from (need.output for need in self.needs.values())
         yield from (child.item for need in self.needs.values() for child in need.children)
         yield from (getattr(message, "artifact", None) for message in self.conversation or ())
-        yield from (self.inputs[name] for name in self.inputs)
+        for name in self.inputs:  # on Temporal, reading one fetches it
+            if name in self.sources and MARK.search(self.sources[name][0:RESULTS_CHARS]):
+                yield self.inputs[name]
 
     @cached_property
     def opening(self) -> list[BaseMessage]:

@@ -160,6 +160,16 @@ def test_an_image_of_an_earlier_turn_is_still_seen(run, thread):
     assert [sent(call) for call in model.calls] == [[png()]] * 4
 
 
+def test_an_input_and_an_earlier_turns_result_are_seen(run, thread):
+    model = ScriptedModel(plan='a = shot(1)\nb = task("Look")\nreport')
+    agent = create_planner_agent(model, [shot], checkpointer=InMemorySaver())
+    run(agent, {**GOAL, "inputs": {"photo": image(2)}}, thread)
+    assert sent(last(model, "planner")) == sent(last(model, "worker", "b")) == [png(2)]
+    model.plan = 'c = ask("Look again", a)\nreport'
+    run(agent, GOAL, thread)
+    assert sent(last(model, "worker", "c")) == [png(1)]
+
+
 def test_at_most_twenty_are_sent_and_the_run_says_so(run):
     model = ScriptedModel(plan="a = [shot(n) for n in range(22)]\nreport")
     result = run(create_planner_agent(model, [shot]), GOAL)
