@@ -7,8 +7,8 @@ import pytest
 from langchain_core.messages import RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
-from planner_agent import Limits, Plan, PlanError, Ref, Subtask, create_planner_agent, read_only
-from tests.effects.shop import asked
+from planner_agent import Limits, Plan, PlanError, Ref, Role, Subtask, create_planner_agent, read_only
+from tests.effects.shop import asked, edit
 from tests.language.office import FETCH, GOAL, ORDERS, PATIENCE, outputs
 from tests.support.loopback import Loopback, Say
 from tests.support.plans import APPROVE
@@ -97,6 +97,49 @@ def test_an_answer_that_looks_like_code_is_not_run(run, office, answer):
     )
 
 
+@pytest.mark.parametrize(
+    "lines", ["I will mail it.\n```\nm = mail(e)\n```", "I will mail it.\nm = mail(e)\nend  # go on"]
+)
+def test_lines_among_prose_are_run_or_sent_back_and_never_the_answer(run, office, lines):
+    def look(messages):
+        return "Mailed." if office.mails else "m = mail(e)\nend" if "cannot be used" in messages[-1].text else lines
+
+    assert (run(office.agent("e = echo(1)", answer=look), GOAL)["answer"], office.mails) == ("Mailed.", [1])
+
+
+def test_an_answer_after_lines_that_could_not_be_run_is_not_done(run, office):
+    result = run(office.agent("e = echo(1)", answer=["m = mail(\nend", "answer: I mailed it."]), GOAL)
+
+    assert (result["status"], "called mail, could not be run" in result["answer"]) == ("partial", True)
+
+
+def test_time_may_run_out_while_a_round_is_written(run, office):
+    lines = Say(["o = get_order(2)\nm = mail(1)\ne"], then="silence")
+    with Loopback(planner="e = echo(1)\nend", responder=[lines, "Too late."]) as server:
+        result = run(create_planner_agent(server.model(), office.tools, limits=Limits(run_timeout=3)), GOAL)
+
+    assert (result["status"], "run_timeout" in result["reason"], office.mails) == ("partial", True, [])
+
+
+@pytest.mark.parametrize("patch", ["drop(e)", "drop(e)\nanswer: I could not."])
+def test_a_replan_that_gives_everything_up_ends_and_is_not_done(run, office, patch):
+    assert run(office.agent("e = echo('Error')", patches=[patch]), GOAL)["status"] == "failed"
+
+
+def test_a_fork_of_a_rounds_review_does_not_act_twice(run, office, thread):
+    looks = ["m = mail(5)\nend", "Done."]
+    agent = office.agent("e = echo(1)", answer=looks, review_plan=True, checkpointer=InMemorySaver())
+    run(agent, GOAL, thread)
+    ((_, patch),) = asked(run(agent, APPROVE, thread))
+    pause = agent.get_state(thread).config
+    patch["add"][0]["args"]["text"] = 9
+    run(agent, edit("revision", **patch), thread)
+
+    run(agent, APPROVE, pause)
+
+    assert office.mails == [9]
+
+
 def test_after_report_the_answer_has_a_short_prompt_and_a_gap_leads_to_a_look(run, office):
     result = run(
         office.agent("e = echo(1)\nreport", answer=["GAP: the order", "o = get_order(1)\nreport", "Ten."]), GOAL
@@ -144,8 +187,17 @@ def test_the_goal_runs_as_one_task(run, office):
     assert "ran as one task" in result["reason"]
 
 
-def test_no_answer_claims_work_that_never_ran(run, office):
-    result = run(office.agent(["m = mail(", "answer: I mailed it."], subtasks={"goal": ["I mailed it."]}), GOAL)
+def test_its_worker_has_the_planners_orders(run, office):
+    agent = office.agent("m = mail(", planner=Role(instructions="Never mail Bob."))
+
+    run(agent, {"messages": [("system", "Mail only once."), ("user", "Mail Ann")]})
+
+    assert all(words in office.model.calls[3].prompt for words in ("Never mail Bob.", "Mail only once."))
+
+
+@pytest.mark.parametrize("claim", ["answer: I mailed it.", 'answer = "I mailed it."'])
+def test_no_answer_claims_work_that_never_ran(run, office, claim):
+    result = run(office.agent(["m = mail(", claim], subtasks={"goal": ["I mailed it."]}), GOAL)
 
     assert result["status"] == "partial"
     assert "These tools were never called: mail." in result["answer"]
@@ -182,6 +234,24 @@ def test_this_plans_own_name_comes_first(turns, office, plan, mailed):
     turns(plan)
 
     assert office.mails == [mailed]
+
+
+def test_a_name_that_two_turns_have_used_stays_apart(turns, office):
+    turns("n = echo(1)")
+    turns("n = echo(2)")
+    turns("m = mail([n_1, n])")
+
+    assert ("n_1 = echo(value=1)" in office.model.calls[0].prompt, office.mails) == (True, [[1, 2]])
+
+
+def test_a_plan_that_recalls_finds_nothing_on_another_thread(turns, run, office):
+    other = {"configurable": {"thread_id": "other"}}
+    turns("n = echo(1)")
+    plan = turns("m = mail(n)")["plan"]
+    agent = office.agent("n = echo(2)", checkpointer=turns.saver)
+    run(agent, GOAL, other)
+
+    assert (run(agent, {"plan": plan}, other)["status"], office.mails) == ("failed", [1])
 
 
 def test_results_expire_with_their_messages_and_inputs_with_their_turn(turns, office):

@@ -71,7 +71,9 @@ REFUSALS = [
     '{"status": "declined"}',
     "The card was turned down",
     "Refund not sent",
+    "Room A is fully booked",
     "잔액이 부족합니다",
+    "결제가 반려되었습니다",
 ]
 SUCCESSES = [
     "ok",
@@ -141,3 +143,45 @@ def test_a_responder_or_a_response_format_of_ones_own_comes_first(run, office):
     assert "Rhyme." in office.model.calls[-1].prompt
     typed = run(office.agent(PAY, answer=Receipt(amount=5), response_format=Receipt), GOAL)
     assert (typed["structured_response"], "Refunded" in typed["answer"]) == (Receipt(amount=5), False)
+
+
+@pytest.mark.parametrize("rest", ['"\nmail(answer)', '{mail(1)}"', '"\ncheck(False)'])
+def test_the_next_look_is_told_of_what_followed_it_and_was_not_run(run, office, rest):
+    with Loopback(planner=Say(['r = refund(1)\nanswer = f"', f"Paid{rest}"]), responder=BY_MODEL) as server:
+        result = run(create_planner_agent(server.model(), office.tools), GOAL)
+
+    assert (result["answer"], "could not be used" in server.asked("responder")[0].last) == (BY_MODEL, True)
+
+
+@pytest.mark.parametrize(
+    ("plan", "reply"),
+    [
+        ('r = refund(1)\nanswer = "Done successfully."', {"status": "full"}),
+        ('r = refund(1)\ncheck(len(r) == 1)\nanswer = "Refunded."', {"status": "declined"}),
+        ('r = refund(1) if echo(0) else None\nanswer = "Refunded."', None),
+        ('t = task("Refund")\nanswer = "Refunded."', None),
+    ],
+    ids=["inside a word", "an unrelated check", "not taken", "a worker's unread report"],
+)
+def test_it_is_discarded_unless_it_really_shows_how_things_went(run, office, plan, reply):
+    office.replies["refund", 1] = reply
+
+    assert run(office.agent(plan), GOAL)["answer"] == BY_MODEL
+
+
+@pytest.mark.parametrize(("decision", "told"), [(edit("refund", id=2), "refund(id=2)"), (RESPOND, "was not made")])
+@pytest.mark.parametrize("ending", ["", "\nreport"])
+def test_the_model_that_answers_knows_what_a_person_changed(run, office, thread, decision, told, ending):
+    agent = office.agent(f"r = refund(1){ending}", interrupt_on={"refund": True}, checkpointer=InMemorySaver())
+    run(agent, GOAL, thread)
+    run(agent, decision, thread)
+
+    assert told in office.model.calls[-1].prompt
+
+
+def test_a_refusal_deep_in_a_fan_out_is_shown_to_the_model(run, office):
+    office.replies["refund", 95] = {"status": "declined"}
+
+    run(office.agent('rs = [refund(i) for i in range(99)]\nn = len(rs)\nanswer = f"All {n}."'), GOAL)
+
+    assert 'refund(id=95) -> {"status": "declined"}' in office.model.calls[-1].prompt
