@@ -7,6 +7,7 @@ stands on it is opened then. Nothing here changes an attempt: it says which work
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from planner_agent.plan import Each
 from planner_agent.results import SubtaskResult
 from planner_agent.scheduling.attempts import Attempt, Node, Work, skipped
 from planner_agent.scheduling.edges import blocks
@@ -105,8 +106,11 @@ def gathered(node: Node) -> Work:
     attempts = [child.attempt for child in node.children if child.attempt and not child.is_gap]
     # A dependant that every contradicted child has cleared may use the others' outputs.
     clearances = [set(each.cleared) for each in attempts if not each.usable]
+    # A gap has a place in the output, so it is part of the name. Stored runs, which have no `Each`, leave it out.
+    has_places = isinstance(node.subtask.for_each, Each)
+    named = [child.attempt for child in node.children if child.attempt] if has_places else attempts
     return Work(
-        gathering_name(node.id, attempts),
+        gathering_name(node.id, named),
         gather(node.id, node.children),
         # A contradicted child has had its re-plan already.
         mendable=any(each.mendable and (each.status == "failed" or each.held) for each in attempts),

@@ -99,7 +99,7 @@ def simulate(rng):
     running, late, succeeded, asked = {}, [], {}, None
     has_twins, rounds, draft_began = rng.random() < 0.5, rng.randint(0, 2), 0
 
-    judged, has_drafted = set(), False
+    judged, has_drafted, before_draft = set(), False, set()
 
     def tell(fact):
         if isinstance(fact, Revised):
@@ -150,11 +150,18 @@ def simulate(rng):
                 break
             rounds, draft_began, has_drafted = rounds - 1, len(log), False
             judged.update(machine.finished_attempts())
+            before_draft = set(succeeded.values())
             unsent = random_round(rng, plan, machine.replans, machine.finished_attempts())
             continue
         match rng.choice(possible):
             case "plan":
-                tell(unsent.pop(0))
+                tell(fact := unsent.pop(0))
+                if isinstance(fact, Revised):  # a draft is not saved, so what it did in vain may be done again
+                    succeeded = {
+                        work: key
+                        for work, key in succeeded.items()
+                        if key in before_draft or key not in machine.retired
+                    }
                 plan, has_drafted = (machine.plans or [plan])[-1], True
             case "finish":
                 start = running.pop(rng.choice(sorted(running)))
@@ -219,3 +226,16 @@ def test_a_kept_subtask_whose_need_has_failed_stays_skipped_through_later_revisi
         machine.handle(Revised(Revision(patch=Patch(), problems=list(machine.problems.values()))))
 
         assert machine.results()["b"].status == "skipped"
+
+
+def test_a_fan_out_is_gathered_anew_when_only_its_gaps_have_changed():
+    machine, started = SchedulerState(9, 9, {}), {}
+    second = Subtask(id="b", task="b", for_each=Each(Ref("a")), allow_partial=True)
+    machine.handle(Planned(Plan(subtasks=[Subtask(id="a", task="a", for_each=[1]), second])))
+    finish(machine, started, "a[0]", "one")
+    finish(machine, started, "b[0]", "two")
+
+    machine.handle(Revised(Revision(patch=Patch(add=[Subtask(id="a", task="a", for_each=[0, 1])]), problems=[])))
+    finish(machine, started, "a[0]", status="failed")
+
+    assert machine.results()["b"].output == [None, "two"]
