@@ -310,13 +310,14 @@ class Expressions:
             before += self._order.add(pending, keeps_its_place=pending.acts and scope.is_bare)
             if scope.block:
                 before += scope.block.add(pending, keeps_its_place=pending.acts)
+        # It waits for its own item of what it loops over, and need not wait for the others.
+        sources = set(map(referent, scope.loop.sources.values())) if scope.loop else set()
+        before = [each for each in before if (each.id or each.key) not in sources]
         if pending.acts:
             before += self._checks
         if "check" in pending.code:
             self._checks.append(pending)
-        # It waits for its own item of what it loops over, and need not wait for the others.
-        sources = set(map(referent, scope.loop.sources.values())) if scope.loop else set()
-        pending.after += [scope.edge_to(each) for each in before if (each.id or each.key) not in sources]
+        pending.after += map(scope.edge_to, before)
         self.allowance.spend(pending.trees)
         if len(self.pending) >= _MOST_CALLS:
             raise ValueError(f"it holds more than {_MOST_CALLS:,} calls; use a comprehension")

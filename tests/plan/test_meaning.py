@@ -42,7 +42,7 @@ class Bench:
         def put(n: int, site: int, order: str, passes: list) -> int:
             """An effect. Its other arguments say where in the program it is made."""
             if self.dawdles and order:  # so that a call that does not wait for this one overtakes it
-                time.sleep(random.choice([0, 0.01]))
+                time.sleep(0.03 if site % 2 else 0)
             log.append(("put", n, site, order, tuple(map(tuple, passes))))
             return n % 3
 
@@ -134,6 +134,8 @@ SAME = {
     "an item that reads the list": "out = []\nfor i in nums(1):\n out.append(len(out))\nvalues = out",
     "adding a list": "out = []\nfor i in nums(0):\n out += [num(i)]\nvalues = out",
     "a chained comparison": "values = [1 < 0 < act(1), 0 < 1 < act(2)]",
+    "named effects in a pass": "for i in [1]:\n a = put(i, 1, 'for', [])\n b = put(i, 2, 'for', [])\nvalues = 1",
+    "named effects in a branch": "if num(0):\n a = put(0, 1, 'if', [])\n b = put(0, 2, 'if', [])\nvalues = [a, b]",
     "a starred name": "a, *b, c = nums(0)\nvalues = [a, b, c]",
     "a search with no effects": "values = any(num(i) > 9 for i in nums(0))",
 }
@@ -162,3 +164,9 @@ def test_these_mean_the_same(bench, source):
 def test_what_would_mean_something_else_is_refused(bench, source, why):
     with pytest.raises(PlanError, match=why):
         bench.read(f"{in_full(source)}\nend")
+
+
+def test_an_effect_waits_for_all_of_the_checks_that_it_goes_through(bench):
+    source = 'xs = nums(0)\noks = [check(x > 0, "some") for x in xs]\nput_ = [act(x) for x, ok in zip(xs, oks)]\nend'
+
+    assert bench.read(in_full(source))["put_"].depends_on == ["oks"]

@@ -27,7 +27,7 @@ answer = f"{sent}; {said}; {reply}; {paid}"
 
 
 def test_code_filters_loops_fallbacks_and_approval_work_across_processes(saver, thread):
-    agent = build(scripted(plan=PLAN, answer="answer: Done."), checkpointer=saver)
+    agent = build(scripted(plan=PLAN, answer="Done."), checkpointer=saver)
 
     (question,) = agent.invoke({"goal": "Go"}, thread)["__interrupt__"]
     assert [request["args"] for request in question.value["action_requests"]] == [{"name": "bill6"}]
