@@ -75,6 +75,8 @@ class Names:
         self.planned = {subtask.id: subtask for subtask in before.plan.subtasks}
         self.written: set[str] = set()
         """The ids that these lines have given."""
+        self.copied: list[str] = []
+        """The finished calls with no name that the last statement repeats word for word."""
         self._planned_ids = latest_versions(before.plan)
         self._latest = dict(self._planned_ids)
         self._numbers: dict[str, Iterator[int]] = {}  # by the stem of an id
@@ -129,8 +131,8 @@ class Names:
     def for_bare_calls(self, calls: Sequence[tuple[str, str]]) -> list[str]:
         """The ids for one statement's calls that have no name, each given as its callee and its source.
 
-        In a repair, a call that has failed or still waits is replaced by writing it again. A finished one is asked
-        for anew, unless it is only copied out with the rest of its block.
+        In a repair, a call that has failed or still waits is replaced by writing it again. A finished one that is
+        copied out with the rest of its block stays as it is.
         """
         statuses = self.before.statuses
         same: list[str | None] = []
@@ -143,6 +145,9 @@ class Names:
             failed.append(ids[0] if ids and not match else None)
         replaced = [id for id in (*same, *failed, *self._replacing.values()) if id]
         is_rewritten = any(statuses.get(id) != "done" for id in replaced)
+
+        # It may be meant anew, or the whole plan may have been copied out.
+        self.copied = [] if is_rewritten else list(filter(None, same))
 
         given = []
         for (callee, _), match, failure in zip(calls, same, failed, strict=True):

@@ -140,6 +140,10 @@ class Translator:
         read = {key for pending in everything for key in pending.reads}
         bare = [pending for pending in everything if not pending.id and pending.key not in read]
         ids = names.for_bare_calls([(pending.callee, pending.fields["task"]) for pending in bare])
+        if names.copied and any(pending.acts for pending in bare):
+            raise ValueError(
+                f"{names.copied[0]} has made this call already. Leave it out, or to make it again, name it"
+            )
         for pending, id in zip(bare, ids, strict=True):
             pending.id = id
         for pending in reversed(everything):

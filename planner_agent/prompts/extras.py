@@ -21,9 +21,8 @@ STRUCTURED_REPAIR = "That does not fit: {problem}\nReply with the corrected JSON
 
 def goal_text(goal: str, today: str, preferences: Sequence[str] = ()) -> str:
     known = section("The user said earlier (the later line wins)", "\n".join(f"- {p}" for p in preferences))
-    return join(
-        known, f"{f'Today is {today}, unless a tool or the user says otherwise. ' if today else ''}Goal: {goal}"
-    )
+    date = f"Take any stated date as it is. For others, today is {today}, unless a tool says otherwise.\n"
+    return join(known, f"{date if today else ''}Goal: {goal}")
 
 
 def with_attachments(text: str, attachments: Sequence[dict[str, Any]]) -> HumanMessage:

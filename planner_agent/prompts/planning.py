@@ -19,8 +19,8 @@ chains: a lookup need not wait for what you know or can guess. Never guess an ef
 passing that an effect would be a mistake: see it first, or add .assumes.
 The last line is the first of these that can work:"""
 _TEMPLATE = """\
-answer = f"I paid **{len(ps)} bills**, and told {who} why:\\n\\n" + "\\n".join(f"- {p.name}: ${p.sum:,.2f}" for p in ps)  \
-# fastest, if you can word it well unseen; it is not used if anything goes wrong"""
+answer = f"I paid **{len(ps)} bills**, and told {who} why:\\n\\n" + "\\n".join(f"- {p.name}: ${p.sum:,.2f}" for p in \
+ps)  # fastest, if you can word it well unseen; it is not used if anything goes wrong"""
 _LOOKS = """\
 report  # a model answers from the results
 end  # you see the results, and go on"""

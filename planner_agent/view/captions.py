@@ -36,7 +36,7 @@ def _kind(spec: Subtask) -> str:
     if spec.compute is not None:
         return "computed"
     if spec.recall is not None:
-        return "recalled" if spec.recall == spec.id else f"recalls {spec.recall}"
+        return "recalled"
     if spec.ask:
         return "asks a model"
     if spec.tool and not spec.task.startswith(f"{spec.tool}("):

@@ -1,5 +1,8 @@
 """Which subtasks a repair's lines take the place of, and what they still wait for."""
 
+import pytest
+
+from planner_agent import PlanError
 from planner_agent.plan.calls import Signature, Vocabulary
 from planner_agent.plan.names import Before
 from planner_agent.plan.wire import Reader
@@ -31,10 +34,13 @@ def test_a_block_that_is_written_again_is_not_added_a_second_time():
         assert repaired == plan
 
 
-def test_a_finished_call_on_a_line_of_its_own_is_asked_for_anew_and_replaces_no_other():
-    _, repaired = repair("put(1)\nput(2)", "put(1)\nput(3)", put_2="failed")
+def test_a_finished_effect_that_is_copied_out_goes_back_unless_it_is_named():
+    with pytest.raises(PlanError, match="put_1 has made this call already"):
+        repair("put(1)\nput(2)", "put(1)\nput(3)", put_2="failed")
 
-    assert {each.id: each.args["n"] for each in repaired.subtasks} == {"put_1": 1, "put_2": 3, "put_3": 1}
+    _, repaired = repair("put(1)\nput(2)", "again = put(1)\nput(3)", put_2="failed")
+
+    assert {each.id: each.args["n"] for each in repaired.subtasks} == {"put_1": 1, "put_2": 3, "again": 1}
 
 
 def test_a_loop_that_fills_a_list_replaces_itself_with_or_without_the_empty_list():

@@ -56,7 +56,7 @@ def ended(subtask, at=0, **fields):
         ("boss", "not taken", ["if len(late) > 5"]),
         ("pages", "done", ["3 calls", 'until not last["next"]', "every 0.01 s", "at most 5 calls"]),
         ("rate", "done", ["fell back", "otherwise 0.1"]),
-        ("notes", "done", ["2/2", "asks a model", "added in round 2"]),
+        ("notes", "done", ["2 of 6 taken", "asks a model", "added in round 2"]),
         ("paid", "done", ["for each of zip(late, notes)"]),
         ("told", "done", ["1 of 6 taken", 'where item["days_late"] > 4']),
         ("[answer]", "template", ["I refunded"]),
@@ -99,7 +99,7 @@ def test_a_false_check_discards_the_template():
     run = shop('ok = check(1 > 2, "one is large")\nanswer = f"{ok}"', ["No."], ["end"]).invoke({"goal": "Go"})
     assert cards(run)["ok"][0] == "contradicted"
     assert "false" in cards(run)["ok"][1].split()
-    assert "not used" in cards(run)["[answer]"][1]
+    assert "[answer]" not in cards(run)
 
 
 def test_a_result_of_an_earlier_turn():
@@ -169,7 +169,7 @@ def test_a_round_that_comes_to_nothing_is_not_counted(patch):
 
 def test_mermaid_has_shapes_conditions_and_the_template(result):
     text = mermaid(result["plan"].to_networkx(), result["plan"].answer)
-    for part in ('n2("late', 'n3{{"ok', "<br>if len#40;late#41; #62; 5", "<br>at most 5", "n8 -.-> answer"):
+    for part in ('n2[["late', 'n3{{"ok', "<br>if len#40;late#41; #62; 5", "<br>at most 5", "n8 -.-> answer"):
         assert part in text
 
 
