@@ -100,8 +100,8 @@ def create_planner_agent(
     replanning = BoundRole("replanner", replanner, shared, system)
     responding = BoundRole("responder", responder, shared, system)
     models = [planning.model, replanning.model, responding.model, *(loop.model for loop in registry.loops.values())]
-    for used in filter(None, models):
-        Budget(limits).price(used.name)  # a cost cap without prices is refused now, not mid-run
+    for priced in {name for used in filter(None, models) for name in used.names}:
+        Budget(limits).price(priced)  # a cost cap without prices is refused now, not mid-run
 
     responder_role = _responder(responding, format)
     # The planner sees the results and goes on, if its own model is the one that answers.

@@ -1,8 +1,10 @@
 """The bounds that make every run end."""
 
-from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from typing import Annotated
 
-Price = tuple[NonNegativeFloat, NonNegativeFloat]
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+Price = Annotated[tuple[NonNegativeFloat, ...], Field(min_length=2, max_length=4)]
 
 MAX_AGENT_NESTING = 8
 MAX_GOAL_CHARS = 1_000_000
@@ -30,7 +32,10 @@ class Limits(BaseModel):
     max_tokens: PositiveInt | None = None
     max_cost: PositiveFloat | None = None
     prices: Price | dict[str, Price] | None = None
-    """The price of a million (input, output) tokens: one pair, or a pair for each model name."""
+    """The price of a million (input, output) tokens, for all models or by name.
+
+    A third figure is for input that is read from the provider's cache, and a fourth for input that is written to it.
+    """
     model_timeout: PositiveFloat = 180
     """The longest that a model may stay silent."""
     tool_timeout: PositiveFloat = 120

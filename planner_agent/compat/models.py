@@ -19,3 +19,7 @@ def streams_chat_completions(chat: Any, options: Mapping[str, Any], tools: Seque
     """Whether a `ChatOpenAI` would stream this request, and through Chat Completions, not the Responses API."""
     streams = chat._should_stream(async_api=False, stream=True, tools=tools)
     return bool(streams) and not chat._use_responses_api({**options, **chat.model_kwargs, "tools": tools})
+
+
+def uses_responses_api(chat: Any) -> bool:
+    return bool(chat._use_responses_api(chat.model_kwargs))

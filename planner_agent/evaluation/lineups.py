@@ -57,7 +57,7 @@ def lineup(
     if examples is None:  # ours show `search` and `lookup`
         examples = EXAMPLES.get(kind, ()) if not kit or {"search", "lookup"} <= {t.name for t in kit} else ()
     limits = (limits or Limits()).model_copy(update={"max_steps": steps})
-    chat = shared.chat
+    chat = shared.given
     common: Any = {"system_prompt": INSTRUCTIONS[kind], "limits": limits, "cache": cache}
     thinking: Any = {**common, "examples": examples}
     acting: Any = {**thinking, "max_steps": steps, "tool_mode": tool_mode}

@@ -13,15 +13,18 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.messages.tool import ToolCallChunk
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
 
-from planner_agent.compat.models import model_name, model_settings, streams_chat_completions
+from planner_agent.compat.models import model_name, model_settings, streams_chat_completions, uses_responses_api
 from planner_agent.compat.streams import wants_tokens
 from planner_agent.errors import SetupError
-from planner_agent.models.faults import Fault, classify, summary
+from planner_agent.models.faults import Fault, Refused, classify, summary
 from planner_agent.models.loading import NO_KEY, load_model
+from planner_agent.models.prompt_cache import CACHE_CONTROL, has_marks, takes_marks, with_system_marked
 from planner_agent.models.reply import Reply
 from planner_agent.models.request import Request
 from planner_agent.models.retries import Retries
+from planner_agent.models.thinking import PREFIX, without_stale_thinking
 from planner_agent.models.throttle import Throttle
+from planner_agent.models.wrapped import Unwrapped, unwrap
 from planner_agent.runtime.budget import Hold, OverBudget, Unfinishable, estimate_tokens
 from planner_agent.runtime.cache import cache_entry
 from planner_agent.runtime.config import cache_of
@@ -30,9 +33,11 @@ from planner_agent.runtime.run import CallContext
 from planner_agent.storage.codec import digest
 from planner_agent.storage.records import Key, SavedReply
 
-ModelLike = BaseChatModel | str
+ModelLike = BaseChatModel | Runnable[Any, AIMessage] | str
 _NO_KEY_SENT = " No key was sent: set OPENAI_API_KEY, and for a remote http:// address OPENAI_BASE_URL too."
 _UNFINISHED = "The stream ended with no finish reason. If this server never sends one, set require_finish_signal=False."
+_GIVE_FINISH_REASONS = ("anthropic", "bedrock_converse", "google_genai", "mistralai")
+_SERVER_GAVE_UP = {"error", "abort", "insufficient_system_resource"}
 
 
 class Listener(Protocol):
@@ -60,7 +65,7 @@ class ModelCall:
     tools: Sequence[dict[str, Any]] = ()
     tool_choice: str | None = None
     schema: dict[str, Any] | None = None
-    """A strict JSON Schema for the reply. Only OpenAI-compatible servers are held to it."""
+    """A strict JSON Schema for the reply. Only a provider with structured output is held to it."""
     options: dict[str, Any] = field(default_factory=dict)
     """Optional settings, such as `stop`: one that the provider refuses by name is left out from then on."""
     sample: int | None = None
@@ -81,24 +86,38 @@ class Model:
     @classmethod
     def of(cls, model: ModelLike) -> "Model":
         """The one wrapper of a chat model, so that all roles share what is learnt about its provider."""
-        chat = load_model(model) if isinstance(model, str) else model
-        if not isinstance(chat, BaseChatModel):
-            raise SetupError(f"`model` must be a chat model or a model's name, not {type(chat).__name__}.")
-        return cls._known.setdefault(id(chat), cls(chat))
+        given = load_model(model) if isinstance(model, str) else model
+        return cls._known.setdefault(id(given), cls(given, unwrap(given)))
 
-    def __init__(self, chat: BaseChatModel) -> None:
-        self.chat = chat
+    def __init__(self, given: Runnable[Any, AIMessage], models: Sequence[Unwrapped]) -> None:
+        self.given = given
+        """The chat model with its wrappers, which `Model.of` knows again."""
+        self._own, *others = models
+        self.fallback = Model(given, others) if others else None
+        self.chat = chat = self._own.chat
         self.name = model_name(chat)
-        self.hints: dict[str, Any] = (chat.metadata or {}).get("planner_agent", {})
+        self.hints: dict[str, Any] = self._own.metadata.get("planner_agent", {})
         for name in ("max_parallel", "timeout"):
             if not (isinstance(value := self.hints.get(name, 1), int | float) and value >= 1):
                 raise SetupError(f'metadata["planner_agent"]["{name}"] must be 1 or more, not {value!r}.')
+        self._profile = chat.profile or {}
         self.lacks: set[str] = set()
         """Features that the server has refused, and that are not asked for again."""
-        self.is_openai = any(cls.__name__ == "BaseChatOpenAI" for cls in type(chat).__mro__)
+        if self._profile.get("tool_choice") is False:
+            self.lacks.add("tool_choice")
+        kinds = {cls.__name__ for cls in type(chat).__mro__}
+        self.is_openai, self._is_anthropic = "BaseChatOpenAI" in kinds, "ChatAnthropic" in kinds
+        self.is_claude = "claude" in f"{self.name} {getattr(chat, 'base_model_id', '')}".lower()
+        self.has_structured_output = bool(self._profile.get("structured_output") or "ChatOllama" in kinds)
+        self._takes_timeout = self.is_openai or self._is_anthropic
         self._settings = "", ""
         self._last_binding: tuple[list[Any], Runnable[Any, Any]] | None = None
         self._throttle = Throttle(self.hints.get("max_parallel", inf))
+
+    @property
+    def names(self) -> list[str]:
+        """Its own, and those of its fallbacks."""
+        return [self.name, *(self.fallback.names if self.fallback else ())]
 
     async def ask(self, ctx: CallContext, place: Key, call: ModelCall) -> Reply:
         """The reply at this place in the run: from the journal, the cache or the provider."""
@@ -118,7 +137,7 @@ class Model:
         else:
             reply = Reply(saved.message, saved.form)
             if call.listener:
-                call.listener.feed(str(reply.message.text))
+                call.listener.feed(reply.written)
 
         may_save = call.before_saving(reply)
         if recorded is None and may_save:
@@ -129,7 +148,7 @@ class Model:
 
     def _identify(self, run: str, call: ModelCall) -> list[Any]:
         if self._settings[0] != run:  # read once a run: it is slow, and a user may change them between runs
-            self._settings = run, digest(model_settings(self.chat))
+            self._settings = run, digest(model_settings(self.chat), *sorted(map(repr, self._own.options.items())))
         # Ids differ between equal runs, so they are left out.
         said = [
             (m.type, m.content, [(made["name"], made["args"]) for made in getattr(m, "tool_calls", ())])
@@ -166,15 +185,35 @@ class Model:
                     words += _NO_KEY_SENT
                 if fault is Fault.REFUSED and (unwanted := _named(optional, words)):
                     self.lacks |= unwanted
+                elif instead := await self._ask_fallback(ctx, call, turn, failure):
+                    return instead
                 else:
                     await retries.recover(fault, failure, words)
             if call.listener:
                 call.listener.restart()
 
+    async def _ask_fallback(self, ctx: CallContext, call: ModelCall, turn: int, error: Exception) -> AIMessage | None:
+        """None if no other model answers. As in LangChain, it is then the first one's error that counts."""
+        if not (self.fallback and isinstance(error, self._own.gives_way_on)):
+            return None
+        if call.listener:
+            call.listener.restart()
+        try:
+            return await self.fallback._ask_provider(ctx, call, turn)  # noqa: SLF001
+        except OverBudget:
+            raise
+        except (SetupError, Unfinishable, Refused):
+            return None
+
     def _streams(self, ctx: CallContext, call: ModelCall) -> bool:
-        """A whole reply costs less CPU than a stream, so it is streamed only for someone who reads it."""
+        """A whole reply costs less CPU than a stream, so it is streamed only for someone who reads it.
+
+        But only a stream shows that a model is still thinking.
+        """
         read = call.listener or call.call_listener or ctx.run.budget.metered or wants_tokens(ctx.config)
-        return bool(read or self.hints or vars(self.chat).get("streaming"))
+        may_ping = self._is_anthropic or (self.is_openai and uses_responses_api(self.chat))
+        thinks = may_ping and self._profile.get("reasoning_output")
+        return bool(read or thinks or self.hints or vars(self.chat).get("streaming"))
 
     def _optional_settings(self, call: ModelCall, stream: bool) -> dict[str, Any]:
         """The options that a request can do without."""
@@ -182,7 +221,7 @@ class Model:
         chat: Any = self.chat
         # With a base URL of its own, ChatOpenAI does not ask for the usage of a stream.
         undecided = self.is_openai and stream and chat.stream_usage is None
-        if undecided and streams_chat_completions(chat, optional, call.tools):
+        if undecided and streams_chat_completions(chat, {**self._own.options, **optional}, call.tools):
             optional["stream_usage"] = True
         return {name: value for name, value in optional.items() if name not in self.lacks}
 
@@ -205,7 +244,13 @@ class Model:
         on_text = call.listener.feed if call.listener else None
         on_calls = call.call_listener.feed if call.call_listener else None
         model, options = self._bind(call, optional, silence)
-        request = Request(model, options, messages, _config(ctx, call, turn), hold, on_text, on_calls)
+        prefix = None
+        if self.is_claude:
+            messages, prefix = without_stale_thinking(messages, call.tools)
+        messages, options = self._with_caching(call, messages, options)
+        request = Request(
+            self._own.configured(model), options, messages, _config(ctx, call, turn), hold, on_text, on_calls
+        )
         await hold.take(ctx.scope)
         message = None
         try:
@@ -213,7 +258,7 @@ class Model:
                 raise Unfinishable(run.out_of_time)
             began = run.clock
             try:
-                message = await request.send(ctx.scope, stream, silence, run.time_left(last))
+                message = await request.send(ctx.scope, stream, silence, run.time_left(last), self._takes_timeout)
                 self._check_finish(request, message)
             finally:
                 self._throttle.leave(succeeded=message is not None)
@@ -224,28 +269,52 @@ class Model:
                 hold.release()
             raise
         charge(ctx, hold, call.role, began, message)
+        if prefix:
+            message.response_metadata[PREFIX] = prefix
         return message
 
     def _check_finish(self, request: Request, message: AIMessage) -> None:
-        """A proxy may close a stream cleanly part-way. ChatOpenAI checks for that only at OpenAI's own address."""
-        checked = self.is_openai and self.chat.require_finish_signal is not False
-        if checked and not Reply(message).finish and isinstance(request.chunks[0], AIMessageChunk):
+        """A proxy may close a stream cleanly part-way. Clients check for that only at their provider's own address."""
+        reply = Reply(message)
+        if reasons := reply.finish & _SERVER_GAVE_UP:
+            raise IncompleteStreamError(f"The server ended the reply with the reason {reasons.pop()!r}.")
+        gives_reasons = self.is_openai or message.response_metadata.get("model_provider") in _GIVE_FINISH_REASONS
+        checked = gives_reasons and self.chat.require_finish_signal is not False
+        if checked and not (reply.finish or reply.refusal) and isinstance(request.chunks[0], AIMessageChunk):
             raise IncompleteStreamError(_UNFINISHED)
+
+    def _with_caching(
+        self, call: ModelCall, messages: list[BaseMessage], options: dict[str, Any]
+    ) -> tuple[list[BaseMessage], dict[str, Any]]:
+        if self.is_openai or not (takes_marks(self.chat) and self.hints.get("prompt_cache", True)):
+            return messages, options
+        settings = {**getattr(self.chat, "model_kwargs", {}), **options}
+        if "cache_control" in settings or has_marks(messages, options.get("tools", ())):
+            return messages, options
+        # Writing to the cache costs more than plain input, so a prompt that nothing will follow is not written.
+        if call.tools or call.role == "planner" or any(message.type == "ai" for message in messages):
+            options = {**options, "cache_control": CACHE_CONTROL}
+        # Bedrock's client marks the system prompt by itself.
+        return with_system_marked(messages) if self._is_anthropic else messages, options
 
     def _bind(
         self, call: ModelCall, optional: dict[str, Any], silence: float
     ) -> tuple[Runnable[Any, Any], dict[str, Any]]:
         """What to call, and with which options."""
-        options = dict(optional)
-        if self.is_openai:
-            chat: Any = self.chat
-            if chat.request_timeout is None:  # so that the thread of an abandoned request ends too
+        chat: Any = self.chat
+        options = {**self._own.options, **optional}
+        if self._takes_timeout:  # the client sees pings, and ends the thread of a request that we have abandoned
+            own = options.get("timeout", chat.request_timeout if self.is_openai else chat.default_request_timeout)
+            if own is None or (isinstance(own, int | float) and own > silence):
                 options["timeout"] = silence + 1
-            if "extra_body" in options:
-                options["extra_body"] = {**(chat.extra_body or {}), **options["extra_body"]}
-            if call.schema:
-                shape = {"name": "reply", "schema": call.schema, "strict": True}
-                options["response_format"] = {"type": "json_schema", "json_schema": shape}
+        if self.is_openai and "extra_body" in optional:
+            options["extra_body"] = {
+                **(self._own.options.get("extra_body") or chat.extra_body or {}),
+                **optional["extra_body"],
+            }
+        if call.schema and (self.is_openai or self.has_structured_output):
+            shape = {"name": "reply", "schema": call.schema, "strict": True}
+            options["response_format"] = {"type": "json_schema", "json_schema": shape}
         if not call.tools:
             return self.chat, options
         bound = self._with_tools(call)

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from langchain_core.messages import AIMessage, AIMessageChunk, message_chunk_to_message
 from langchain_core.messages.ai import add_ai_message_chunks
@@ -11,13 +12,28 @@ from langchain_core.messages.tool import invalid_tool_call, tool_call
 
 # Some chat templates open the block in the prompt, so that only its closing line is in the reply.
 _THINKING = re.compile(r"\s*<think(?:ing)?>(.*?)(?:</think(?:ing)?>|\Z)|(.*?)\n</think>\n", re.S)
-_FINISH = ("normalized_finish_reason", "finish_reason", "stop_reason", "done_reason", "status")
+_FINISH = ("normalized_finish_reason", "finish_reason", "stop_reason", "stopReason", "done_reason")
+# Where a server gives its reason in several chunks, LangChain joins them.
+_FINISHED = re.compile(
+    r"(stop|stop_sequence|end|end_turn|eos|eos_token|completed?|tool_calls?|tool_use|function_call)+"
+)
 
 
 def split_thinking(text: str) -> tuple[str, str]:
     """A leading think block, and the rest."""
     found = _THINKING.match(text)
     return (found[1] or found[2] or "", text[found.end() :]) if found else ("", text)
+
+
+def is_commentary(block: Any) -> bool:
+    """OpenAI's models may say what they are about to do, in a message of its own before their reply."""
+    return isinstance(block, dict) and (block.get("phase") or block.get("extras", {}).get("phase")) == "commentary"
+
+
+def _text_of(block: Any) -> str:
+    if isinstance(block, str):
+        return block
+    return str(block.get("text") or "") if block.get("type") == "text" else ""
 
 
 @dataclass(frozen=True)
@@ -27,16 +43,31 @@ class Reply:
     """The form that was asked for, by which a recorded reply is read again."""
 
     @property
+    def written(self) -> str:
+        """Its text without commentary. What follows a provider's own tool begins a line, so that a mark is seen."""
+        if isinstance(self.message.content, str):
+            return self.message.content
+        passages = [""]
+        for block in self.message.content:
+            if isinstance(block, dict) and block.get("type") != "text":
+                passages.append("")
+            elif not is_commentary(block):
+                passages[-1] += _text_of(block)
+        return "\n".join(filter(None, passages))
+
+    @property
     def text(self) -> str:
-        return split_thinking(str(self.message.text))[1].strip()
+        return split_thinking(self.written)[1].strip()
 
     @property
     def reasoning(self) -> str:
-        if thinking := split_thinking(str(self.message.text))[0]:
+        if thinking := split_thinking(self.written)[0]:
             return thinking.strip()
         if isinstance(self.message.content, str):
             return str(self.message.additional_kwargs.get("reasoning_content") or "")
-        return "\n".join(b.get("reasoning", "") for b in self.message.content_blocks if b["type"] == "reasoning")
+        thoughts = [b.get("reasoning", "") for b in self.message.content_blocks if b["type"] == "reasoning"]
+        commentary = [_text_of(block) for block in self.message.content if is_commentary(block)]
+        return "\n".join(filter(None, [*thoughts, *commentary]))
 
     @property
     def finish(self) -> set[str]:
@@ -46,16 +77,17 @@ class Reply:
 
     @property
     def cut(self) -> bool:
-        """Whether it ran into a limit on output, or a filter."""
-        return bool(self.finish & {"length", "max_tokens", "content_filter", "incomplete"})
+        """Whether it ended for any reason that is not known to mean that the model had finished."""
+        return bool(self.finish) and not any(map(_FINISHED.fullmatch, self.finish))
 
     @property
     def refusal(self) -> str | None:
         message = self.message
         blocks = [b for b in message.content if isinstance(b, dict)] if isinstance(message.content, list) else []
-        said = [message.additional_kwargs.get("refusal"), *(b.get("refusal") for b in blocks)]
-        flagged = "refusal" in self.finish or any(block.get("type") == "refusal" for block in blocks)
-        return next(filter(None, said), (self.text or "no reason given") if flagged else None)
+        blocked = (message.response_metadata.get("prompt_feedback") or {}).get("block_reason")  # by Gemini
+        said = [message.additional_kwargs.get("refusal"), *(b.get("refusal") for b in blocks), blocked]
+        flagged = self.finish & {"refusal", "guardrail_intervened"} or any(b.get("type") == "refusal" for b in blocks)
+        return next(map(str, filter(None, said)), (self.text or "no reason given") if flagged else None)
 
 
 def join(chunks: Sequence[AIMessage]) -> AIMessage:

@@ -19,7 +19,9 @@ def step_down(model: Model, call: ModelCall, refusal: str, pinned: bool) -> bool
         model.lacks.add("tool_choice")
     elif call.tools and not pinned and names("tool", "function", "notimplementederror") and names(*_UNSUPPORTED):
         model.lacks.add("native")
-    elif call.schema and not pinned and names("json_schema", "response_format", "text.format", "grammar"):
+    elif call.tools and not pinned and names("reasoning_content"):
+        model.lacks.add("native")  # DeepSeek wants it back with each call, and no LangChain client sends it
+    elif call.schema and not pinned and names("schema", "response_format", "text.format", "output_config", "grammar"):
         model.lacks.add("schema")
     else:
         return False

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from langchain_core.messages import BaseMessage, SystemMessage
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from langchain_core.tools import StructuredTool
 
 from planner_agent import prompts
@@ -89,7 +89,7 @@ class _Prompting:
         tools_ignored = step.fault == MARKUP and any(earlier.fault == MARKUP for earlier in self.history)
         if call.tool_choice and step.ending == "result":
             step = replace(step, ending=None, fault=f"Call {call.tool_choice} first.")
-            tools_ignored = True
+            tools_ignored = not self.model.is_claude  # which cannot be forced while it thinks
         if tools_ignored and reply.form == "native":  # the server took the tools and dropped them
             self.model.lacks.add("native")
         return step
@@ -116,12 +116,15 @@ class _Prompting:
         is_native = name == "native"
         is_subtask = input.conversation is None
         must_end = not loop.max_steps and is_last_chance(history, self.ctx.run.limits.max_steps)
-        must_call = None
-        if input.subtask.tool and not history:
-            must_call = loop.tools.aliases.get(input.subtask.tool)
+        first_call = None
+        if input.subtask.tool and not (history and history[0].message is None):  # which the plan or a person has made
+            first_call = loop.tools.aliases.get(input.subtask.tool)
+        must_call = None if history else first_call
 
         whole = transcript(input, history, loop.tools, name, 1)
-        if any(CUT_MARK in str(message.content) for message in whole):
+        # A tool that is added later would void the provider's cache, and Claude's thinking.
+        may_be_cut = is_native and len(shown) > 0 and not self.model.hints.get("small")
+        if may_be_cut or any(CUT_MARK in str(message.content) for message in whole):
             shown = Toolbox([*shown, _READ_MORE])
         offer = Offer(shown, must_call, must_end, reports=is_subtask, thinks=loop.thinks)
         options = protocol.options(offer)
@@ -133,9 +136,9 @@ class _Prompting:
 
         def prompt(scale: float) -> list[BaseMessage]:
             messages = list(whole) if scale == 1 else transcript(input, history, loop.tools, name, scale)
-            if must_call:
-                say(messages, f"Begin by calling {must_call}.")
-            elif seeded_output(input, history):
+            if first_call:  # in every turn, so that the conversation only grows
+                messages[0] = HumanMessage(f"{messages[0].text}\n\nBegin by calling {first_call}.")
+            if seeded_output(input, history):
                 say(messages, prompts.JUDGE)
             elif must_end:
                 say(messages, prompts.CONCLUDE)

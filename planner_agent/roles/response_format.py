@@ -1,18 +1,22 @@
 """A typed answer. Whatever the subtasks already hold in the right type is put in by code, not by a model."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from langchain_core.messages import BaseMessage
+from langchain_core.utils.json_schema import dereference_refs
 from pydantic import BaseModel, TypeAdapter
 
 from planner_agent.citations import check_citations
 from planner_agent.errors import SetupError
+from planner_agent.models.faults import Refused
 from planner_agent.models.model import Model, ModelCall
 from planner_agent.models.reply import Reply
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.schemas import conform
 from planner_agent.prompts import extras
+from planner_agent.react.schemas import loosen, strict
 from planner_agent.results import SubtaskResult, leaves
 from planner_agent.roles.repair import Unusable, ask_until_usable
 from planner_agent.runtime.run import CallContext
@@ -83,9 +87,14 @@ class ResponseFormat:
         results: Mapping[str, SubtaskResult],
     ) -> Any:
         """Have the model write the rest. Raises ValueError if it cannot."""
+        held_to = _for_provider(self.left(filled) or {}) if model.has_structured_output else None
 
         def read(reply: Reply) -> Any:
+            if reply.refusal or reply.cut:
+                raise ValueError(f"The model refused: {reply.refusal}" if reply.refusal else "The reply was cut off.")
             written = parse_json(reply.text)
+            if held_to:
+                written = loosen(written, held_to)
             response = self.complete(filled, written)
             # Assembled rows were checked by their own subtasks.
             own = response
@@ -102,12 +111,44 @@ class ResponseFormat:
         def complaint(fault: Exception) -> str:
             return extras.STRUCTURED_REPAIR.format(problem=describe_error(fault))
 
-        try:
-            return await ask_until_usable(
-                ctx, model, (*place, "typed"), ModelCall("responder", messages), read, complaint
-            )
-        except Unusable as last:
-            raise ValueError(describe_error(last.fault)) from None
+        async def ask(schema: dict[str, Any] | None) -> Any:
+            call = ModelCall("responder", messages, schema=schema)
+            try:
+                return await ask_until_usable(ctx, model, (*place, "typed"), call, read, complaint)
+            except Unusable as last:
+                raise ValueError(describe_error(last.fault)) from None
+
+        if held_to:
+            with suppress(Refused):  # each provider has its own bounds on a schema, and the prompt has it too
+                return await ask(strict(held_to))
+        return await ask(None)
+
+
+def _for_provider(schema: dict[str, Any]) -> dict[str, Any] | None:
+    """The schema without references. None if structured output cannot describe it: a list, an open dict or a tree."""
+    try:
+        plain = _nulls_required(dereference_refs(schema))
+    except (KeyError, ValueError):  # a reference to something outside it
+        return None
+    is_closed = plain.get("type") == "object" and plain.get("properties") and not plain.get("additionalProperties")
+    return plain if is_closed and "'description': 'JSON'" not in str(strict(plain)) else None
+
+
+def _nulls_required(schema: Any) -> Any:
+    """In a strict schema null stands for a field that is left out. Where it is a value, it must stay one."""
+    if isinstance(schema, list):
+        return [_nulls_required(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    schema = {key: _nulls_required(value) for key, value in schema.items()}
+    if schema.get("type") == "object":
+        nullable = [name for name, field in schema.get("properties", {}).items() if _allows_null(field)]
+        schema["required"] = [*schema.get("required", ()), *nullable]
+    return schema
+
+
+def _allows_null(field: Any) -> bool:
+    return {"type": "null"} in (shape := strict(field, 1)).get("anyOf", [shape])
 
 
 def _type_name(subtask: Subtask) -> str | None:

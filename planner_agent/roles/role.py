@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage
+from langchain_core.runnables import Runnable
 
 from planner_agent import prompts
 from planner_agent.errors import SetupError
@@ -36,7 +36,7 @@ class BoundRole:
     def __init__(self, name: str, role: RoleLike | None, model: Model | None = None, system_prompt: str = "") -> None:
         self.name = name
         self.function: Callable[[Any], Any] | None = None
-        if isinstance(role, BaseChatModel | str):
+        if isinstance(role, Runnable | str):
             role = Role(role)
         elif callable(role):
             self.function, role, model = role, Role(), None

@@ -4,9 +4,9 @@ A call takes a hold for its estimated size before it begins, against its own run
 """
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from math import inf
-from typing import Protocol
+from typing import Any, Protocol
 
 from planner_agent.concurrency.scope import Scope, Signal
 from planner_agent.errors import SetupError
@@ -21,6 +21,8 @@ _CALLS = 0  # the place of the calls in an amount
 _NOTHING: Amount = (0, 0, 0)
 _KEPT_FOR_ANSWER = 0.15
 _FIRST_GUESS = 128  # output tokens, until a longer reply has been seen
+# What Anthropic charges for a write to its cache, as a multiple of the price of input.
+_CACHE_WRITES = {"cache_creation": 1.25, "ephemeral_5m_input_tokens": 1.25, "ephemeral_1h_input_tokens": 2}
 _lock = threading.RLock()
 
 
@@ -45,8 +47,21 @@ def estimate_tokens(text: str) -> int:
     return len(text.encode(errors="replace")) // 3 + 1  # on the high side, for English and for Korean
 
 
-def cost_of(price: Price | None, input_tokens: int, output_tokens: int) -> float | None:
-    return None if price is None else (input_tokens * price[0] + output_tokens * price[1]) / 1e6
+def cost_of(
+    price: Price | None, input_tokens: int, output_tokens: int, details: Mapping[str, Any] | None = None
+) -> float | None:
+    """`details` are LangChain's `input_token_details`, whose counts are part of `input_tokens`."""
+    if price is None:
+        return None
+    fresh, output, *cached = price
+    cost = input_tokens * fresh + output_tokens * output
+    for kind, tokens in (details or {}).items():
+        if kind.endswith("cache_read") and cached:  # OpenAI puts the service tier before it
+            cost += (tokens or 0) * (cached[0] - fresh)
+        elif kind in _CACHE_WRITES:
+            written = cached[1] if len(cached) > 1 else fresh * _CACHE_WRITES[kind]
+            cost += (tokens or 0) * (written - fresh)
+    return cost / 1e6
 
 
 class Budget:
@@ -159,7 +174,9 @@ class Hold:
         """The call was cut short. The provider may bill it, so the estimate counts."""
         self.release(self._amount)
 
-    def settle(self, input_tokens: int | None, output_tokens: int | None) -> float | None:
+    def settle(
+        self, input_tokens: int | None, output_tokens: int | None, details: Mapping[str, Any] | None
+    ) -> float | None:
         """Charge the reported usage, or the estimate where there is none. Gives the cost."""
         if input_tokens is None or output_tokens is None:
             self.abandon()
@@ -170,5 +187,6 @@ class Hold:
                 )
             return None
         self._budget.longest_reply = max(self._budget.longest_reply, output_tokens)
-        self.release(self._size(input_tokens, output_tokens))
-        return cost_of(self._price, input_tokens, output_tokens)
+        cost = cost_of(self._price, input_tokens, output_tokens, details)
+        self.release((1, input_tokens + output_tokens, cost or 0))
+        return cost

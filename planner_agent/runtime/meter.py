@@ -26,7 +26,7 @@ METER = "planner_meter"
 def charge(ctx: CallContext, hold: Hold, role: str, began: float, message: BaseMessage | None) -> None:
     usage = getattr(message, "usage_metadata", None) or {}
     tokens = {name: usage.get(name) for name in ("input_tokens", "output_tokens")}
-    cost = hold.settle(**tokens)
+    cost = hold.settle(**tokens, details=usage.get("input_token_details"))
     ctx.emit("model_called", role=role, seconds=ctx.run.clock - began, **tokens, cost=cost, cached=False)
 
 

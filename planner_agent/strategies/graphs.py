@@ -156,7 +156,7 @@ def _both(
     temperature: float | None = TEMPERATURE,
     **options: Unpack[ToolOptions],
 ) -> tuple[ReactSubgraph, Reasoner, ToolOptions]:
-    chat = Model.of(model).chat
+    chat = Model.of(model).given
     reasoner = _reasoner(chat, options, samples=samples, temperature=temperature)
     return ReactSubgraph(_loop(chat, tools, max_steps, options)), reasoner, options
 

@@ -10,6 +10,7 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from planner_agent import prompts
 from planner_agent.compat.agents import tools_of
 from planner_agent.compat.config import runtime_of
+from planner_agent.models.faults import Refused
 from planner_agent.models.model import Model, ModelCall
 from planner_agent.models.reply import Reply
 from planner_agent.plan.refs import ITEM, copy_of
@@ -90,6 +91,8 @@ async def _judge(ctx: CallContext, model: Model, input: SubtaskInput, output: An
 
     reply = await model.ask(ctx, ("judge",), ModelCall("worker", prompt, before_saving=may_save))
     ending, text = read_ending(reply.text)
+    if ending != "contradiction" and (reply.cut or reply.refusal):
+        raise Refused("The assumption was not checked, because the model did not finish its reply.")
     return text if ending == "contradiction" else None
 
 

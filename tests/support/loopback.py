@@ -14,6 +14,7 @@ import json
 import re
 import socket
 import threading
+import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -38,7 +39,12 @@ class Say:
     """`(tool, args)` or `(tool, args, id)`. Arguments given as a string are sent as they are."""
     finish: str | None = None
     reasoning: str = ""
+    commentary: str = ""
     refusal: str = ""
+    thinks: float = 0
+    """Seconds of reasoning, during which a stream carries only pings."""
+    cached: tuple = (0, 0)
+    """Input tokens that were read from the cache, and written to it."""
     usage: bool = True
     then: str | None = None
     """In place of the proper end: "drop" the connection, "silence", "close" it cleanly, or an "error" event."""
@@ -104,6 +110,7 @@ class Loopback(ThreadingHTTPServer):
     """`before` sees each request first; a reply that it gives takes the place of the script's."""
 
     request_queue_size = 256
+    REQUEST = Request
 
     def __init__(self, planner="answer: Hello.", worker="Done.", replanner="end", responder="Answer.", before=None):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -125,6 +132,9 @@ class Loopback(ThreadingHTTPServer):
     def model(self, **options):
         """The client's own retries are off, so that each fault reaches the code under test."""
         return ChatOpenAI(**{"model": "mock", "base_url": self.url, "api_key": KEY, "max_retries": 0, **options})
+
+    def form(self, say, request):
+        return (_Responses if request.path.endswith("/responses") else _Chat)(say, request)
 
     def asked(self, role):
         return [request for request in self.requests if request.role == role]
@@ -162,15 +172,16 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        request = Request(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+        request = self.server.REQUEST(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
         reply = self.server.reply(request)
         if isinstance(reply, Error):
             error = {"error": {"message": reply.message, "type": reply.code, "code": reply.code}}
             return self._whole(reply.status, reply.raw or json.dumps(error), reply.headers)
-        form = (_Responses if self.path.endswith("/responses") else _Chat)(reply, request)
-        if body.get("stream") and reply not in (DROP, SILENCE):
+        form = self.server.form(reply, request)
+        if (body.get("stream") or "alt=sse" in self.path) and reply not in (DROP, SILENCE):
             self._stream(form, reply.then)
         elif not reply.then:
+            time.sleep(reply.thinks)
             self._whole(200, json.dumps(form.whole()), {})
         if reply.then == "silence":
             self.server.closing.wait()
@@ -194,14 +205,14 @@ class _Handler(BaseHTTPRequestHandler):
 
         self._head(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
         for event in form.events():
-            send(f"data: {json.dumps(event)}\n\n")
+            send(form.frame(event))
         for event in {None: form.ending(), "error": [form.ERROR]}.get(then, []):
-            send(f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n")
+            send(form.frame(event))
         if then not in ("drop", "silence"):
             send("")
 
 
-class _Form:
+class Form:
     def __init__(self, say, request):
         self.say, self.request, self.said = say, request, ""
         self.calls = [
@@ -212,6 +223,14 @@ class _Form:
             )
             for n, (name, args, *id) in enumerate(say.calls)
         ]
+
+    def frame(self, event):
+        return f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n"
+
+    def pings(self, event):
+        for _ in range(int(self.say.thinks * 20)):
+            time.sleep(0.05)
+            yield event
 
     def pieces(self):
         text = self.say.text
@@ -227,7 +246,7 @@ class _Form:
         return {**tokens, "total_tokens": sum(tokens.values())} if self.say.usage else None
 
 
-class _Chat(_Form):
+class _Chat(Form):
     ERROR = {"error": {"message": "The engine failed.", "type": "server_error"}}  # noqa: RUF012
 
     def _with(self, kind, finish=None, **part):
@@ -265,7 +284,7 @@ class _Chat(_Form):
         yield "[DONE]"
 
 
-class _Responses(_Form):
+class _Responses(Form):
     ERROR = {"type": "error", "code": "server_error", "message": "The engine failed."}  # noqa: RUF012
 
     def _items(self):
@@ -273,6 +292,9 @@ class _Responses(_Form):
         if say.reasoning:
             summary = [{"type": "summary_text", "text": say.reasoning}]
             yield {"type": "reasoning", "id": "rs_1", "summary": summary, "encrypted_content": "sealed"}
+        if say.commentary:
+            part = {"type": "output_text", "text": say.commentary, "annotations": []}
+            yield {"type": "message", "id": "msg_0", "role": "assistant", "phase": "commentary", "content": [part]}
         if say.text or say.refusal:
             part = {"type": "output_text", "text": self.said, "annotations": []}
             part = {"type": "refusal", "refusal": say.refusal} if say.refusal else part
@@ -307,11 +329,15 @@ class _Responses(_Form):
             empty = {"summary": [], "content": [], "arguments": ""}
             yield event("output_item.added", item={key: empty.get(key, value) for key, value in item.items()})
             if item["type"] == "reasoning":
+                yield from self.pings({"type": "keepalive"})
                 yield event("reasoning_summary_part.added")
                 yield event("reasoning_summary_text.delta", delta=self.say.reasoning)
                 yield event("output_item.done", item=item)
             elif item["type"] == "function_call":
                 yield event("function_call_arguments.delta", delta=item["arguments"])
+            elif item.get("phase"):
+                yield event("output_text.delta", delta=self.say.commentary)
+                yield event("output_text.done", text=self.say.commentary)
             elif self.say.refusal:
                 yield event("refusal.done", refusal=self.say.refusal)
             else:

@@ -75,7 +75,7 @@ def ending_step(reply: Reply, text: str, thought: str, ending: Ending = "result"
         return ReactStep(thought, ending="failed", text=f"The model refused: {reply.refusal}", message=reply.message)
     fault = None
     if reply.cut:
-        fault = "Your reply was cut off. Give a shorter one."
+        fault = f"Your reply was cut off ({', '.join(sorted(reply.finish))}). Give a shorter one."
     elif not text.strip():
         fault = "Your reply was empty. Call a tool, or give the result."
     elif _MARKUP.search(text):

@@ -1,23 +1,40 @@
 """The provider's own tool calls."""
 
+import json
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.messages import BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.messages.tool import tool_call
 
 from planner_agent import prompts
 from planner_agent.models.reply import Reply
 from planner_agent.react.protocols.base import MARKUP, Offer, ending_step, tool_request
-from planner_agent.react.steps import ReactStep
+from planner_agent.react.steps import ReactStep, ToolRequest
 from planner_agent.react.tools import Toolbox
 
 _WRITTEN_CALL = re.compile(r"(?:```\w*+)?[\s`\[]*+(?:functions\.)?(\w++)\(.*\)[\s`\]]*+", re.S)
+_CALL_BLOCKS = ("function_call", "tool_use", "tool_call", "tool_call_chunk", "invalid_tool_call")
 
 
-def _is_call(block: Any) -> bool:
-    return isinstance(block, dict) and block.get("type") in ("function_call", "tool_use", "tool_call")
+def _repaired(message: AIMessage, requests: Sequence[ToolRequest]) -> AIMessage:
+    """The message with these calls. OpenAI refuses a reasoning item unless the items after it keep their ids."""
+    calls = [tool_call(id=request.id, name=request.name, args=request.args) for request in requests]
+    content, waiting = message.content, list(calls)
+    if isinstance(content, list):
+        blocks, content = content, []
+        for block in blocks:
+            if isinstance(block, str) or block.get("type") not in _CALL_BLOCKS:
+                content.append(block)
+            elif waiting and block["type"] == "function_call":
+                call = waiting.pop(0)
+                content.append(
+                    block | {"call_id": call["id"], "name": call["name"], "arguments": json.dumps(call["args"])}
+                )
+            elif waiting and block["type"] != "tool_use":  # which the client writes again from `tool_calls`
+                content.append({**waiting.pop(0), "extras": block.get("extras", {})})
+    return message.model_copy(update={"content": content, "tool_calls": calls, "invalid_tool_calls": []})
 
 
 class NativeProtocol:
@@ -30,11 +47,12 @@ class NativeProtocol:
     def read(self, reply: Reply, tools: Toolbox, turn: int) -> ReactStep:
         message = reply.message
         asked: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
-        if not asked:
+        if not asked or reply.refusal:
             if (written := _WRITTEN_CALL.fullmatch(reply.text)) and tools.get(written[1]):
                 return ReactStep(reply.reasoning, text=reply.text, fault=MARKUP, message=message)
             return ending_step(reply, reply.text, reply.reasoning)
-        if reply.cut and not all(call["args"] for call in asked):  # arguments that never began read as {}
+        # Unless it is plain which call was cut, any may be: a part of its arguments, or none, can read as an object.
+        if reply.cut and not (message.invalid_tool_calls and all(call["args"] for call in asked)):
             return ending_step(reply, reply.text, reply.reasoning)
         named = len({call["id"] for call in asked if call["id"]}) == len(asked)  # each answer must name its call
         requests = [
@@ -43,10 +61,7 @@ class NativeProtocol:
         ]
         # Servers parse the calls that are sent back to them, and refuse broken ones.
         if not named or any(r.fault or r.name == "unnamed" for r in requests):
-            calls = [tool_call(id=request.id, name=request.name, args=request.args) for request in requests]
-            blocks = message.content
-            kept = blocks if isinstance(blocks, str) else [b for b in blocks if not _is_call(b)]
-            message = message.model_copy(update={"content": kept, "tool_calls": calls, "invalid_tool_calls": []})
+            message = _repaired(message, requests)
         return ReactStep(prompts.join(reply.reasoning, reply.text), requests, message=message)
 
     def replay(self, step: ReactStep, observations: Sequence[str]) -> list[BaseMessage]:
