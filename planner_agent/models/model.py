@@ -306,7 +306,7 @@ class Model:
         if self._takes_timeout:  # the client sees pings, and ends the thread of a request that we have abandoned
             own = options.get("timeout", chat.request_timeout if self.is_openai else chat.default_request_timeout)
             if own is None or (isinstance(own, int | float) and own > silence):
-                options["timeout"] = silence + 1
+                options["timeout"] = silence * 1.1
         if self.is_openai and "extra_body" in optional:
             options["extra_body"] = {
                 **(self._own.options.get("extra_body") or chat.extra_body or {}),
