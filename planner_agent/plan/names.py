@@ -22,13 +22,19 @@ class Before:
 
     plan: Plan = field(default_factory=Plan)
     statuses: Mapping[str, str] = field(default_factory=dict)
-    earlier_turns: Collection[str] = ()
-    """The names of their results."""
+    earlier_turns: Mapping[str, str] = field(default_factory=dict)
+    """By name, the addresses of their results."""
     is_repair: bool = False
 
 
 def name_of(id: str) -> str:
     return version[1] if (version := _VERSION.fullmatch(id)) else id
+
+
+def statement_of(id: str) -> str:
+    """The id of the line that it is a helper of, or its own."""
+    owner = id.rpartition("__")[0]
+    return owner if owner and name_of(id) == id else id
 
 
 def helpers_of(id: str, subtasks: Mapping[str, Subtask]) -> list[str]:

@@ -14,9 +14,9 @@ h = find("Oslo").assumes("open on Friday")  # a model vets the reply
 who = ask("Who runs it? Name only", h)  # a quick model call; gives data if you ask for JSON
 why = task("Find out why", bs)  # a slow agent with the tools
 send(who, why).otherwise(fax(who, why))  # an unnamed call waits for all above; to order a named one, .after(a)
-Make only the calls that the goal needs. Compute in code, and use data by name. Plan to the end if you can, but never \
-guess an effect's arguments. A reply may say in passing that an effect would be a mistake: see it first, or add \
-.assumes.
+Make only the calls that the goal needs. Compute in code, and use data by name. Plan to the end if you can, in short \
+chains: a lookup need not wait for what you know or can guess. Never guess an effect's arguments. A reply may say in \
+passing that an effect would be a mistake: see it first, or add .assumes.
 The last line is the first of these that can work:"""
 _TEMPLATE = """\
 answer = f"I paid {len(ps)} bills and told {who}."  # fastest; if anything goes wrong, it is not used"""
@@ -47,5 +47,6 @@ GIVE_UP = "If nothing can help, reply only: end"
 ANSWER_INSTEAD = "If nothing more should be done, answer, and say what was not done."
 ANSWER_NOW = "Write no more lines. Answer now, and say plainly what failed or is missing."
 MISSING = "The answer lacks this"
+NOT_RUN = "The lines above your `answer =` have run. The rest of that reply could not be used, and has not"
 EDITED = "The plan has been changed, and is now"
 AS_ONE_TASK = "No valid plan was made, so the goal ran as one task."
