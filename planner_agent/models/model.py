@@ -18,7 +18,7 @@ from planner_agent.compat.streams import wants_tokens
 from planner_agent.errors import SetupError
 from planner_agent.models.faults import Fault, Refused, classify, summary
 from planner_agent.models.loading import NO_KEY, load_model
-from planner_agent.models.prompt_cache import CACHE_CONTROL, has_marks, takes_marks, with_system_marked
+from planner_agent.models.prompt_cache import marked_for_cache
 from planner_agent.models.reply import Reply
 from planner_agent.models.request import Request
 from planner_agent.models.retries import Retries
@@ -37,7 +37,7 @@ ModelLike = BaseChatModel | Runnable[Any, AIMessage] | str
 _NO_KEY_SENT = " No key was sent: set OPENAI_API_KEY, and for a remote http:// address OPENAI_BASE_URL too."
 _UNFINISHED = "The stream ended with no finish reason. If this server never sends one, set require_finish_signal=False."
 _GIVE_FINISH_REASONS = ("anthropic", "bedrock_converse", "google_genai", "mistralai")
-_SERVER_GAVE_UP = {"error", "abort", "insufficient_system_resource"}
+_SERVER_GAVE_UP = ("error", "abort", "insufficient_system_resource")
 
 
 class Listener(Protocol):
@@ -109,7 +109,6 @@ class Model:
         self.is_openai, self._is_anthropic = "BaseChatOpenAI" in kinds, "ChatAnthropic" in kinds
         self.is_claude = "claude" in f"{self.name} {getattr(chat, 'base_model_id', '')}".lower()
         self.has_structured_output = bool(self._profile.get("structured_output") or "ChatOllama" in kinds)
-        self._takes_timeout = self.is_openai or self._is_anthropic
         self._settings = "", ""
         self._last_binding: tuple[list[Any], Runnable[Any, Any]] | None = None
         self._throttle = Throttle(self.hints.get("max_parallel", inf))
@@ -243,14 +242,16 @@ class Model:
             silence = self.hints.get("timeout", silence)
         on_text = call.listener.feed if call.listener else None
         on_calls = call.call_listener.feed if call.call_listener else None
-        model, options = self._bind(call, optional, silence)
+        timeout = self._timeout(silence)
+        model, options = self._bind(call, optional, timeout)
         prefix = None
         if self.is_claude:
             messages, prefix = without_stale_thinking(messages, call.tools)
-        messages, options = self._with_caching(call, messages, options)
-        request = Request(
-            self._own.configured(model), options, messages, _config(ctx, call, turn), hold, on_text, on_calls
-        )
+        if self.hints.get("prompt_cache", True) and not self.is_openai:
+            may_go_on = bool(call.tools) or call.role == "planner" or any(each.type == "ai" for each in messages)
+            messages, options = marked_for_cache(self.chat, messages, options, may_go_on)
+        model = self._own.configured(model)
+        request = Request(model, options, messages, _config(ctx, call, turn), hold, on_text, on_calls)
         await hold.take(ctx.scope)
         message = None
         try:
@@ -258,7 +259,7 @@ class Model:
                 raise Unfinishable(run.out_of_time)
             began = run.clock
             try:
-                message = await request.send(ctx.scope, stream, silence, run.time_left(last), self._takes_timeout)
+                message = await request.send(ctx.scope, stream, silence, run.time_left(last), timeout is not None)
                 self._check_finish(request, message)
             finally:
                 self._throttle.leave(succeeded=message is not None)
@@ -276,37 +277,29 @@ class Model:
     def _check_finish(self, request: Request, message: AIMessage) -> None:
         """A proxy may close a stream cleanly part-way. Clients check for that only at their provider's own address."""
         reply = Reply(message)
-        if reasons := reply.finish & _SERVER_GAVE_UP:
-            raise IncompleteStreamError(f"The server ended the reply with the reason {reasons.pop()!r}.")
+        if (reason := message.response_metadata.get("finish_reason")) in _SERVER_GAVE_UP:
+            raise IncompleteStreamError(f"The server ended the reply with the reason {reason!r}.")
         gives_reasons = self.is_openai or message.response_metadata.get("model_provider") in _GIVE_FINISH_REASONS
         checked = gives_reasons and self.chat.require_finish_signal is not False
         if checked and not (reply.finish or reply.refusal) and isinstance(request.chunks[0], AIMessageChunk):
             raise IncompleteStreamError(_UNFINISHED)
 
-    def _with_caching(
-        self, call: ModelCall, messages: list[BaseMessage], options: dict[str, Any]
-    ) -> tuple[list[BaseMessage], dict[str, Any]]:
-        if self.is_openai or not (takes_marks(self.chat) and self.hints.get("prompt_cache", True)):
-            return messages, options
-        settings = {**getattr(self.chat, "model_kwargs", {}), **options}
-        if "cache_control" in settings or has_marks(messages, options.get("tools", ())):
-            return messages, options
-        # Writing to the cache costs more than plain input, so a prompt that nothing will follow is not written.
-        if call.tools or call.role == "planner" or any(message.type == "ai" for message in messages):
-            options = {**options, "cache_control": CACHE_CONTROL}
-        # Bedrock's client marks the system prompt by itself.
-        return with_system_marked(messages) if self._is_anthropic else messages, options
+    def _timeout(self, silence: float) -> float | None:
+        """The client's own, which pings reset, and which ends an abandoned request's thread. None if we set none."""
+        chat: Any = self.chat
+        if not (self.is_openai or self._is_anthropic):
+            return None
+        own = self._own.options.get("timeout", chat.request_timeout if self.is_openai else chat.default_request_timeout)
+        return min(own or inf, silence * 1.1) if isinstance(own, int | float | None) else None
 
     def _bind(
-        self, call: ModelCall, optional: dict[str, Any], silence: float
+        self, call: ModelCall, optional: dict[str, Any], timeout: float | None
     ) -> tuple[Runnable[Any, Any], dict[str, Any]]:
         """What to call, and with which options."""
         chat: Any = self.chat
         options = {**self._own.options, **optional}
-        if self._takes_timeout:  # the client sees pings, and ends the thread of a request that we have abandoned
-            own = options.get("timeout", chat.request_timeout if self.is_openai else chat.default_request_timeout)
-            if own is None or (isinstance(own, int | float) and own > silence):
-                options["timeout"] = silence * 1.1
+        if timeout:
+            options["timeout"] = timeout
         if self.is_openai and "extra_body" in optional:
             options["extra_body"] = {
                 **(self._own.options.get("extra_body") or chat.extra_body or {}),
@@ -325,10 +318,11 @@ class Model:
 
     def _with_tools(self, call: ModelCall) -> Runnable[Any, Any]:
         """Binding converts every tool again, so the binding is kept for as long as the same ones are offered."""
-        offered = [*call.tools, call.tool_choice]
+        forced = None if "tool_choice" in self.lacks else call.tool_choice  # a fallback may lack what the first has
+        offered = [*call.tools, forced]
         last = self._last_binding
         if last is None or last[0] != offered:
-            choice = {"tool_choice": call.tool_choice} if call.tool_choice else {}
+            choice = {"tool_choice": forced} if forced else {}
             last = self._last_binding = offered, self.chat.bind_tools(call.tools, **choice)
         return last[1]
 

@@ -6,23 +6,27 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage, SystemMessage
 
-CACHE_CONTROL = {"type": "ephemeral"}
+_MARK = {"cache_control": {"type": "ephemeral"}}
 
 
-def takes_marks(chat: BaseChatModel) -> bool:
-    explicit = ((chat.profile or {}).get("cache") or {}).get("explicit")
-    return isinstance(explicit, dict) and "max_breakpoints" in explicit
+def marked_for_cache(
+    chat: BaseChatModel, messages: list[BaseMessage], options: dict[str, Any], may_go_on: bool
+) -> tuple[list[BaseMessage], dict[str, Any]]:
+    """A write to the cache costs more than plain input, so a conversation is written only if it `may_go_on`."""
+    policy = ((chat.profile or {}).get("cache") or {}).get("explicit")
+    takes_marks = isinstance(policy, dict) and "max_breakpoints" in policy
+    if not takes_marks or _has_marks(messages, {**getattr(chat, "model_kwargs", {}), **options}):
+        return messages, options
+    # Other subtasks and later goals share the system prompt. Bedrock's client marks it along with the conversation.
+    first, *rest = messages
+    is_anthropic = any(cls.__name__ == "ChatAnthropic" for cls in type(chat).__mro__)
+    if is_anthropic and isinstance(first, SystemMessage) and isinstance(first.content, str) and first.content:
+        messages = [SystemMessage([{"type": "text", "text": first.content, **_MARK}]), *rest]
+    return messages, {**options, **_MARK} if may_go_on else options
 
 
-def has_marks(messages: Sequence[BaseMessage], tools: Sequence[Any]) -> bool:
+def _has_marks(messages: Sequence[BaseMessage], options: dict[str, Any]) -> bool:
     """Ours would clash with someone else's: a request may have only four, with the longer-lived ones first."""
     blocks = [block for message in messages if isinstance(message.content, list) for block in message.content]
-    return any(isinstance(each, dict) and each.keys() & {"cache_control", "cachePoint"} for each in [*blocks, *tools])
-
-
-def with_system_marked(messages: list[BaseMessage]) -> list[BaseMessage]:
-    """Other subtasks and later goals share the tools and the system prompt, but nothing after them."""
-    first, *rest = messages
-    if not (isinstance(first, SystemMessage) and isinstance(first.content, str) and first.content):
-        return messages
-    return [SystemMessage([{"type": "text", "text": first.content, "cache_control": CACHE_CONTROL}]), *rest]
+    places = [options, *options.get("tools", ()), *blocks]
+    return any(isinstance(each, dict) and each.keys() & {"cache_control", "cachePoint"} for each in places)

@@ -202,7 +202,6 @@ def test_a_repaired_call_keeps_its_reasoning(run, client):
     ("provider", "half"),
     [
         (Anthropic, Say("It is 12", finish="model_context_window_exceeded")),
-        (Anthropic, Say("It is 12", finish="pause_turn")),
         (Anthropic, Say(calls=[SEOUL], finish="max_tokens")),
         (Anthropic, Say("It is 12", then="close")),
         (Anthropic, Say("It is 12", then="error")),
@@ -219,6 +218,14 @@ def test_an_unfinished_reply_is_no_result(run, provider, half):
         result = run(create_planner_agent(server.model(), [forecast]), GOAL)["results"]["a"]
 
     assert (result.output, result.evidence) == ("It is 1200", [])
+
+
+def test_a_turn_that_claude_pauses_goes_on(run):
+    with Anthropic(LOOK, [Say("Searching.", finish="pause_turn"), "Found."]) as server:
+        result = run(create_planner_agent(server.model(), [forecast]), GOAL)
+
+    assert (result["results"]["a"].output, server.broken) == ("Found.", [])
+    assert server.asked("worker")[1].messages[-1]["role"] == "assistant"
 
 
 def test_an_unfinished_verdict_does_not_confirm_an_assumption(run):

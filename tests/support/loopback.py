@@ -215,6 +215,7 @@ class _Handler(BaseHTTPRequestHandler):
 class Form:
     def __init__(self, say, request):
         self.say, self.request, self.said = say, request, ""
+        self.id = f"resp_{len(request.messages)}"
         self.calls = [
             (
                 name,
@@ -305,7 +306,7 @@ class _Responses(Form):
     def _response(self):
         cut = self.say.finish == "length"
         return {
-            "id": "resp_1",
+            "id": self.id,
             "object": "response",
             "created_at": 0,
             "model": "mock",
@@ -320,7 +321,7 @@ class _Responses(Form):
         return self._response()
 
     def events(self):
-        yield {"type": "response.created", "response": {"id": "resp_1", "status": "in_progress", "output": []}}
+        yield {"type": "response.created", "response": {"id": self.id, "status": "in_progress", "output": []}}
         for n, item in enumerate(self._items()):
 
             def event(kind, at={"output_index": n, "item_id": item["id"]}, **fields):  # noqa: B006

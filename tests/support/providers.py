@@ -102,6 +102,8 @@ class _Messages(Form):
         yield {"type": "thinking", "thinking": "", "signature": _signature(body, len(body["messages"]))}
         if self.say.text:
             yield {"type": "text", "text": "".join(self.pieces())}
+        if self.say.finish == "pause_turn":
+            yield {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {}}
         for name, args, id in self.calls:
             yield {"type": "tool_use", "id": id, "name": name, "input": json.loads(args)}
 
@@ -127,7 +129,7 @@ class _Messages(Form):
                     {"input": {}},
                     {"type": "input_json_delta", "partial_json": json.dumps(block.get("input"))},
                 ),
-            }[block["type"]]
+            }[block["type"].removeprefix("server_")]
             yield {"type": "content_block_start", "index": n, "content_block": block | empty}
             if block["type"] == "thinking":
                 yield from self.pings({"type": "ping"})
@@ -153,7 +155,8 @@ class Anthropic(Provider):
 
     def faults(self, body):
         messages = body["messages"]
-        if (messages[0]["role"], messages[-1]["role"]) != ("user", "user"):
+        is_paused = "server_tool_use" in json.dumps(messages[-1])
+        if messages[0]["role"] != "user" or not (messages[-1]["role"] == "user" or is_paused):
             yield "The conversation must begin and end with a user message."
         if body.get("tool_choice", {}).get("type") in ("tool", "any"):
             yield 'tool_choice: type "tool" and "any" are not supported for this model.'
@@ -174,7 +177,7 @@ class Anthropic(Provider):
 
 
 _SIGNED = base64.b64encode(b"signed").decode()
-_UNCHECKED = base64.b64encode(b"skip_thought_signature_validator").decode()  # for another model's calls
+_UNCHECKED = "skip_thought_signature_validator"  # for another model's calls
 
 
 class _GeminiRequest(Request):
@@ -227,7 +230,7 @@ class Gemini(Provider):
                 continue
             if n == 0 or contents[n - 1]["role"] != "user":
                 yield "A function call turn must come immediately after a user turn or a function response turn."
-            if calls[0].get("thoughtSignature") not in (_SIGNED, _UNCHECKED, "skip_thought_signature_validator"):
+            if calls[0].get("thoughtSignature") not in (_SIGNED, _UNCHECKED):
                 yield "Function call is missing a thought_signature in functionCall parts."
             if len(calls) != sum("functionResponse" in part for part in contents[n + 1]["parts"]):
                 yield "The number of function response parts must equal the number of function call parts."

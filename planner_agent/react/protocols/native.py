@@ -47,6 +47,8 @@ class NativeProtocol:
     def read(self, reply: Reply, tools: Toolbox, turn: int) -> ReactStep:
         message = reply.message
         asked: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
+        if not asked and "pause_turn" in reply.finish:  # amid Anthropic's own tools; it goes on when it is sent back
+            return ReactStep(prompts.join(reply.reasoning, reply.text), message=message)
         if not asked or reply.refusal:
             if (written := _WRITTEN_CALL.fullmatch(reply.text)) and tools.get(written[1]):
                 return ReactStep(reply.reasoning, text=reply.text, fault=MARKUP, message=message)
