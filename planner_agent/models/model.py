@@ -129,7 +129,7 @@ class Model:
 
         if saved is None:
             turn = journal.count_replies(speaker) if call.sample is None else call.sample
-            saved = SavedReply(await self._ask_provider(ctx, call, turn), call.form)
+            saved = SavedReply(await self.ask_provider(ctx, call, turn), call.form)
             reply = Reply(saved.message, saved.form)
             if entry and not reply.cut and call.cacheable(reply):
                 await entry.set(saved)
@@ -156,7 +156,7 @@ class Model:
         how = [list(call.tools), call.tool_choice, call.schema, call.options, call.sample]
         return [self._settings[1], said, *how]
 
-    async def _ask_provider(self, ctx: CallContext, call: ModelCall, turn: int) -> AIMessage:
+    async def ask_provider(self, ctx: CallContext, call: ModelCall, turn: int) -> AIMessage:
         """Ask until there is a reply, or a reason to give up."""
         retries, stream = Retries(ctx, self._throttle, self.name), self._streams(ctx, call)
         while True:
@@ -198,7 +198,7 @@ class Model:
         if call.listener:
             call.listener.restart()
         try:
-            return await self.fallback._ask_provider(ctx, call, turn)  # noqa: SLF001
+            return await self.fallback.ask_provider(ctx, call, turn)
         except OverBudget:
             raise
         except (SetupError, Unfinishable, Refused):

@@ -131,7 +131,8 @@ def _for_provider(schema: dict[str, Any]) -> dict[str, Any] | None:
     except (KeyError, ValueError):  # a reference to something outside it
         return None
     is_closed = plain.get("type") == "object" and plain.get("properties") and not plain.get("additionalProperties")
-    return plain if is_closed and "'description': 'JSON'" not in str(strict(plain)) else None
+    has_open_part = is_closed and "'description': 'JSON'" in str(strict(plain))  # what `strict` puts in its place
+    return plain if is_closed and not has_open_part else None
 
 
 def _nulls_required(schema: Any) -> Any:
