@@ -25,6 +25,7 @@ from planner_agent.models.retries import Retries
 from planner_agent.models.thinking import PREFIX, without_stale_thinking
 from planner_agent.models.throttle import Throttle
 from planner_agent.models.wrapped import Unwrapped, unwrap
+from planner_agent.prompts.attaching import without_media
 from planner_agent.runtime.budget import Hold, OverBudget, Unfinishable, estimate_tokens
 from planner_agent.runtime.cache import cache_entry
 from planner_agent.runtime.config import cache_of
@@ -159,8 +160,10 @@ class Model:
     async def ask_provider(self, ctx: CallContext, call: ModelCall, turn: int) -> AIMessage:
         """Ask until there is a reply, or a reason to give up."""
         retries, stream = Retries(ctx, self._throttle, self.name), self._streams(ctx, call)
+        sees = not self.hints.get("small")
         while True:
             messages, optional = call.prompt(retries.scale), self._optional_settings(call, stream)
+            messages = messages if sees else without_media(messages)
             try:
                 message = await self._request(ctx, call, messages, optional, stream, turn)
             except OverBudget:
@@ -186,6 +189,8 @@ class Model:
                     self.lacks |= unwanted
                 elif instead := await self._ask_fallback(ctx, call, turn, failure):
                     return instead
+                elif fault is Fault.REFUSED and without_media(messages) != messages:
+                    sees = False
                 else:
                     await retries.recover(fault, failure, words)
             if call.listener:

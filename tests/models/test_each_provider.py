@@ -20,6 +20,7 @@ GOAL = {"goal": "Find it"}
 LOOK = 'a = task("Look")\nend'
 SEOUL = "forecast", {"city": "Seoul"}
 PICTURE = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAAB"
+IMAGE = {"type": "image", "base64": PICTURE, "mime_type": "image/png"}
 each_provider = pytest.mark.parametrize("provider", [OpenAI, Anthropic, Gemini])
 
 
@@ -38,6 +39,12 @@ def forecast(city: str) -> str:
 def page(size: int) -> str:
     """A page."""
     return "x" * size
+
+
+@read_only
+def photo() -> list[dict]:
+    """A photo."""
+    return [IMAGE]
 
 
 class Outing(BaseModel):
@@ -72,8 +79,7 @@ def test_planned_calls_a_parallel_worker_a_replan_an_image_and_a_typed_answer(ru
         "replanner": 'pick = task("Find the cheaper museum")\ngo = book(pick)\nend',
         "responder": '{"place": "Leeum", "cost": 5, "note": null, "people": null}',
     }
-    image = {"type": "image", "base64": PICTURE, "mime_type": "image/png"}
-    message = HumanMessage([{"type": "text", "text": "Book an outing like this one"}, image])
+    message = HumanMessage([{"type": "text", "text": "Book an outing like this one"}, IMAGE])
     with provider(worker=worker, **scripts) as server:
         agent = create_planner_agent(server.model(), [forecast, price, book], response_format=Outing)
         result = run(agent, {"messages": [message]})
@@ -110,12 +116,12 @@ def thoughts(request):
 
 @pytest.mark.parametrize(
     ("plan", "first"),
-    [('a = task("Look").using(forecast)\nend', SEOUL), (LOOK, ("page", {"size": 20_000}))],
-    ids=["using", "a cut observation"],
+    [('a = task("Look").using(forecast)\nend', SEOUL), (LOOK, ("page", {"size": 20_000})), (LOOK, ("photo", {}))],
+    ids=["using", "a cut observation", "an image"],
 )
 def test_a_workers_conversation_only_grows_so_claude_keeps_its_thinking(run, plan, first):
     with Anthropic(plan, [first, SEOUL, "Found."]) as server:
-        result = run(create_planner_agent(server.model(), [forecast, page]), GOAL)
+        result = run(create_planner_agent(server.model(), [forecast, page, photo]), GOAL)
 
     assert (result["status"], server.broken) == ("done", [])
     assert [thoughts(each) for each in server.asked("worker")] == [0, 1, 2]
@@ -140,6 +146,15 @@ def test_claude_goes_on_after_a_prompt_has_shrunk(run):
         result = run(create_planner_agent(server.model(), [page]), GOAL)
 
     assert (result["status"], server.broken) == ("done", [])
+
+
+@each_provider
+def test_a_tools_image_is_accepted(run, provider):
+    with provider(LOOK, [Say(calls=[("photo", {}), SEOUL]), "Found."]) as server:
+        result = run(create_planner_agent(server.model(), [forecast, photo]), GOAL)
+
+    assert (result["status"], server.broken) == ("done", [])
+    assert PICTURE in json.dumps(server.asked("worker")[1].body)
 
 
 @each_provider
