@@ -198,7 +198,7 @@ def test_built_in_tools_go_to_workers_and_the_planner_is_told(run):
 
     class Recording(ScriptedModel):
         def bind_tools(self, tools, **options):
-            offered.append([each.get("function", each) for each in tools][1:])
+            offered.append([each for each in tools if "function" not in each])
             return self
 
     search, maps = {"type": "web_search"}, {"google_maps": {}}
