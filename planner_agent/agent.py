@@ -1,15 +1,18 @@
 """The factory that wires the four nodes into one graph, and the nodes one by one for a graph of your own."""
 
+import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import SystemMessage, convert_to_messages
+from langchain_core.runnables import ensure_config
 from langgraph.cache.base import BaseCache
 from langgraph.graph import END, START, StateGraph
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
-from planner_agent.errors import PlannerError
+from planner_agent.compat.config import is_nested
+from planner_agent.errors import PlannerError, SetupError
 from planner_agent.limits import Limits
 from planner_agent.marks import ToolLike
 from planner_agent.memory import Memory
@@ -38,6 +41,12 @@ from planner_agent.small.worker import judge_and_read
 from planner_agent.text import storable
 from planner_agent.workers.executor import Executor, LocalExecutor
 from planner_agent.workers.registry import WorkerRegistry, Workers
+from planner_agent.workers.sharing import FILES, keys_of
+
+if TYPE_CHECKING:  # LangChain's agents take a quarter of a second to import, so they load only for who uses them
+    from langchain.agents.middleware import AgentMiddleware
+
+    from planner_agent.nodes.app import App
 
 
 class PlannerAgent(GraphWithTools):
@@ -45,6 +54,7 @@ class PlannerAgent(GraphWithTools):
 
     registry: WorkerRegistry
     executor: Executor | None
+    app: "App | None" = None
 
     def prepare(self, input: dict[str, Any]) -> dict[str, Any]:
         if not any(input.get(key) for key in ("goal", "messages", "plan")):
@@ -61,6 +71,10 @@ class PlannerAgent(GraphWithTools):
             own["goal"] = as_plan(own["plan"]).goal or GOAL_OF_A_PLAN
         if isinstance(own["goal"], str):
             own["goal"] = storable(own["goal"])
+        # As a node of another graph, it is given all of that graph's state.
+        if (unknown := sorted(input.keys() - self.channels.keys())) and not is_nested(ensure_config()):
+            warnings.warn(f"The input has {unknown}, which `state_schema` lacks, so no tool sees that.", stacklevel=1)
+        own |= {key: input[key] for key in (self.app.input_keys if self.app else ()) if key in input}
         return {"messages": messages, **own, "inputs": inputs, "turn": None}
 
 
@@ -69,6 +83,8 @@ def create_planner_agent(
     tools: Sequence[ToolLike] = (),
     *,
     system_prompt: str | SystemMessage | None = None,
+    middleware: "Sequence[AgentMiddleware[Any, Any, Any]]" = (),
+    state_schema: type[Any] | None = None,
     workers: Workers | None = None,
     planner: RoleLike | None = None,
     replanner: RoleLike | None = None,
@@ -93,6 +109,20 @@ def create_planner_agent(
     limits = limits or Limits()
     shared = None if model is None else Model.of(model)
     system = str(system_prompt.text) if isinstance(system_prompt, SystemMessage) else system_prompt or ""
+    stack = None
+    if middleware:
+        from planner_agent.middleware.stack import Stack
+
+        stack = Stack(middleware, system_prompt)
+        # The system prompt joins each request after the hooks, which may replace it.
+        tools, interrupt_on, system = [*stack.tools, *tools], stack.approvals(interrupt_on), ""
+    if middleware and cache is not None:
+        raise SetupError("What `cache` serves would pass no middleware. Leave it out, or cache in a hook.")
+    if executor and (middleware or state_schema):
+        raise SetupError(
+            "`middleware` and `state_schema` do not reach subtasks in another process. Leave out `executor`, or give "
+            "them to a `create_agent` graph in `workers=`."
+        )
     format = None if response_format is None else ResponseFormat(response_format)
     types = format.types if format else None
     registry = WorkerRegistry(shared, tools, workers, system, interrupt_on, tool_mode, types, _policy_for)
@@ -106,7 +136,7 @@ def create_planner_agent(
     responder_role = _responder(responding, format)
     # The planner sees the results and goes on, if its own model is the one that answers.
     looks = bool(planning.model) and planning.model is responding.model and not (format or _is_small(planning.model))
-    has_template = responder_role.is_plain
+    has_template = responder_role.is_plain and not (stack and stack.reads_replies)
     opening = Opening(registry.description, planning.instructions, looks, has_template, remembers=bool(memory))
     look = Look(responding, registry, opening, responding.own_instructions) if looks else None
 
@@ -116,15 +146,21 @@ def create_planner_agent(
     schedule = ScheduleNode(registry, bound, limits, replan)
     respond = RespondNode(responder_role, limits, bool(replanning), look, review_plan)
 
-    builder = StateGraph(AgentState, context_schema, output_schema=PlannerOutput)
+    app = None
+    shares_files = not executor and any(FILES in keys_of(worker.runner) for worker in registry.workers.values())
+    if stack or state_schema or shares_files:
+        from planner_agent.nodes.app import App
+
+        app = App(stack, state_schema, shares_files, registry, limits, context_schema)
+    builder = app.builder if app else StateGraph(AgentState, context_schema, output_schema=PlannerOutput)
 
     def add(name: str, logic: Logic, following: list[str], may_pause: bool) -> None:
-        builder.add_node(name, Node(name, logic), input_schema=AgentState)
+        builder.add_node(name, Node(name, app.around(logic) if app else logic), input_schema=builder.state_schema)
         # A node pauses for a person by leading to itself.
-        builder.add_conditional_edges(name, Router(), [*following, name] if may_pause else following)
+        builder.add_conditional_edges(name, Router(), [*following, name] if may_pause or stack else following)
 
     after_plan = ["schedule", END, "respond"] if format else ["schedule", END]
-    builder.add_edge(START, "plan")
+    builder.add_edge(START, app.add_first_node() if app else "plan")
     add("plan", plan, after_plan, may_pause=review_plan or bool(planning.function))
     add("schedule", schedule, ["plan", "replan", "respond"], may_pause=True)
     add("replan", replan, ["schedule"], may_pause=review_plan or bool(replanning.function))
@@ -132,10 +168,10 @@ def create_planner_agent(
     add("respond", respond, after_respond, may_pause=bool(responding.function) or (review_plan and looks))
 
     compiled = builder.compile(checkpointer, store=store, cache=cache, name=name)
-    agent = PlannerAgent.adapt(compiled, PlannerInput, private=("turn", "earlier"))
+    agent = PlannerAgent.adapt(compiled, app.input_schema if app else PlannerInput, private=("turn", "earlier"))
     # Not by `merge_configs`, which would keep the config of any node or request in which the agent is built.
     agent.config = {"metadata": {"lc_agent_name": name}}
-    agent.registry, agent.executor, agent.reach = registry, executor, registry.reach
+    agent.registry, agent.executor, agent.reach, agent.app = registry, executor, registry.reach, app
     if subgraph := next(iter(registry.subgraphs.values()), None):  # all have the same nodes, so one stands for all
         agent.show_subgraph("schedule", subgraph.graph)
     return agent

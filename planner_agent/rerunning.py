@@ -41,7 +41,7 @@ def rerun(
     `repeat` (True names all). Other options, such as `context`, go to `invoke`.
     """
     change = _Change(result, patch, outputs, inputs, thought, repeat)
-    return agent.invoke(change.as_input(), config, **_checked(options))
+    return agent.invoke(change.as_input(agent), config, **_checked(options))
 
 
 async def arerun(
@@ -58,7 +58,7 @@ async def arerun(
 ) -> Any:
     """`rerun` for async code."""
     change = _Change(result, patch, outputs, inputs, thought, repeat)
-    return await agent.ainvoke(change.as_input(), config, **_checked(options))
+    return await agent.ainvoke(change.as_input(agent), config, **_checked(options))
 
 
 def _checked(options: dict[str, Any]) -> dict[str, Any]:
@@ -99,7 +99,7 @@ class _Change:
             if id not in self._known:
                 raise PlanError(f"The result has an {unknown(str(id), self._known, 'subtask')}")
 
-    def as_input(self) -> dict[str, Any]:
+    def as_input(self, agent: Runnable[Any, Any]) -> dict[str, Any]:
         steps, unfinished = self._steps(), self._unfinished()
         changed = {*(each.id for each in self._patch.add), *steps, *self._repeated, *self._readers_of_inputs()}
         stale = self._plan.descendants(*set(map(owner_of, changed | unfinished | self._outputs.keys())))
@@ -107,7 +107,10 @@ class _Change:
         mended = self._partly_failed(unfinished) - stale - self._repeated
         kept = self._kept((changed - mended) | unfinished | stale)
         planned = Planned(self._plan, kept, steps, self._directives(unfinished, stale))
+        app = getattr(agent, "app", None)
+        is_forgotten = app and not getattr(agent, "checkpointer", None)  # a thread still has the user's keys
         return {
+            **(app.carried_over(self._result) if app and is_forgotten else {}),
             "plan": self._plan,
             "messages": _asked_again(self._result.get("messages", [])),
             "inputs": {**self._result.get("inputs", {}), **self._inputs},

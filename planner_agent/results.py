@@ -34,6 +34,10 @@ class Step(_Record):
     outcome: Outcome = "ok"
     reused: bool = False
     """The call was not made again: this is the outcome of an identical one that an earlier attempt made."""
+    update: dict[str, Any] = {}
+    """What the call wrote to the keys of `state_schema`."""
+    direct: bool = False
+    """The tool has `return_direct`, so its reply is meant as the answer."""
 
 
 def was_made(call: "Step | Effect") -> bool:

@@ -6,6 +6,12 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
 
+def middleware_of(graph: Any) -> list[object]:
+    """Those of its middleware that have a node."""
+    nodes = graph.nodes.values() if isinstance(graph, Pregel) else ()
+    return [getattr(getattr(node.bound, "func", None), "__self__", None) for node in nodes]
+
+
 def tools_of(graph: Any) -> tuple[set[str], set[str]]:
     """The names of its tools, and of those that its own middleware puts to a person. Empty if they cannot be seen."""
     while hasattr(graph, "bound"):  # as from `with_retry`

@@ -73,6 +73,8 @@ class ModelCall:
     """Whether the reply is of use, and so may be cached."""
     before_saving: Callable[[Reply], bool] = lambda reply: True
     """Sees the reply at once. If it gives False, the reply is not saved, and a resumed run asks again."""
+    on_failure: Callable[[Exception, Fault, str], None] = lambda error, fault, words: None
+    """Hears of each failed request before we wait or give up, and may give up first by raising."""
 
 
 class Model:
@@ -104,14 +106,17 @@ class Model:
         """The reply at this place in the run: from the journal, the cache or the provider."""
         journal, speaker, key = ctx.run.journal, f"{call.role}:{ctx.subtask}", (ctx.attempt, *place)
         recorded = journal.reply(speaker, key)
-        entry = None if cache_of(ctx.config) is None else cache_entry(ctx, *self._identify(ctx.run.id, call))
+        hooks = ctx.run.hooks
+        is_cached = cache_of(ctx.config) is not None and not hooks
+        entry = cache_entry(ctx, *self._identify(ctx.run.id, call)) if is_cached else None
         saved: SavedReply | None = recorded
         if saved is None and entry and (saved := await entry.get()):
             ctx.emit("model_called", role=call.role, seconds=0, input_tokens=0, output_tokens=0, cost=0, cached=True)
 
         if saved is None:
             turn = journal.count_replies(speaker) if call.sample is None else call.sample
-            saved = SavedReply(await self._ask_provider(ctx, call, turn), call.form)
+            asking = hooks.ask(ctx, place, self, call, turn) if hooks else self.ask_provider(ctx, call, turn)
+            saved = SavedReply(await asking, call.form)
             reply = Reply(saved.message, saved.form)
             if entry and not reply.cut and call.cacheable(reply):
                 await entry.set(saved)
@@ -138,7 +143,7 @@ class Model:
         how = [list(call.tools), call.tool_choice, call.schema, call.options, call.sample]
         return [self._settings[1], said, *how]
 
-    async def _ask_provider(self, ctx: CallContext, call: ModelCall, turn: int) -> AIMessage:
+    async def ask_provider(self, ctx: CallContext, call: ModelCall, turn: int) -> AIMessage:
         """Ask until there is a reply, or a reason to give up."""
         retries, stream = Retries(ctx, self._throttle, self.name), self._streams(ctx, call)
         while True:
@@ -167,6 +172,7 @@ class Model:
                 if fault is Fault.REFUSED and (unwanted := _named(optional, words)):
                     self.lacks |= unwanted
                 else:
+                    call.on_failure(failure, fault, words)
                     await retries.recover(fault, failure, words)
             if call.listener:
                 call.listener.restart()

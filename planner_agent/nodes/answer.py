@@ -1,15 +1,16 @@
 """Streaming the answer, and ending the turn."""
 
+from collections.abc import Sequence
 from typing import Any
 from uuid import uuid4
 
-from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, RemoveMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END
-from langgraph.graph.message import push_message
+from langgraph.graph.message import REMOVE_ALL_MESSAGES, push_message
 
 from planner_agent.compat.config import as_current
-from planner_agent.compat.streams import takes_chunks, wants_tokens
+from planner_agent.compat.streams import keep_out_of_stream, takes_chunks, wants_tokens
 from planner_agent.nodes.turn import account
 from planner_agent.results import RunStatus
 from planner_agent.runtime.config import session_of
@@ -25,6 +26,11 @@ class AnswerStream:
         self._ctx, self.id, self.said = ctx, str(uuid4()), ""
 
     def say(self, text: str) -> None:
+        hooks = self._ctx.run.hooks
+        if not (hooks and hooks.holds_answer):
+            self._send(text)
+
+    def _send(self, text: str) -> None:
         if not text:
             return
         self.said += text
@@ -40,14 +46,26 @@ class AnswerStream:
 
     async def finish(self, turn: Turn, answer: str, status: RunStatus, reason: str) -> dict[str, Any]:
         """The state update that ends the turn."""
+        before = None
+        if hooks := self._ctx.run.hooks:
+            answer, before = await hooks.conclude(self._ctx, answer, self.id)
+        edits = [] if before is None else replacing_all(self._ctx.config, before)
         answer, reason = storable(answer), storable(reason)
         if not (answer.startswith(self.said) or self.said.rstrip() == answer):
             self.restart()
-        self.say(answer[len(self.said) :])
+        self._send(answer[len(self.said) :])
         self._ctx.emit("run_ended", status=status, reason=reason, answer=answer)
         name = self._ctx.config.get("metadata", {}).get("lc_agent_name")
         ended = {"answer": answer, "status": status, "reason": reason, "turn": turn.then(END)}
-        return {"messages": [AIMessage(answer, id=self.id, name=name)], **ended, **account(self._ctx.run)}
+        return {"messages": [*edits, AIMessage(answer, id=self.id, name=name)], **ended, **account(self._ctx.run)}
+
+
+def replacing_all(config: RunnableConfig, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """The update that makes these the whole conversation."""
+    update = [RemoveMessage(REMOVE_ALL_MESSAGES), *messages]
+    for message in update:
+        keep_out_of_stream(config, message)
+    return update
 
 
 def has_audience(config: RunnableConfig) -> bool:

@@ -17,6 +17,7 @@ from planner_agent.nodes.results import keep_results
 from planner_agent.nodes.state import PlannerState
 from planner_agent.nodes.turn import PlannerRun, open_turn, situation_in
 from planner_agent.results import Problem, RunStatus
+from planner_agent.roles.direct import direct_answer
 from planner_agent.roles.look import Look
 from planner_agent.roles.responder import GAP, Answer, Responder, listing, partly_seen
 from planner_agent.roles.situation import Situation
@@ -82,6 +83,8 @@ class RespondNode:
     ) -> Answer | None:
         """From the cheapest source that can be trusted. None if the planner has written more lines instead."""
         responder, said = self.responder, situation.said
+        if text := direct_answer(situation):
+            return Answer(text)
         if responder.is_plain and (text := await filled_template(ctx, situation)):
             return Answer(text)
         listener = _Relay(stream) if has_audience(ctx.config) else None

@@ -7,6 +7,7 @@ from typing import Any, cast
 from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 
+from planner_agent.compat.config import configurable, with_entries
 from planner_agent.compat.streams import keep_out_of_stream
 from planner_agent.concurrency.scope import Scope, Task
 from planner_agent.errors import PlannerError
@@ -28,6 +29,8 @@ from planner_agent.storage.savers import GivenInputs
 from planner_agent.text import storable
 from planner_agent.usage import usage_of
 
+ATTACH = "__planner_attach"
+"""In a node's config, the function that gives a run its middleware and the user's state keys."""
 GOAL_OF_A_PLAN = "Carry out the plan and report the results."
 NO_INPUT = 'Give a goal: {"goal": "..."}, {"messages": [...]} with a user message, or {"plan": Plan(...)}.'
 
@@ -49,7 +52,11 @@ async def open_turn(
 ) -> tuple[CallContext, PlannerRun]:
     """The turn's live run. After a pause or a crash it is rebuilt from the journal."""
     run = await turn_of(state).open(scope, config, limits, PlannerRun)
+    if attach := configurable(config).get(ATTACH):
+        config = with_entries(config, {ATTACH: None})  # an agent inside this one has its own
     if not hasattr(run, "scheduler"):
+        if attach:
+            attach(run, state)
         run.scheduler, run.templates = Scheduler(run, state.get("inputs", {})), []
         if saver := saver_of(config):
             earlier = state.get("messages", [])[: turn_of(state).history]

@@ -39,10 +39,13 @@ async def act(ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history: H
         ctx = replace(ctx, own_approvers=(*ctx.own_approvers, loop.approvals))
     acting = _Acting(input, history, loop.callable_tools)
     by_model = step.message is not None
-    requests = [checked(request, n, acting.tools, input, by_model) for n, request in enumerate(step.requests)]
+    asked = await ctx.run.hooks.review(ctx, acting.number, step, acting.tools) if ctx.run.hooks else step.requests
+    requests = [checked(request, n, acting.tools, input, by_model) for n, request in enumerate(asked)]
     reviewed = [Reviewed(request) for request in requests]
     if ctx.approvers:
-        reviewed = await review_calls(ctx, acting.number, requests, tool_state(input, history))
+        reviewed = await review_calls(
+            ctx, acting.number, requests, ctx.run.state.shown_with(tool_state(input, history))
+        )
     first, *rest = await acting.make_all(ctx, reviewed)
     return replace(step, observed=[first.model_copy(update={"thought": step.thought}), *rest])
 
@@ -157,6 +160,12 @@ class _Acting:
             seen, began = outcome, early.began
         else:
             seen = await self._call_tool(ctx, n, tool, reviewed, on_start)
+        if seen.update and not seen.reused:
+            await ctx.run.state.apply(
+                ctx.scope, (ctx.attempt, self.number, n), seen.update, f"The tool {request.name!r}"
+            )
+        if tool and tool.tool.return_direct and seen.outcome == "ok":
+            seen = seen.model_copy(update={"direct": True})
         ended = {"seconds": ctx.run.clock - began, "outcome": seen.outcome, "observation": preview(seen.observation)}
         ctx.emit_once(f"{self.number}.{n}", "tool_ended", **about, **ended)
         return seen
@@ -175,7 +184,9 @@ class _Acting:
         entry = await self._cache_entry(ctx, tool, request)
         if entry and (cached := await entry.get()):
             return _answering(request, cached)
-        state = tool_state(self.input, self.history, self.history[-1].requests[:n]) if tool.reads_state else {}
+        hooks, state = ctx.run.hooks, {}
+        if tool.reads_state or hooks:
+            state = ctx.run.state.shown_with(tool_state(self.input, self.history, self.history[-1].requests[:n]))
         invocation = tool.invocation(request.args, request.id, state, ctx.run.limits.tool_timeout, on_start)
         # One of our own agents gates and records each of its calls itself.
         call = Call(name=tool.name, args=request.args, effects=tool.effects and not tool.is_agent)
@@ -183,7 +194,8 @@ class _Acting:
         if call.effects:
             identity = ctx.run.effects.identities.of(tool.name, tool.validated(request.args))
             effect = EffectRequest(call, identity, self.number, reviewed.decision)
-        seen = await perform(ctx, (self.number, n), call, invocation, effect)
+        make = partial(perform, ctx, (self.number, n), call, request=effect)
+        seen = await (hooks.call_tool(ctx, tool, request, state, invocation, make) if hooks else make(invocation))
         if tool.is_agent:
             seen = seen.model_copy(update={"call": call.model_copy(update={"effects": tool.effects})})
         if entry and seen.outcome == "ok":
@@ -191,7 +203,7 @@ class _Acting:
         return seen
 
     async def _cache_entry(self, ctx: CallContext, tool: Tool, request: ToolRequest) -> CacheEntry | None:
-        if not tool.identity or ctx.run.effects.any_begun:  # an effect may be changing what is read
+        if not tool.identity or ctx.run.hooks or ctx.run.effects.any_begun:  # an effect may change what is read
             return None
         entry = await read_entry(ctx, tool.identity, request.args)
         earlier = (seen.call for seen in observed_in(self.history) if seen.call and seen.call.name == tool.name)

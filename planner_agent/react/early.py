@@ -96,7 +96,9 @@ class EarlyStarter:
         tool = self._tools.get(request.name)
         if request.fault or tool is None or not _may_start_early(ctx, tool):
             return
-        state = tool_state(self._input, self._history, self._requests) if tool.reads_state else {}
+        state = {}
+        if tool.reads_state:
+            state = ctx.run.state.shown_with(tool_state(self._input, self._history, self._requests))
         invocation = tool.invocation(request.args, request.id, state, ctx.run.limits.tool_timeout, lambda: None)
         own = replace(ctx, scope=ctx.scope.child(), config=self._reads.config)
         call = Call(name=tool.name, args=request.args, effects=False)

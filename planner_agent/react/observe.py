@@ -11,7 +11,7 @@ from planner_agent.react.steps import History, ReactStep, observed_in, steps_of
 from planner_agent.results import Status, SubtaskResult
 from planner_agent.runtime.outcomes import reads_as_error
 from planner_agent.runtime.run import CallContext
-from planner_agent.text import is_plain, preview
+from planner_agent.text import as_text, is_plain, preview
 
 _MOST_FAULTS = 3
 
@@ -52,6 +52,10 @@ def observe(ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history: His
     seeded = seeded_output(input, history)
     if seeded and (last.ending == "result" or not input.subtask.assumes):
         return result("done", seeded.value)
+    is_direct = bool(last.observed) and all(seen.direct for seen in last.observed)
+    if is_direct and not (input.subtask.assumes or input.subtask.output_schema):
+        texts = [as_text(seen.observation) for seen in last.observed]
+        return result("done", "\n".join(texts))
     if last.ending == "result" and input.conversation is None and (doubt := _unchecked_doubt(history)):
         return result("failed", error=f"{doubt} The worker did not check, and wrote: {preview(last.text, 500)}")
     if last.ending == "result":

@@ -14,7 +14,6 @@ from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolRuntime
-from langgraph.types import Command
 from pydantic import BaseModel
 
 from planner_agent.compat.config import runtime_of, with_entries
@@ -23,6 +22,7 @@ from planner_agent.concurrency.slots import Slots
 from planner_agent.errors import SetupError
 from planner_agent.marks import ToolLike, is_read_only, to_tool
 from planner_agent.plan.wire import RESERVED, Signature
+from planner_agent.react.commands import split_commands
 from planner_agent.react.listing.entry import Entry
 from planner_agent.react.schemas import parameters_of
 from planner_agent.results import Step
@@ -185,7 +185,7 @@ class Tool:
     def _with_injected(self, args: dict[str, Any], call_id: str, state: dict[str, Any], config: RunnableConfig) -> Any:
         injected, runtime = self._injected, runtime_of(config)
         given = {name: value for name, value in args.items() if name not in injected.all_injected_keys}
-        given |= {name: state[key] if key else state for name, key in injected.state.items()}
+        given |= {name: state[key] if key else state for name, key in injected.state.items() if not key or key in state}
         if injected.store:
             if runtime.store is None:
                 raise SetupError(f"The tool {self.name!r} needs a store. Pass `store=` when you build the agent.")
@@ -212,9 +212,9 @@ def _is_default(value: Any, schema: dict[str, Any]) -> bool:
 
 
 def _observation(returned: Any) -> Step:
-    if isinstance(returned, Command):  # there is no shared state to update, so only its message counts
-        messages = returned.update.get("messages") if isinstance(returned.update, dict) else None
-        returned = messages[-1] if messages else None
+    reply, update = split_commands(returned)
+    if reply is not returned:
+        return _observation(reply).model_copy(update={"update": update})
     if not isinstance(returned, ToolMessage):
         return Step(observation=returned)
     blocks = returned.content if isinstance(returned.content, list) else []

@@ -18,6 +18,8 @@ async def filled_template(ctx: CallContext, situation: Situation) -> str | None:
     unseen = [results[id] for id in situation.unseen]
     if code is None or situation.status != "done" or not all(map(_went_as_planned, leaves(unseen))):
         return None
+    if ctx.run.hooks and ctx.run.hooks.reads_replies:
+        return None
     if not all(map(only_approves, ctx.run.journal.answers())):
         return None
     values = situation.inputs | {id: results[id].value for id in situation.finished}

@@ -7,7 +7,7 @@ from time import monotonic
 from typing import Any, Protocol, Self, cast
 from uuid import uuid4
 
-from langchain_core.messages import ToolCall
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall
 from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import Runtime
 from langgraph.types import Interrupt
@@ -24,15 +24,17 @@ from planner_agent.concurrency.scope import Scope
 from planner_agent.errors import SetupError
 from planner_agent.events import Event
 from planner_agent.limits import MAX_AGENT_NESTING, Limits
-from planner_agent.results import Effect, InDoubt
+from planner_agent.results import Effect, InDoubt, Step
 from planner_agent.runtime.budget import Budget
 from planner_agent.runtime.config import PARENT, saver_of, session_of, thread_of
 from planner_agent.runtime.early_reads import EarlyReads
 from planner_agent.runtime.effects import Caller, Effects, EffectsCoordinator
 from planner_agent.runtime.past import Past
 from planner_agent.runtime.thread_ledger import ThreadLedger
+from planner_agent.runtime.user_state import UserState
 from planner_agent.storage.codec import digest
 from planner_agent.storage.journal import Journal
+from planner_agent.storage.records import Key
 
 
 class Paused(Exception):
@@ -62,6 +64,29 @@ class Approver(Protocol):
         """None if this call needs no approval."""
 
 
+class Hooks(Protocol):
+    """Where a run calls on its agent's middleware. The types that are `Any` here belong to the callers' layers."""
+
+    reads_replies: bool
+    """Whether a hook may change or refuse what a model writes, so that a model must write the answer."""
+    holds_answer: bool
+    """Whether the answer must be whole before any of it is shown."""
+
+    async def ask(self, ctx: "CallContext", place: Key, model: Any, call: Any, turn: int) -> AIMessage:
+        """In place of asking the provider."""
+
+    async def review(self, ctx: "CallContext", number: int, step: Any, tools: Any) -> list[Any]:
+        """The step's requests, as the hooks allow them."""
+
+    async def call_tool(
+        self, ctx: "CallContext", tool: Any, request: Any, state: dict[str, Any], invocation: Any, make: Any
+    ) -> Step:
+        """Has `make` carry out the invocation, with the hooks around it."""
+
+    async def conclude(self, ctx: "CallContext", answer: str, id: str) -> tuple[str, list[BaseMessage] | None]:
+        """The answer to give, and the messages before it if the hooks have changed those."""
+
+
 class Run:
     """Everything here is rebuilt from the journal on resume; nothing here is put in a checkpoint."""
 
@@ -84,6 +109,8 @@ class Run:
         self._thread = thread
         self.is_rerun = False
         self.past = Past()
+        self.state = UserState(journal)
+        self.hooks: Hooks | None = None
         self.unreachable: set[int] = set()
         """Models that have used up their retries, so that later calls fail at once."""
         self._told: set[object] = {event.get("step") for event in journal.events}

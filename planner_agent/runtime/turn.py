@@ -57,6 +57,8 @@ class Turn(BaseModel):
     """Names the journal in place of `id`, once a question has been given a second, different answer."""
     records: int = 0
     """How many records the journal held when this was saved."""
+    updates: int = 0
+    """How many of the journal's updates to the user's keys the state holds."""
     # Passed from node to node in memory, and never saved.
     _run: Run | None = PrivateAttr(None)
 

@@ -23,7 +23,7 @@ from planner_agent.errors import SetupError
 from planner_agent.events import Event
 from planner_agent.facts import Fact
 from planner_agent.plan import Plan
-from planner_agent.results import Effect
+from planner_agent.results import Effect, Step
 from planner_agent.storage.codec import digest, pack, unpack
 from planner_agent.storage.moved import unknown_data
 from planner_agent.storage.pieces import Cutter
@@ -33,7 +33,7 @@ from planner_agent.storage.shelf import Shelf, Shelved
 FORMAT = 2
 _KINDS = {"reply", "intent", "call", "answer", "resumed", "facts", "given", "learned", "round", "coordinator", "events"}
 _KINDS |= {"acted", "summary", "settled"}  # in the journal of a whole thread
-_KINDS |= {"results", "past"}
+_KINDS |= {"results", "past", "update"}
 _LARGE = 4096  # bytes from which a value is worth a second insert
 
 
@@ -78,6 +78,9 @@ class Journal:
     def reply(self, speaker: str, key: Key) -> SavedReply | None:
         return self._records.get(("reply", speaker, *key))
 
+    def replies(self) -> list[SavedReply]:
+        return [record for key, record in list(self._records.items()) if key[0] == "reply"]
+
     def count_replies(self, speaker: str) -> int:
         return self._counts["reply", speaker]
 
@@ -101,6 +104,25 @@ class Journal:
 
     async def save_call(self, scope: Scope, key: Key, record: CallRecord) -> None:
         await self._save(scope, ("call", *key), record)
+
+    def steps(self) -> list[Step]:
+        """The outcome of every call."""
+        return [record for key, record in list(self._records.items()) if key[0] == "call" and isinstance(record, Step)]
+
+    def has_begun(self, place: Key) -> bool:
+        """Whether the call at this place has an intent or a record."""
+        return any((kind, *place, 0) in self._records for kind in ("intent", "call"))
+
+    # Updates to the user's state keys, in the order in which they were applied.
+
+    def updates(self) -> list[dict[str, Any]]:
+        return [record for key, record in list(self._records.items()) if key[0] == "update"]
+
+    def has_update(self, key: Key) -> bool:
+        return ("update", *key) in self._records
+
+    async def save_update(self, scope: Scope, key: Key, update: dict[str, Any]) -> None:
+        await self._save(scope, ("update", *key), update)
 
     # A person's answers, by the id of the question.
 

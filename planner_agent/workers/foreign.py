@@ -25,6 +25,7 @@ from planner_agent.runtime.graph import Graph
 from planner_agent.runtime.outcomes import reads_as_error
 from planner_agent.runtime.run import CallContext
 from planner_agent.text import as_text, describe_error, preview
+from planner_agent.workers.sharing import changes, state_for
 from planner_agent.workers.worker import SubtaskContext, Worker
 
 
@@ -36,7 +37,7 @@ async def run_foreign(
     assert runner is not None
     is_graph = isinstance(runner, Runnable)
     if isinstance(runner, Runnable):
-        invocation = _graph(runner, input, worker.instructions)
+        invocation = _graph(ctx, runner, input, worker.instructions, await state_for(ctx, runner))
     else:
         invocation = replace(_function(runner, input), error_replies=worker.error_replies)
     about = {"subtask": input.id, "task": input.subtask.task}
@@ -46,6 +47,8 @@ async def run_foreign(
     call = Call(name=name, args=about, effects=not (worker.read_only or isinstance(runner, Graph)))
     request = EffectRequest(call, _identity(ctx, name, input)) if call.effects else None
     step = await perform(ctx, ("worker",), call, invocation, request)
+    if step.update and not step.reused:
+        await ctx.run.state.apply(ctx.scope, (ctx.attempt, "worker"), step.update, f"The worker {name!r}")
     inner: list[Step] = step.artifact or []
     # A graph's own words are no evidence, so only its calls are kept, and any effect or rejection of the whole.
     is_kept = call.effects or not is_graph or (step.outcome == "rejected" and not isinstance(runner, Graph))
@@ -108,9 +111,11 @@ def _function(function: Callable[[SubtaskContext], Any], input: SubtaskInput) ->
     return Invocation.of(function, context)
 
 
-def _graph(graph: Runnable[Any, Any], input: SubtaskInput, instructions: str) -> Invocation:
+def _graph(
+    ctx: CallContext, graph: Runnable[Any, Any], input: SubtaskInput, instructions: str, shared: dict[str, Any]
+) -> Invocation:
     brief = prompts.join(instructions, input.brief(), prompts.REPORT if input.subtask.assumes else None)
-    start: dict[str, Any] = {"messages": [with_attachments(brief, input.attachments)]}
+    start: dict[str, Any] = {**copy_of(shared), "messages": [with_attachments(brief, input.attachments)]}
     if isinstance(graph, Graph) and "inputs" in graph.channels:
         start["inputs"] = input.values
 
@@ -132,7 +137,7 @@ def _graph(graph: Runnable[Any, Any], input: SubtaskInput, instructions: str) ->
             output = state["structured_response"]
         elif not text.strip() or last.text == brief:
             output, outcome = "The worker gave no reply.", "error"
-        return Step(observation=output, outcome=outcome, artifact=calls)
+        return Step(observation=output, outcome=outcome, artifact=calls, update=changes(ctx, shared, state))
 
     async def async_(config: RunnableConfig) -> Step:
         return read(await graph.ainvoke(start, config))

@@ -1,0 +1,106 @@
+"""`PIIMiddleware`, by where a value came from.
+
+It tells input from tool results by the type of the message, but our prompts hold both in one, with results that no
+tool gave besides. So every prompt is screened whole, and a match stays only if a source that the rule leaves alone
+has it too. What reaches a prompt by any other road is redacted.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from langchain.agents.middleware import PIIMatch, PIIMiddleware
+from langchain_core.messages import BaseMessage, HumanMessage
+
+from planner_agent.runtime.run import CallContext
+from planner_agent.text import as_text
+
+Rule = PIIMiddleware[Any, Any]
+
+
+def redact_input(ctx: CallContext, rules: Sequence[Rule], messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """The conversation as it is stored from now on."""
+    for rule in rules:
+        if rule.apply_to_input:
+            messages = [_redacted(ctx, rule, each) if each.type == "human" else each for each in messages]
+    return list(messages)
+
+
+def redact_value(ctx: CallContext, rules: Sequence[Rule], value: Any) -> Any:
+    """For `inputs`. A plan's code could take a text apart, and no screen would know the pieces."""
+    if type(value) is dict:
+        return {key: redact_value(ctx, rules, each) for key, each in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(redact_value(ctx, rules, each) for each in value)
+    if isinstance(value, str) and any(rule.detector(value) for rule in rules):
+        return redact_input(ctx, rules, [HumanMessage(value)])[0].content
+    return value
+
+
+class Screen:
+    """For one prompt, or one answer."""
+
+    def __init__(
+        self, ctx: CallContext, rules: Sequence[Rule], known: Sequence[BaseMessage], callees: Collection[str]
+    ) -> None:
+        """`known` are the conversation and the system prompts. `callees` names the tools and the workers."""
+        self._ctx, self._rules, self._known, self._callees = ctx, rules, known, callees
+
+    def prompt(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+        for rule in self._rules:
+            if rule.apply_to_input or rule.apply_to_tool_results:
+                stays = self._allowed_by(rule)
+                messages = [m if m.type in ("ai", "system") else _redacted(self._ctx, rule, m, stays) for m in messages]
+        return list(messages)
+
+    def answer(self, text: str) -> str:
+        """A template may show what no model could have seen, and the next turn's models read the answer."""
+        (message,) = self.prompt([HumanMessage(text)])
+        for rule in self._rules:
+            if rule.apply_to_output:
+                message = _redacted(self._ctx, rule, message)
+        return str(message.text)
+
+    def _allowed_by(self, rule: Rule) -> Callable[[str], bool]:
+        def stays(value: str) -> bool:
+            if not rule.apply_to_input and value in self._input:
+                return True
+            return value in self._written or (not rule.apply_to_tool_results and value in self._results)
+
+        return stays
+
+    @cached_property
+    def _written(self) -> str:
+        """By the app's author, or by models, which have seen only what was screened."""
+        replies = [reply.message for reply in self._ctx.run.journal.replies()]
+        said = [each for each in (*self._known, *replies) if each.type in ("ai", "system")]
+        return "\n".join(f"{each.text} {getattr(each, 'tool_calls', '')}" for each in said)
+
+    @cached_property
+    def _input(self) -> str:
+        return "\n".join(each.text for each in self._known if each.type == "human")
+
+    @cached_property
+    def _results(self) -> str:
+        return "\n".join(map(as_text, self._each_result()))
+
+    def _each_result(self) -> Iterator[Any]:
+        run = self._ctx.run
+        for step in run.journal.steps():
+            if step.call and step.call.name in self._callees:
+                yield from (step.observation, step.artifact)
+        yield from (effect.observation for effect in run.effects.earlier_turns)
+        yield from (line.partition(" -> ")[2] for turn in run.past.turns.values() for line in turn.lines.values())
+
+
+def _redacted(
+    ctx: CallContext, rule: Rule, message: BaseMessage, stays: Callable[[str], bool] = lambda value: False
+) -> BaseMessage:
+    def detect(text: str) -> list[PIIMatch]:
+        return [match for match in rule.detector(text) if not stays(match["value"])]
+
+    narrowed: Rule = PIIMiddleware(rule.pii_type, strategy=rule.strategy, detector=detect)
+    update = narrowed.before_model({"messages": [HumanMessage(message.content)]}, ctx.runtime) or {}
+    if "messages" not in update:
+        return message
+    return message.model_copy(update={"content": update["messages"][0].content})

@@ -1,0 +1,142 @@
+"""What `middleware` and `state_schema` add to the graph. An agent without them never imports this."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, cast
+
+from langchain_core.messages import HumanMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph import END, StateGraph
+
+from planner_agent.compat.channels import replacing
+from planner_agent.compat.config import with_entries
+from planner_agent.concurrency.scope import Scope
+from planner_agent.limits import Limits
+from planner_agent.middleware.hooks import gist
+from planner_agent.middleware.pii import redact_value
+from planner_agent.middleware.run import RunHooks
+from planner_agent.middleware.schema import Files, Keys, extended
+from planner_agent.middleware.stack import Stack
+from planner_agent.middleware.tool_calls import usable_forms
+from planner_agent.nodes.answer import AnswerStream, replacing_all
+from planner_agent.nodes.state import AgentState, PlannerInput, PlannerOutput, PlannerState
+from planner_agent.nodes.turn import ATTACH, begin_turn, open_turn, turn_of, updated
+from planner_agent.plan import Plan
+from planner_agent.roles.planner import as_plan
+from planner_agent.runtime.graph import Logic, Node
+from planner_agent.runtime.run import CallContext, Run
+from planner_agent.runtime.turn import Turn
+from planner_agent.runtime.user_state import UserState
+from planner_agent.storage.journal import Journal
+from planner_agent.workers.registry import WorkerRegistry
+
+BEFORE_AGENT = "before_agent"
+
+
+class App:
+    def __init__(
+        self,
+        stack: Stack | None,
+        state_schema: type[Any] | None,
+        shares_files: bool,
+        registry: WorkerRegistry,
+        limits: Limits,
+        context_schema: type[Any] | None,
+    ) -> None:
+        self._stack, self._registry, self._limits = stack, registry, limits
+        schemas: list[type[Any]] = [Files] if shares_files else []
+        if stack:
+            stack.check_reach(registry)
+            for tool in registry.all_tools:
+                usable_forms(stack.around_tool, tool)
+            schemas += [each.state_schema for each in stack.all]
+        keys = Keys.of([*schemas, state_schema] if state_schema else schemas, AgentState)
+        self.input_keys = list(keys.input)
+        self.state_schema, self.input_schema = extended(AgentState, keys.state), extended(PlannerInput, keys.input)
+        output = extended(PlannerOutput, keys.output)
+        self.builder: StateGraph[Any, Any, Any, Any] = StateGraph(
+            self.state_schema, context_schema, output_schema=output
+        )
+        self.channels = {key: self.builder.channels[key] for key in keys.state}
+
+    def around(self, logic: Logic) -> Logic:
+        """The node, with the middleware and the user's keys in its run, and their changes in its update."""
+
+        async def node(scope: Scope, config: RunnableConfig, state: PlannerState) -> dict[str, Any]:
+            update: dict[str, Any] = await logic(scope, with_entries(config, {ATTACH: self._attach}), state)
+            turn: Turn | None = update.get("turn")
+            if not (turn and turn.live_run):
+                return update
+            changes, count = await turn.live_run.state.changes(scope, turn.updates)
+            return update | changes | {"turn": turn.model_copy(update={"updates": count})}
+
+        return node
+
+    def carried_over(self, result: Mapping[str, Any]) -> dict[str, Any]:
+        """The input that gives the user's keys the values that they have in this result."""
+        return {key: replacing(self.channels[key], result[key]) for key in self.input_keys if key in result}
+
+    def add_first_node(self) -> str:
+        """Gives the name of the node at which a turn begins."""
+        if not (self._stack and (self._stack.before_agent or self._stack.pii)):
+            return "plan"
+        node = Node(BEFORE_AGENT, self._before_agent)
+        self.builder.add_node(BEFORE_AGENT, node, input_schema=self.state_schema)
+        self.builder.add_conditional_edges(BEFORE_AGENT, lambda state: END if state["turn"] else "plan", ["plan", END])
+        return BEFORE_AGENT
+
+    def _attach(self, run: Run, state: PlannerState) -> None:
+        run.state = UserState(run.journal, self.channels, state, turn_of(state).updates)
+        run.state.conversation = state.get("messages", [])
+        if self._stack:
+            run.hooks = RunHooks(self._stack, self._registry, state.get("messages", []))
+
+    async def _before_agent(self, scope: Scope, config: RunnableConfig, state: PlannerState) -> dict[str, Any]:
+        """It comes before the run opens, so that no record or event holds the goal as it was given."""
+        assert self._stack
+        stored = state.get("messages", [])
+        goal = _given_goal(state)
+        is_new = goal and not (stored and stored[-1].type == "human" and stored[-1].text == goal)
+        run = Run("", self._limits, Journal())
+        run.state = UserState(run.journal, self.channels, state)
+        hooks = RunHooks(self._stack, self._registry, [*stored, HumanMessage(goal)] if is_new else stored)
+        ctx = CallContext(scope, config, run)
+        hooked = await hooks.begin(ctx)
+
+        messages = hooked.messages
+        if hooked.ending and messages and messages[-1].type == "ai":
+            messages = messages[:-1]
+        update, _ = await run.state.changes(scope, 0)
+        if goal:
+            update["goal"] = next((str(each.text) for each in reversed(messages) if each.type == "human"), "")
+        if state.get("inputs") and (rules := [rule for rule in self._stack.pii if rule.apply_to_input]):
+            update["inputs"] = redact_value(ctx, rules, dict(state["inputs"]))
+        if gist(messages) != gist(stored):
+            update["messages"] = replacing_all(config, messages)
+        if not hooked.ending:
+            return update
+        now = cast(PlannerState, {**state, **update, **run.state.values, "messages": messages})
+        ended = await self.around(_Ending(self._limits, hooked.ending))(scope, config, now)
+        return {**update, **ended, "messages": [*update.get("messages", []), *ended["messages"]]}
+
+
+@dataclass(frozen=True)
+class _Ending:
+    """A whole turn, which a hook has answered before it began."""
+
+    limits: Limits
+    answer: str
+
+    async def __call__(self, scope: Scope, config: RunnableConfig, state: PlannerState) -> dict[str, Any]:
+        update = begin_turn(state, config)
+        state = updated(state, update)
+        turn = turn_of(state)
+        ctx, _ = await open_turn(scope, config, state, self.limits)
+        ctx.emit("run_started", goal=turn.goal, origin=turn.id)
+        ended = await AnswerStream(ctx).finish(turn, self.answer, "done", "A middleware answered.")
+        return update | ended | {"plan": Plan(goal=turn.goal), "messages": [*update["messages"], *ended["messages"]]}
+
+
+def _given_goal(state: Mapping[str, Any]) -> str:
+    goal = state.get("goal") or (state.get("plan") and as_plan(state["plan"]).goal)
+    return goal if isinstance(goal, str) else ""
