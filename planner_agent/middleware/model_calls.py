@@ -54,7 +54,7 @@ class WrappedModelCall:
             messages=cast(Any, prompt),
             system_message=stack.system,
             tool_choice=self._call.tool_choice,
-            tools=[tool.tool for tool in self._tools],
+            tools=[*(tool.tool for tool in self._tools), *filter(_is_built_in, self._call.tools)],
             state=cast(Any, {**ctx.run.state.values, "messages": list(conversation)}),
             runtime=ctx.runtime,
         )
@@ -126,8 +126,9 @@ class WrappedModelCall:
 
     def _as_call(self, request: ModelRequest[Any]) -> ModelCall:
         call = self._call
-        names = [getattr(tool, "name", "") for tool in request.tools]
-        if not all(map(self._tools.get, names)):
+        names = [tool.name for tool in request.tools if not isinstance(tool, dict)]
+        built_in = [tool for tool in request.tools if isinstance(tool, dict)]
+        if not all(map(self._tools.get, names)) or any(tool not in call.tools for tool in built_in):
             raise SetupError("A middleware added a tool to a request. Give it in `tools`, and let the hook remove it.")
         if request.response_format is not None:
             raise SetupError("A middleware set a request's `response_format`. Give it when you build the agent.")
@@ -143,13 +144,18 @@ class WrappedModelCall:
                 raise TooLong
             return messages
 
+        functions = [spec for spec in call.tools if not (_is_built_in(spec) or spec["function"]["name"] in aliases)]
         return replace(
             call,
             prompt=prompt,
-            tools=[spec for spec in call.tools if spec.get("function", {}).get("name") not in aliases],
+            tools=[*functions, *built_in],
             tool_choice=None if call.tool_choice in aliases else call.tool_choice,
             options={**call.options, **request.model_settings},
         )
+
+
+def _is_built_in(spec: dict[str, Any]) -> bool:
+    return "function" not in spec
 
 
 def _system(own: str, theirs: SystemMessage | None) -> list[BaseMessage]:

@@ -21,7 +21,6 @@ from langgraph.types import Command
 
 from planner_agent.compat.config import runtime_of
 from planner_agent.compat.middleware import chain_async_tool_hooks, chain_tool_hooks
-from planner_agent.compat.tools import has_sync_form
 from planner_agent.errors import Contradiction, SetupError, Vetoed
 from planner_agent.middleware.hooks import Through
 from planner_agent.middleware.stack import Middleware, forms
@@ -41,7 +40,8 @@ from planner_agent.text import as_text
 def usable_forms(hooks: Sequence[Middleware], tool: Tool) -> tuple[bool, bool]:
     """Whether the hooks and the tool can run as one sync call, and as one async call."""
     both = [forms(each, "wrap_tool_call") for each in hooks]
-    sync, async_ = all(sync for sync, _ in both) and has_sync_form(tool.tool), all(async_ for _, async_ in both)
+    sync = all(sync for sync, _ in both) and tool.is_sync
+    async_ = all(async_ for _, async_ in both)
     if not (sync or async_):
         name = next(each.name for each, (_, async_) in zip(hooks, both, strict=True) if not async_)
         raise SetupError(f"The call of {tool.name!r} can only be async, so {name} needs `awrap_tool_call`.")

@@ -13,6 +13,7 @@ from planner_agent.models.model import Listener, ModelCall
 from planner_agent.models.reply import Reply
 from planner_agent.plan import Plan
 from planner_agent.plan.subtask import is_one_call
+from planner_agent.prompts.attaching import with_media
 from planner_agent.prompts.briefing import Shown, show_results
 from planner_agent.prompts.effects import SUPERSEDED, effects_text
 from planner_agent.prompts.evidence import block
@@ -82,11 +83,12 @@ class Responder:
             notes_for(situation),
             situation.goal_text,
         )
-        return [
+        messages = [
             SystemMessage(prompts.join(rules, self.role.instructions, situation.standing_orders)),
             *situation.conversation(limits, scale / 2),
             with_attachments(ask, situation.attachments),
         ]
+        return with_media(messages, situation.holders(), scale)
 
     def cut_results(self, situation: Situation, scale: float) -> set[str]:
         """The subtasks whose results the prompt does not show whole."""
@@ -151,10 +153,10 @@ def answer_in(reply: Reply, text: str) -> Answer:
 def notes_for(situation: Situation) -> str:
     """What the answer must own up to."""
     if situation.status != "done":
-        return prompts.section("Not finished", situation.reason)
+        return prompts.join(*situation.changes, prompts.section("Not finished", situation.reason))
     # Below the line that says that the plan was carried out. Superseded calls have a section of their own.
     notes = (line for line in situation.reason.splitlines()[1:] if not line.startswith((SUPERSEDED, AS_ONE_TASK)))
-    return prompts.section("Also say", "\n".join(notes))
+    return prompts.section("Also say", "\n".join([*situation.changes, *notes]))
 
 
 def partly_seen(situation: Situation, cut: set[str]) -> str | None:
