@@ -80,7 +80,7 @@ class PlannerAgent(GraphWithTools):
 
 def create_planner_agent(
     model: ModelLike | None,
-    tools: Sequence[ToolLike] = (),
+    tools: Sequence[ToolLike] | None = (),
     *,
     system_prompt: str | SystemMessage | None = None,
     middleware: "Sequence[AgentMiddleware[Any, Any, Any]]" = (),
@@ -106,7 +106,7 @@ def create_planner_agent(
 
     `model` may be None when plans are given and every subtask is a seeded call or has its own worker.
     """
-    limits = limits or Limits()
+    limits, tools = limits or Limits(), tools or ()
     shared = None if model is None else Model.of(model)
     system = str(system_prompt.text) if isinstance(system_prompt, SystemMessage) else system_prompt or ""
     stack = None

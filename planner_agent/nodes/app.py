@@ -8,7 +8,7 @@ from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, StateGraph
 
-from planner_agent.compat.channels import replacing
+from planner_agent.compat.channels import is_untracked, replacing
 from planner_agent.compat.config import with_entries
 from planner_agent.concurrency.scope import Scope
 from planner_agent.limits import Limits
@@ -107,6 +107,7 @@ class App:
         if hooked.ending and messages and messages[-1].type == "ai":
             messages = messages[:-1]
         update, _ = await run.state.changes(scope, 0)
+        update |= {key: value for key, value in run.state.values.items() if is_untracked(self.channels[key])}
         if goal:
             update["goal"] = next((str(each.text) for each in reversed(messages) if each.type == "human"), "")
         if state.get("inputs") and (rules := [rule for rule in self._stack.pii if rule.apply_to_input]):

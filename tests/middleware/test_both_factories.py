@@ -11,8 +11,10 @@ import pytest
 from langchain.agents import AgentState, create_agent
 from langchain.agents import middleware as lc
 from langchain.agents.middleware.model_call_limit import ModelCallLimitExceededError
+from langchain.agents.middleware.types import PrivateStateAttr
 from langchain.tools import ToolRuntime, tool
 from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
+from langgraph.channels import UntrackedValue
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.prebuilt import InjectedState
 from langgraph.types import Command, interrupt
@@ -343,6 +345,23 @@ def test_a_middleware_with_its_own_state_and_tool(create, run):
     model = script(("contact", {}))
     assert run(create(model, middleware=[Counting()]), ask(asked=10))["asked"] == 12
     assert EMAIL in seen_by(model)
+
+
+def test_private_state_passes_between_hooks_and_stays_out_of_the_result(create, run):
+    class Private(AgentState):
+        began: NotRequired[Annotated[str, UntrackedValue, PrivateStateAttr]]
+
+    class Timing(lc.AgentMiddleware):
+        state_schema = Private
+
+        def before_agent(self, state, runtime):
+            return {"began": "noon"}
+
+        def after_agent(self, state, runtime):
+            return {"messages": [AIMessage(f"Since {state['began']}.")]}
+
+    result = run(create(script(("contact", {})), [contact], middleware=[Timing()]), ask())
+    assert (said(result), "began" in result) == ("Since noon.", False)
 
 
 def test_the_order_of_hooks(create, run):

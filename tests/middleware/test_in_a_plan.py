@@ -16,7 +16,7 @@ from langgraph.types import Command, interrupt
 
 from planner_agent import Plan, SetupError, Subtask, create_planner_agent, react_graph, read_only, rerun
 from planner_agent.testing import ScriptedModel
-from tests.middleware.test_both_factories import EMAIL, Shop, add, around_model, around_tool, contact, script, seen_by
+from tests.middleware.test_both_factories import EMAIL, Shop, add, around_model, around_tool, contact, seen_by
 
 APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
 
@@ -226,7 +226,9 @@ def test_nothing_of_a_plan_runs_before_after_model_has_seen_it(run):
 
 def test_the_answer_still_streams_under_middleware_that_leaves_replies_alone(stream):
     middleware = [lc.dynamic_prompt(lambda request: "Hi"), lc.ModelRetryMiddleware(), lc.PIIMiddleware("email")]
-    agent = create_planner_agent(script(("contact", {}), answer="One two three"), [contact], middleware=middleware)
+    agent = create_planner_agent(
+        ScriptedModel(plan="contact()\nreport", answer="One two three"), [contact], middleware=middleware
+    )
     chunks = [message.text for message, _ in stream(agent, {"goal": "Go"}, stream_mode="messages")]
     assert ("".join(chunks), len(chunks)) == ("One two three", 3)
 
