@@ -69,10 +69,10 @@ class Task:
     def timed(self, tool: Tool, pace: float = 1) -> BaseTool:
         """The tool as an agent gets it. `pace` is real seconds a simulated second."""
 
-        async def run(**args: Any) -> Any:
+        async def run(**given: Any) -> Any:
             seconds = self.latency(tool.name)
             try:
-                return self.call(tool.name, **args)
+                return self.call(tool.name, **given)
             finally:
                 await asyncio.sleep(seconds * pace)
 

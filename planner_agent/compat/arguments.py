@@ -39,7 +39,7 @@ def with_all_arguments(tool: BaseTool) -> tuple[BaseTool, bool]:
         is_open = schema.get("additionalProperties") or schema.get("patternProperties")
         return (code.tool_with(schema, names) if is_open or names & _TAKEN or code.has_positional else tool), False
 
-    if schema.__module__.startswith("langchain_core.") and schema.__name__ == tool.name:  # made from the signature
+    if code.is_source_of(schema):
         mended, is_open = code.mend(schema), code.takes_any
     else:
         mended, is_open = _by_name(schema), schema.model_config.get("extra") == "allow"
@@ -77,6 +77,16 @@ class _Code:
         self.has_positional = any(
             each.kind in _NOT_BY_KEYWORD and each.name != "args" for each in self._parameters.values()
         )
+
+    def is_source_of(self, schema: type[BaseModel]) -> bool:
+        """Whether LangChain made the schema from this signature, and not from that of a function which this wraps."""
+        is_generated = schema.__module__.startswith("langchain_core.") and schema.__name__ == self._tool.name
+        if not (is_generated and self.takes_any):
+            return is_generated
+        names = {name for name in schema.model_fields if not name.startswith("v__")}  # those are pydantic's own
+        *_, rest = self._parameters
+        has_rest = rest in names or rest == "args"  # LangChain makes a field of `**rest`, unless it has that name
+        return has_rest and names <= {*self._parameters, "self", "args", "kwargs"}
 
     def mend(self, schema: type[BaseModel]) -> type[BaseModel]:
         """The schema with a field for each parameter, and for nothing else."""

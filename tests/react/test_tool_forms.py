@@ -7,7 +7,7 @@ from typing import Annotated
 import pytest
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, tool
+from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, create_schema_from_function, tool
 from langgraph.prebuilt import ToolRuntime
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -224,3 +224,16 @@ def test_built_in_tools_go_to_workers_and_the_planner_is_told(run):
 def test_a_dict_that_cannot_keep_its_meaning_is_refused(like, options):
     with pytest.raises(SetupError):
         create_planner_agent(ScriptedModel(), [like], **options)
+
+
+def test_a_wrapper_that_takes_any_keyword_keeps_the_schema_that_it_was_given(run):
+    def rent(item: str, days: int): ...
+
+    schema = create_schema_from_function("rent", rent)
+    wrapped = StructuredTool(name="rent", description="Rent.", args_schema=schema, func=lambda **args: args)
+    model = ScriptedModel(plan='r = rent("van", 2)\nend')
+
+    result = run(create_planner_agent(model, [wrapped]), {"goal": "Rent"})
+
+    assert "rent(item: str, days: int)" in model.calls[0].prompt
+    assert result["results"]["r"].output == {"item": "van", "days": 2}
