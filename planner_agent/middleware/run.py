@@ -15,6 +15,7 @@ from planner_agent.middleware.schema import ENDED, WITHHELD
 from planner_agent.middleware.stack import Stack
 from planner_agent.middleware.tool_calls import WrappedToolCall
 from planner_agent.models.model import Model, ModelCall
+from planner_agent.models.reply import Reply
 from planner_agent.plan.wire import ANSWER
 from planner_agent.react.steps import ReactStep, ToolRequest
 from planner_agent.react.tools import Tool, Toolbox
@@ -73,7 +74,7 @@ class RunHooks:
         if not message.tool_calls:  # a reply with calls meets `after_model` in `review`
             message = await self._after_model(ctx, place, prompt, message)
         if listener and self.reads_replies:
-            listener.feed(str(message.text))
+            listener.feed(Reply(message).written)
         return message
 
     async def review(self, ctx: CallContext, number: int, step: ReactStep, tools: Toolbox) -> list[ToolRequest]:
