@@ -2,12 +2,12 @@
 
 import dataclasses
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from pydantic import BaseModel, Field
 
-from planner_agent.results import Step
+from planner_agent.results import Step, SubtaskResult
 from planner_agent.text import as_text, jsonable
 
 
@@ -42,11 +42,21 @@ def _plain(*values: Any) -> str:
     return "\0".join(" ".join(unicodedata.normalize("NFKC", text).casefold().split()) for text in texts)
 
 
-def check_citations(value: Any, evidence: Iterable[Step]) -> None:
-    """Raise ValueError unless each citation in `value` quotes one of these calls and names its source."""
+def _checked(results: Iterable[SubtaskResult]) -> Iterator[Citation]:
+    for result in results:
+        if result.children:
+            yield from _checked(result.children)
+        elif result.status == "done" and not result.fell_back:
+            yield from _citations(result.output)
+
+
+def check_citations(value: Any, results: Collection[SubtaskResult], own: Iterable[Step] = ()) -> None:
+    """Raise ValueError unless each citation in `value` quotes a call or a citation of these, and names its source."""
     if not (citations := list(_citations(value))):
         return
+    evidence = [*own, *(step for result in results for step in result.evidence)]
     calls = [(_plain(s.observation), _plain(s.call.name, s.call.args)) for s in evidence if s.call]
+    calls += [(_plain(citation.quote), _plain(citation.source)) for citation in _checked(results)]
     for citation in citations:
         quote, source = _plain(citation.quote), _plain(citation.source)
         quoted = [(seen, call) for seen, call in calls if quote and quote in seen]

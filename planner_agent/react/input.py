@@ -117,8 +117,7 @@ class SubtaskInput:
             return _as_asked(output) if self.subtask.ask else output
         value = conform(parse_json(output) if isinstance(output, str) else output, schema)
         if steps is not None:
-            earlier = [step for result in self.needs.values() for step in result.evidence]
-            check_citations(value, [*earlier, *(step for step in steps if step.outcome == "ok")])
+            check_citations(value, self.needs.values(), (step for step in steps if step.outcome == "ok"))
         return value
 
     def brief(self, scale: float = 1, readable: bool = False) -> str:

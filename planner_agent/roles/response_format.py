@@ -100,7 +100,7 @@ class ResponseFormat:
             own = response
             if isinstance(response, BaseModel | dict):
                 own = [value for name, value in dict(response).items() if name not in filled]
-            check_citations(own, (step for result in results.values() for step in result.evidence))
+            check_citations(own, results.values())
             return response
 
         def messages(scale: float) -> list[BaseMessage]:

@@ -143,3 +143,29 @@ def test_a_format_may_refer_to_itself(run):
     agent = create_planner_agent(ScriptedModel(answer={"branches": [{"branches": []}]}), response_format=Tree)
 
     assert run(agent, {"goal": "g"})["structured_response"] == Tree(branches=[Tree(branches=[])])
+
+
+@pytest.mark.parametrize(
+    ("last", "status"),
+    [
+        (row("Firm 1"), "done"),
+        (row("Firm 1", quote="in good standing"), "done"),
+        (row("Firm 1", quote="Firm 1 is bankrupt"), "failed"),
+        (row("Firm 1", source="example.org/news"), "failed"),
+    ],
+)
+def test_a_checked_citation_stays_valid_through_later_subtasks(run, last, status):
+    plan = Plan(
+        subtasks=[
+            Subtask(id="found", task="Look up", tool="registry", args={"name": "Firm 1"}),
+            Subtask(id="notes", task="Take notes", depends_on=["found"], output_schema=Row, for_each=[1]),
+            Subtask(id="draft", task="Draft", depends_on=["notes"], output_schema=Row),
+            Subtask(id="edit", task="Edit", depends_on=["draft"], output_schema=Row),
+        ]
+    )
+    model = ScriptedModel(subtasks={"notes[0]": [row("Firm 1")], "draft": [row("Firm 1")], "edit": [last] * 9})
+
+    result = run(create_planner_agent(model, [registry], limits=Limits(max_replans=0)), {"plan": plan})
+
+    assert result["results"]["draft"].status == "done"
+    assert result["results"]["edit"].status == status
