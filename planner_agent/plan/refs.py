@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, is_dataclass
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
 
 from planner_agent.errors import PlanError
+from planner_agent.plan import json_types
 from planner_agent.plan.code import carried, names_in, referent, tree_of
 
 ITEM = "item"
@@ -160,21 +162,27 @@ def _tag(value: Any) -> str | None:
     return next((tag for tag in _TAGS if tag in value), None) if type(value) is dict and len(value) == 1 else None
 
 
-def encode(value: Any) -> Any:
-    """The JSON form. A user's dict that looks like one of our tags is wrapped, so that it stays a dict."""
+def encode(value: Any, with_types: bool = False) -> Any:
+    """The JSON form. A user's dict that looks like one of our tags is wrapped, so that it stays a dict.
+
+    With `with_types`, a value that JSON would change is tagged too.
+    """
     if isinstance(value, Ref):
         return {"$ref": [value.id, *value.path] if value.path else value.id}
     if isinstance(value, Expr):  # under a tag that stored plans have always escaped
         return {"$ref": {"expr": value.code}}
     if isinstance(value, Text):
         return {"$text": [encode(part) for part in value.parts]}
-    return {"$literal": _each(value, encode)} if _tag(value) else _each(value, encode)
+    convert = partial(encode, with_types=with_types)
+    if with_types and (form := json_types.written(value)):
+        return {"$ref": _each(form, convert)}
+    return {"$literal": _each(value, convert)} if _tag(value) else _each(value, convert)
 
 
 def decode(value: Any) -> Any:
     match _tag(value):
-        case "$ref" if isinstance(value["$ref"], dict):
-            return Expr(str(value["$ref"].get("expr", "")))
+        case "$ref" if isinstance(form := value["$ref"], dict):
+            return Expr(str(form["expr"])) if "expr" in form else json_types.read(_each(form, decode))
         case "$ref":
             return Ref(*value["$ref"]) if isinstance(value["$ref"], list) else Ref(value["$ref"])
         case "$text":

@@ -9,6 +9,7 @@ from pydantic import (
     InstanceOf,
     NonNegativeFloat,
     PositiveInt,
+    SerializationInfo,
     field_serializer,
     field_validator,
     model_validator,
@@ -23,6 +24,8 @@ LAST = "last"
 """In the arguments and the condition of a loop, the reply before."""
 ERROR = "error"
 """In a fallback, why the subtask failed."""
+FOR_JSON = "for JSON"
+"""The `context` of a `model_dump` that its caller will turn into JSON."""
 
 
 class Subtask(BaseModel):
@@ -144,17 +147,26 @@ class Subtask(BaseModel):
         return decode(values)
 
     @field_serializer("args", "given")
-    def _write_values(self, values: Any) -> Any:
-        return encode(values)
+    def _write_values(self, values: Any, info: SerializationInfo) -> Any:
+        return encode(values, _is_for_json(info))
 
     @field_validator("for_each", mode="before")
     @classmethod
     def _read_source(cls, source: Any) -> Any:
-        return Each(*decode(source["$each"])) if isinstance(source, dict) and "$each" in source else source
+        match source:
+            case {"$each": sources}:
+                return Each(*decode(sources))
+            case {"$items": items}:
+                return decode(items)
+        return source
 
     @field_serializer("for_each")
-    def _write_source(self, source: Any) -> Any:
-        return {"$each": encode(list(source.sources))} if isinstance(source, Each) else source
+    def _write_source(self, source: Any, info: SerializationInfo) -> Any:
+        if isinstance(source, Each):
+            return {"$each": encode(list(source.sources), _is_for_json(info))}
+        if isinstance(source, list) and _is_for_json(info) and (items := encode(source, True)) != source:
+            return {"$items": items}  # a bare list has never been read for tags
+        return source
 
     @field_validator("output_schema")
     @classmethod
@@ -164,6 +176,10 @@ class Subtask(BaseModel):
     @field_serializer("output_schema")
     def _write_schema(self, schema: Schema | None) -> dict[str, Any] | None:
         return None if schema is None else stored(schema)
+
+
+def _is_for_json(info: SerializationInfo) -> bool:
+    return info.mode_is_json() or info.context == FOR_JSON
 
 
 def is_one_call(subtask: Subtask) -> bool:

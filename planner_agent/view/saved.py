@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from planner_agent.errors import PlannerError
 from planner_agent.events import Event
 from planner_agent.plan import Plan, Subtask
+from planner_agent.plan.subtask import FOR_JSON
 from planner_agent.results import Effect, InDoubt, Revision, RunStatus, Step, SubtaskResult, leaves
 from planner_agent.text import is_only_described, jsonable, key_text
 from planner_agent.usage import usage_of
@@ -87,7 +88,7 @@ def _opened(value: Any, reasoning: Reasoning, inside: tuple[int, ...]) -> Any:
         value = value.model_copy(update={"thought": _thought(value.thought, reasoning)})
     if isinstance(value, BaseModel):
         # A subtask's own serialisers write its refs and schemas.
-        value = value.model_dump(exclude_defaults=True) if isinstance(value, Subtask) else dict(value)
+        value = value.model_dump(exclude_defaults=True, context=FOR_JSON) if isinstance(value, Subtask) else dict(value)
     if isinstance(value, dict):
         return {key_text(key): _plain(inner, reasoning, inside) for key, inner in value.items()}
     if isinstance(value, list | tuple):
