@@ -52,7 +52,7 @@ class Look:
 
         def build(reader: Reader) -> Patch | Answer:
             if not may_go_on:
-                raise PlanError(planning.ANSWER_NOW)
+                raise PlanError(planning.NO_MORE_LINES)
             patch = reader.patch
             if not patch and patch.answer is None:
                 raise PlanError("It holds neither a line nor an answer. Begin an answer with `answer:`.")
