@@ -12,10 +12,8 @@ from statistics import fmean
 import networkx as nx
 
 from benchmarks.peers.jobs import Record, read_records
-from benchmarks.peers.report import markdown, verdict
+from benchmarks.peers.report import markdown
 from planner_agent import Plan, Subtask, SubtaskContext, Worker, create_planner_agent
-
-TARGET = 1.10
 
 
 def seeded() -> Iterator[Record]:
@@ -84,8 +82,8 @@ def main() -> None:
         times = makespans(plans, mode)
         ratios = [seconds / args.seconds for seconds, _ in times]
         mean, cpu = fmean(ratios), f"{1000 * fmean(cpu for _, cpu in times):.0f} ms"
-        rows.append([mode, f"{mean:.3f}", f"{max(ratios):.3f}", cpu, f"≤ {TARGET:.2f}", verdict(mean <= TARGET)])
-    print(markdown(["makespan over critical path", "mean", "worst", "CPU a run", "target", ""], rows))
+        rows.append([mode, f"{mean:.3f}", f"{max(ratios):.3f}", cpu])
+    print(markdown(["makespan over critical path", "mean", "worst", "CPU a run"], rows))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import StructuredTool
 
-from benchmarks.peers.report import markdown, verdict
+from benchmarks.peers.report import markdown
 from benchmarks.peers.waves import asking, create_waves
 from planner_agent import Limits, Plan, Subtask, Worker, create_planner_agent, read_only
 
@@ -158,8 +158,8 @@ def imports() -> str:
     for name, code in _LIGHT.items():
         probe = f"{code}\nimport sys; print(', '.join(m for m in {_HEAVY} if m in sys.modules) or 'none')"
         loaded = subprocess.check_output([sys.executable, "-c", probe], text=True).splitlines()[-1]
-        rows.append([f"`{name}`", loaded, verdict(loaded == "none")])
-    return markdown(["", "heavy imports", ""], rows)
+        rows.append([f"`{name}`", loaded])
+    return markdown(["", "heavy imports"], rows)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ def main() -> None:
                 "seconds": round(geometric_mean(run.seconds for run in own), 2),
                 "tokens": round(geometric_mean(run.tokens for run in own)),
             }
-    print(json.dumps(figures, indent=2) if args.json else f"{report.table(figures)}\n\n{report.targets(figures)}")
+    print(json.dumps(figures, indent=2) if args.json else report.table(figures))
     repeats = {name: sum(run.world.repeated for run in runs if run.contender == name) for name in CONTENDERS}
     print(
         f"\nSimulated model; {len(runs)} runs, all verified, in {used.wall:.0f} s. "
