@@ -12,6 +12,7 @@ from typing import Any
 from langchain.agents.middleware import PIIMatch, PIIMiddleware
 from langchain_core.messages import BaseMessage, HumanMessage
 
+from planner_agent.middleware.data import with_texts_changed
 from planner_agent.runtime.run import CallContext
 from planner_agent.text import as_text
 
@@ -26,15 +27,19 @@ def redact_input(ctx: CallContext, rules: Sequence[Rule], messages: Sequence[Bas
     return list(messages)
 
 
-def redact_value(ctx: CallContext, rules: Sequence[Rule], value: Any) -> Any:
-    """For `inputs`. A plan's code could take a text apart, and no screen would know the pieces."""
-    if type(value) is dict:
-        return {key: redact_value(ctx, rules, each) for key, each in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(redact_value(ctx, rules, each) for each in value)
-    if isinstance(value, str) and any(rule.detector(value) for rule in rules):
-        return redact_input(ctx, rules, [HumanMessage(value)])[0].content
-    return value
+def redact_value(ctx: CallContext, rules: Sequence[Rule], value: Any, may_block: bool = True) -> Any:
+    """For data where it enters the run. A plan's code could take a text apart, and no screen would know the pieces.
+
+    Without `may_block`, a rule that would raise redacts instead.
+    """
+
+    def redact(text: str) -> str:
+        for rule in rules:
+            if rule.detector(text):
+                text = str(_redacted(ctx, rule, HumanMessage(text), may_block=may_block).content)
+        return text
+
+    return with_texts_changed(value, redact) if rules else value
 
 
 class Screen:
@@ -94,12 +99,17 @@ class Screen:
 
 
 def _redacted(
-    ctx: CallContext, rule: Rule, message: BaseMessage, stays: Callable[[str], bool] = lambda value: False
+    ctx: CallContext,
+    rule: Rule,
+    message: BaseMessage,
+    stays: Callable[[str], bool] = lambda value: False,
+    may_block: bool = True,
 ) -> BaseMessage:
     def detect(text: str) -> list[PIIMatch]:
         return [match for match in rule.detector(text) if not stays(match["value"])]
 
-    narrowed: Rule = PIIMiddleware(rule.pii_type, strategy=rule.strategy, detector=detect)
+    strategy = "redact" if rule.strategy == "block" and not may_block else rule.strategy
+    narrowed: Rule = PIIMiddleware(rule.pii_type, strategy=strategy, detector=detect)
     update = narrowed.before_model({"messages": [HumanMessage(message.content)]}, ctx.runtime) or {}
     if "messages" not in update:
         return message

@@ -4,13 +4,14 @@ from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import replace
 from typing import Any
 
+from langchain.agents.middleware import PIIDetectionError
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.messages.tool import tool_call
 
 from planner_agent.errors import SetupError
 from planner_agent.middleware.hooks import Hooked, StateHooks, check_not_ended, end_run, gist
 from planner_agent.middleware.model_calls import TooLong, WrappedModelCall
-from planner_agent.middleware.pii import Screen, redact_input
+from planner_agent.middleware.pii import Screen, redact_input, redact_value
 from planner_agent.middleware.schema import ENDED, WITHHELD
 from planner_agent.middleware.stack import Stack
 from planner_agent.middleware.tool_calls import WrappedToolCall
@@ -32,6 +33,9 @@ class RunHooks:
     def __init__(self, stack: Stack, registry: WorkerRegistry, conversation: Sequence[BaseMessage]) -> None:
         self._stack, self._registry, self.conversation = stack, registry, list(conversation)
         self._hooks = StateHooks()
+        self._callees = {*(tool.name for tool in registry.all_tools), *registry.workers}
+        self._blocked: PIIDetectionError | None = None
+        """For a result, which has to be recorded first. The next call or the answer raises it."""
         self.reads_replies = stack.reads_replies
         self.holds_answer = stack.hides_output or bool(stack.after_agent)
 
@@ -41,6 +45,7 @@ class RunHooks:
         return replace(hooked, messages=redact_input(ctx, self._stack.pii, hooked.messages))
 
     async def conclude(self, ctx: CallContext, answer: str, id: str) -> tuple[str, list[BaseMessage] | None]:
+        self._check_not_blocked()
         answer = self._screen(ctx).answer(ctx.run.state.values.get(ENDED, answer))
         messages = [*self.conversation, AIMessage(answer, id=id)]
         hooked = await self._hooks.run_in_node(ctx, self._stack.after_agent, "after_agent", messages)
@@ -50,6 +55,7 @@ class RunHooks:
         return answer, None if gist(before) == gist(self.conversation) else before
 
     async def ask(self, ctx: CallContext, place: Key, model: Model, call: ModelCall, turn: int) -> AIMessage:
+        self._check_not_blocked()
         check_not_ended(ctx)
         place, listener = (call.role, *place), call.listener
         await self._count_model_call(ctx, place)
@@ -83,6 +89,7 @@ class RunHooks:
         place: Key = ("calls", number)
         begun = [ctx.run.journal.has_begun((ctx.attempt, number, n)) for n in range(len(step.requests))]
         if not any(begun):  # a resumed run still goes over what has been made
+            self._check_not_blocked()
             check_not_ended(ctx)
         known = {
             request.id: tool_call(name=tool.name, args=request.args, id=request.id)
@@ -128,9 +135,26 @@ class RunHooks:
             raise wrapped.raised
         return step
 
+    def screened(self, ctx: CallContext, step: Step) -> Step:
+        """Covers what `wrap_tool_call` does not: artifacts, errors, workers, and replies from a hook or a person."""
+        rules = [rule for rule in self._stack.pii if rule.apply_to_tool_results]
+        if not (rules and step.call and step.call.name in self._callees):
+            return step
+        try:
+            observation = redact_value(ctx, rules, step.observation)
+        except PIIDetectionError as error:
+            self._blocked = error
+            observation = redact_value(ctx, rules, step.observation, may_block=False)
+        artifact = redact_value(ctx, rules, step.artifact, may_block=False)  # no reason to stop a `create_agent`
+        return step.model_copy(update={"observation": observation, "artifact": artifact})
+
+    def _check_not_blocked(self) -> None:
+        if self._blocked:
+            raise self._blocked
+
     def _screen(self, ctx: CallContext, system: Sequence[BaseMessage] = ()) -> Screen:
         known = [*self.conversation, *system, *filter(None, [self._stack.system])]
-        return Screen(ctx, self._stack.pii, known, {*self._registry.all_tools.aliases, *self._registry.workers})
+        return Screen(ctx, self._stack.pii, known, self._callees)
 
     async def _count_model_call(self, ctx: CallContext, place: Key) -> None:
         """A call counts from its start, so that calls side by side cannot pass a limit together."""

@@ -22,6 +22,7 @@ from langgraph.types import Command
 from planner_agent.compat.config import runtime_of
 from planner_agent.compat.middleware import chain_async_tool_hooks, chain_tool_hooks
 from planner_agent.errors import Contradiction, SetupError, Vetoed
+from planner_agent.middleware.data import keeping_all
 from planner_agent.middleware.hooks import Through
 from planner_agent.middleware.stack import Middleware, forms
 from planner_agent.plan.refs import copy_of
@@ -202,5 +203,5 @@ def _is_blocks(value: Any) -> bool:
 
 def _as_data(text: str) -> Any:
     with suppress(ValueError):
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=keeping_all)
     return text

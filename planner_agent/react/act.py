@@ -159,6 +159,8 @@ class _Acting:
             seen = _answering(request, Step(observation=fault, outcome="error"))
         elif reviewed.answer:
             seen = _answering(request, reviewed.answer)
+            if ctx.run.hooks:
+                seen = ctx.run.hooks.screened(ctx, seen)
         elif tool.effects and self._was_passed_over(ctx, n):
             seen = _answering(request, Step(observation=_REFUSED_BACK_THEN, outcome="error"))
         elif early and (outcome := await self._take_over(ctx, n, early, on_start)):

@@ -123,7 +123,7 @@ async def _make_read(ctx: CallContext, key: Key, call: Call, invocation: Invocat
     if record is None and invocation.slots and not await invocation.slots.acquire(ctx.scope):
         record = _step(call, "error", _BUSY)
     if record is None:
-        record = await _run(ctx, key, call, invocation, answers)
+        record = _screened(ctx, await _run(ctx, key, call, invocation, answers), invocation)
     await record_read(ctx, key, record)
     return record
 
@@ -148,6 +148,7 @@ async def _make_effect(
         record = await _admit(ctx, key, request, invocation.slots)
         if record is None:
             record = await _run(ctx, key, request.call, invocation, answers)
+            record = _screened(ctx, record, invocation)
         if isinstance(record, Step) and record.outcome == "contradiction":
             effects.raise_alarm(ctx.attempt)
         return record
@@ -182,6 +183,12 @@ async def _admit(ctx: CallContext, key: Key, request: EffectRequest, slots: Slot
     finally:
         if not is_admitted:
             slots.release(None)
+
+
+def _screened(ctx: CallContext, record: CallRecord, invocation: Invocation) -> CallRecord:
+    if ctx.run.hooks and isinstance(record, Step) and not invocation.trusted:
+        return ctx.run.hooks.screened(ctx, record)
+    return record
 
 
 def _lost_argument(ctx: CallContext, call: Call) -> Step | None:

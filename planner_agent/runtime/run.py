@@ -83,6 +83,9 @@ class Hooks(Protocol):
     ) -> Step:
         """Has `make` carry out the invocation, with the hooks around it."""
 
+    def screened(self, ctx: "CallContext", step: Step) -> Step:
+        """The outcome of a call, as it may be recorded."""
+
     async def conclude(self, ctx: "CallContext", answer: str, id: str) -> tuple[str, list[BaseMessage] | None]:
         """The answer to give, and the messages before it if the hooks have changed those."""
 

@@ -1,0 +1,116 @@
+"""`PIIMiddleware` where a plan's code stands between a value and a model."""
+
+from dataclasses import dataclass
+
+import pytest
+from langchain.agents import middleware as lc
+from langchain.tools import tool
+from langchain_core.messages import ToolMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
+from pydantic import BaseModel
+
+from planner_agent import create_planner_agent, read_only
+from planner_agent.testing import ScriptedModel
+from tests.middleware.test_both_factories import EMAIL, around_tool, contact, seen_by
+from tests.middleware.test_in_a_plan import mailer
+
+IN_PIECES = 'b = ask("Describe", str(a).replace("@", " at "))\nend'
+
+
+class Person(BaseModel):
+    email: str
+
+
+@dataclass(frozen=True)
+class Row:
+    email: str
+
+
+def on_results(**options):
+    return lc.PIIMiddleware("email", apply_to_tool_results=True, **options)
+
+
+def with_artifact(artifact):
+    return tool("rows", description="Rows.", response_format="content_and_artifact")(lambda: ("rows", artifact))
+
+
+def assert_only_redacted(model):
+    assert "REDACTED_EMAIL" in seen_by(model)
+    assert "example.com" not in str([call.messages for call in model.calls])
+
+
+@pytest.mark.parametrize("data", [[{"to": EMAIL}], {EMAIL: 1}, Person(email=EMAIL), Row(EMAIL), {EMAIL}])
+def test_code_cannot_take_an_artifact_or_an_input_apart(run, data):
+    for plan, inputs in [(f"a = rows()\n{IN_PIECES}", {}), (IN_PIECES, {"a": data})]:
+        model = ScriptedModel(plan=plan)
+        agent = create_planner_agent(model, [with_artifact(data)], middleware=[on_results()])
+        assert run(agent, {"goal": "Go", "inputs": inputs})["status"] == "done"
+        assert_only_redacted(model)
+    assert EMAIL in str(data)
+
+
+def test_a_table_is_redacted_below_the_rows_that_are_shown(run):
+    table = pytest.importorskip("pandas").DataFrame({"to": ["nobody"] * 20 + [EMAIL], "n": range(21)})
+    rows = tool("rows", description="Rows.")(lambda: table)
+    agent = create_planner_agent(ScriptedModel(plan="a = rows()\nend"), [rows], middleware=[on_results()])
+    output = run(agent, {"goal": "Go"})["results"]["a"].output
+    assert (output["to"][20], output["n"].sum(), table["to"][20]) == ("[REDACTED_EMAIL]", 210, EMAIL)
+
+
+def test_a_judge_does_not_see_an_artifact_in_the_arguments_of_its_call(run):
+    model = ScriptedModel(plan='a = rows()\nb = send(a["to"]).then("Report")\nend')
+    run(
+        create_planner_agent(model, [with_artifact({"to": EMAIL}), mailer([])], middleware=[on_results()]),
+        {"goal": "Go"},
+    )
+    assert_only_redacted(model)
+
+
+@pytest.mark.parametrize("line", ['a = task("Look").by("function")', "a = contact()"])
+def test_code_cannot_take_apart_a_workers_output_or_a_hooks_reply(run, line):
+    cached = around_tool(lambda request: ToolMessage(EMAIL, tool_call_id=request.tool_call["id"]))
+    model = ScriptedModel(plan=f"{line}\n{IN_PIECES}")
+    workers = {"function": lambda context: EMAIL}
+    result = run(
+        create_planner_agent(model, [contact], workers=workers, middleware=[cached, on_results()]), {"goal": "Go"}
+    )
+    assert_only_redacted(model)
+    assert EMAIL not in str(result)
+
+
+def test_a_persons_reply_in_place_of_a_call_is_a_tool_result(run, thread):
+    model = ScriptedModel(plan=f"a = contact()\n{IN_PIECES}")
+    middleware = [on_results(), lc.HumanInTheLoopMiddleware({"contact": {"allowed_decisions": ["respond"]}})]
+    agent = create_planner_agent(model, [contact], middleware=middleware, checkpointer=InMemorySaver())
+    run(agent, {"goal": "Go"}, thread)
+    run(agent, Command(resume={"decisions": [{"type": "respond", "message": EMAIL}]}), thread)
+    assert_only_redacted(model)
+
+
+def broken() -> str:
+    """Fails."""
+    raise ValueError(f"no user {EMAIL}")
+
+
+def test_an_error_is_redacted_before_it_is_recorded(run):
+    model = ScriptedModel(plan="a = broken()\nend", subtasks={"a": "FAILED: no"})
+    assert EMAIL not in str(run(create_planner_agent(model, [broken], middleware=[on_results()]), {"goal": "Go"}))
+
+
+def test_block_stops_at_an_error_but_not_at_an_artifact(run):
+    def agent(plan):
+        tools = [broken, with_artifact([EMAIL])]
+        return create_planner_agent(ScriptedModel(plan=plan), tools, middleware=[on_results(strategy="block")])
+
+    assert run(agent("a = rows()\nend"), {"goal": "Go"})["results"]["a"].artifact == ["[REDACTED_EMAIL]"]
+    with pytest.raises(lc.PIIDetectionError):
+        run(agent("a = broken()\nend"), {"goal": "Go"})
+
+
+def test_keys_that_are_redacted_alike_keep_their_values(run):
+    owed = tool("owed", description="Debts.")(lambda: {EMAIL: 1, "bob@example.com": 2})
+    model = ScriptedModel(plan='a = owed()\nanswer = f"{sum(a.values())}"')
+    assert (
+        run(create_planner_agent(model, [read_only(owed)], middleware=[on_results()]), {"goal": "Go"})["answer"] == "3"
+    )
