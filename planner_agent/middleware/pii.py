@@ -7,14 +7,16 @@ has it too. What reaches a prompt by any other road is redacted.
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
+from itertools import count, takewhile
 from typing import Any
 
 from langchain.agents.middleware import PIIMatch, PIIMiddleware
 from langchain_core.messages import BaseMessage, HumanMessage
 
+from planner_agent.facts import Finished
 from planner_agent.middleware.data import with_texts_changed
 from planner_agent.runtime.run import CallContext
-from planner_agent.text import as_text
+from planner_agent.text import as_text, is_only_described
 
 Rule = PIIMiddleware[Any, Any]
 
@@ -46,9 +48,19 @@ class Screen:
     """For one prompt, or one answer."""
 
     def __init__(
-        self, ctx: CallContext, rules: Sequence[Rule], known: Sequence[BaseMessage], callees: Collection[str]
+        self,
+        ctx: CallContext,
+        rules: Sequence[Rule],
+        known: Sequence[BaseMessage],
+        callees: Collection[str],
+        inputs: Any,
+        computed: Sequence[Any],
     ) -> None:
-        """`known` are the conversation and the system prompts. `callees` names the tools and the workers."""
+        """`known` are the conversation and the system prompts. `callees` names the tools and the workers.
+
+        `computed` is what the plan's code has given in this process.
+        """
+        self._inputs, self._computed = inputs, computed
         self._ctx, self._rules, self._known, self._callees = ctx, rules, known, callees
 
     def prompt(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
@@ -76,10 +88,12 @@ class Screen:
 
     @cached_property
     def _written(self) -> str:
-        """By the app's author, or by models, which have seen only what was screened."""
+        """By the app's author, by models, which have seen only what was screened, or as a person's edit of a call."""
         replies = [reply.message for reply in self._ctx.run.journal.replies()]
         said = [each for each in (*self._known, *replies) if each.type in ("ai", "system")]
-        return "\n".join(f"{each.text} {getattr(each, 'tool_calls', '')}" for each in said)
+        edits = (each.get("edited_action") for each in self._decisions("edit"))
+        calls = [as_text(edit) for edit in edits if isinstance(edit, dict) and edit.get("name") in self._callees]
+        return "\n".join([*calls, *(f"{each.text} {getattr(each, 'tool_calls', '')}" for each in said)])
 
     @cached_property
     def _input(self) -> str:
@@ -96,6 +110,24 @@ class Screen:
                 yield from (step.observation, step.artifact)
         yield from (effect.observation for effect in run.effects.earlier_turns)
         yield from (line.partition(" -> ")[2] for turn in run.past.turns.values() for line in turn.lines.values())
+        yield from (each.get("message") for each in self._decisions("respond"))
+        if not is_only_described(self._inputs):  # code could read from an object what was never redacted
+            yield from self._each_computed()
+
+    def _each_computed(self) -> Iterator[Any]:
+        """Made of redacted input, of results and of what models wrote. A resumed run has it only in the journal."""
+        journal = self._ctx.run.journal
+        yield from list(self._computed)
+        yield from (step.observation for step in journal.steps() if not step.call)
+        for batch in takewhile(bool, map(journal.facts, count())):
+            yield from (fact.result.output for fact in batch or () if isinstance(fact, Finished))
+
+    def _decisions(self, kind: str) -> Iterator[dict[str, Any]]:
+        for answer in self._ctx.run.journal.answers():
+            decisions = answer.get("decisions") if isinstance(answer, dict) else None
+            for each in decisions if isinstance(decisions, list) else ():
+                if isinstance(each, dict) and each.get("type") == kind:
+                    yield each
 
 
 def _redacted(

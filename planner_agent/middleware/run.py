@@ -30,9 +30,12 @@ _SMALLEST_SCALE = 1 / 512
 
 
 class RunHooks:
-    def __init__(self, stack: Stack, registry: WorkerRegistry, conversation: Sequence[BaseMessage]) -> None:
+    def __init__(
+        self, stack: Stack, registry: WorkerRegistry, conversation: Sequence[BaseMessage], inputs: Any = None
+    ) -> None:
         self._stack, self._registry, self.conversation = stack, registry, list(conversation)
-        self._hooks = StateHooks()
+        self._hooks, self._inputs = StateHooks(), inputs
+        self._computed: list[Any] = []
         self._callees = {*(tool.name for tool in registry.all_tools), *registry.workers}
         self._blocked: PIIDetectionError | None = None
         """For a result, which has to be recorded first. The next call or the answer raises it."""
@@ -148,13 +151,17 @@ class RunHooks:
         artifact = redact_value(ctx, rules, step.artifact, may_block=False)  # no reason to stop a `create_agent`
         return step.model_copy(update={"observation": observation, "artifact": artifact})
 
+    def note_computed(self, value: Any) -> None:
+        if self._stack.pii:
+            self._computed.append(value)
+
     def _check_not_blocked(self) -> None:
         if self._blocked:
             raise self._blocked
 
     def _screen(self, ctx: CallContext, system: Sequence[BaseMessage] = ()) -> Screen:
         known = [*self.conversation, *system, *filter(None, [self._stack.system])]
-        return Screen(ctx, self._stack.pii, known, self._callees)
+        return Screen(ctx, self._stack.pii, known, self._callees, self._inputs, self._computed)
 
     async def _count_model_call(self, ctx: CallContext, place: Key) -> None:
         """A call counts from its start, so that calls side by side cannot pass a limit together."""

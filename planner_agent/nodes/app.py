@@ -89,7 +89,7 @@ class App:
         run.state = UserState(run.journal, self.channels, state, turn_of(state).updates)
         run.state.conversation = state.get("messages", [])
         if self._stack:
-            run.hooks = RunHooks(self._stack, self._registry, state.get("messages", []))
+            run.hooks = RunHooks(self._stack, self._registry, state.get("messages", []), state.get("inputs"))
 
     async def _before_agent(self, scope: Scope, config: RunnableConfig, state: PlannerState) -> dict[str, Any]:
         """It comes before the run opens, so that no record or event holds the goal as it was given."""

@@ -24,9 +24,13 @@ _shares: WeakKeyDictionary[Journal, Share] = WeakKeyDictionary()
 
 async def value_of(ctx: CallContext, code: str, values: Mapping[str, Any], for_people: bool = False) -> Any:
     """For a value that is saved as a result. Raises `CodeError`, as do the others here."""
-    with suppress(NeedsSandbox):
-        return direct_value(code, values)
-    return await _beside(ctx, lambda job: evaluate(code, values, "people" if for_people else "value", job))
+    try:
+        value = direct_value(code, values)
+    except NeedsSandbox:
+        value = await _beside(ctx, lambda job: evaluate(code, values, "people" if for_people else "value", job))
+    if ctx.run.hooks:
+        ctx.run.hooks.note_computed(value)
+    return value
 
 
 async def is_true(ctx: CallContext, place: Key, code: str, values: Mapping[str, Any]) -> bool:

@@ -86,6 +86,9 @@ class Hooks(Protocol):
     def screened(self, ctx: "CallContext", step: Step) -> Step:
         """The outcome of a call, as it may be recorded."""
 
+    def note_computed(self, value: Any) -> None:
+        """A value that a plan's code has given, or that it has recalled from an earlier turn."""
+
     async def conclude(self, ctx: "CallContext", answer: str, id: str) -> tuple[str, list[BaseMessage] | None]:
         """The answer to give, and the messages before it if the hooks have changed those."""
 

@@ -133,7 +133,7 @@ class Journal:
         return self._records["answer", question]
 
     def answers(self) -> list[Any]:
-        return [record for key, record in self._records.items() if key[0] == "answer"]
+        return [record for key, record in list(self._records.items()) if key[0] == "answer"]
 
     async def save_answer(self, scope: Scope, question: str, answer: Any) -> None:
         await self._save(scope, ("answer", question), answer)

@@ -41,7 +41,10 @@ async def _computed(ctx: CallContext, input: SubtaskInput) -> SubtaskResult | No
         if subtask.compute is not None:
             return SubtaskResult(id=id, status="done", output=await value_of(ctx, subtask.compute, input.values))
         if subtask.recall is not None:
-            return SubtaskResult(id=id, status="done", output=await ctx.run.past.value(ctx.scope, subtask.recall))
+            recalled = await ctx.run.past.value(ctx.scope, subtask.recall)
+            if ctx.run.hooks:
+                ctx.run.hooks.note_computed(recalled)
+            return SubtaskResult(id=id, status="done", output=recalled)
     except (CodeError, LookupError) as error:
         return SubtaskResult(id=id, status="failed", error=str(error))
     if subtask.check is None:

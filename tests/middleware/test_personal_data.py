@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from planner_agent import create_planner_agent, read_only
 from planner_agent.testing import ScriptedModel
 from tests.middleware.test_both_factories import EMAIL, around_tool, contact, seen_by
-from tests.middleware.test_in_a_plan import mailer
+from tests.middleware.test_in_a_plan import APPROVE, mailer
 
 IN_PIECES = 'b = ask("Describe", str(a).replace("@", " at "))\nend'
 
@@ -114,3 +114,48 @@ def test_keys_that_are_redacted_alike_keep_their_values(run):
     assert (
         run(create_planner_agent(model, [read_only(owed)], middleware=[on_results()]), {"goal": "Go"})["answer"] == "3"
     )
+
+
+@pytest.mark.parametrize("strategy", ["redact", "block"])
+def test_a_rule_for_input_leaves_alone_what_code_makes_of_results(run, thread, strategy):
+    plan = """
+a = contact()
+b = a["email"].title()
+c = send(b.upper())
+d = ask("Describe", b, c)
+answer = f"{b} https://shop.example/{len(b)} {d}"
+"""
+    model = ScriptedModel(plan=plan, subtasks={"d": "ok"})
+    rules = [lc.PIIMiddleware(kind, strategy=strategy) for kind in ("email", "url")]
+
+    def agent():
+        middleware = [*rules, lc.HumanInTheLoopMiddleware({"send": True})]
+        tools = [read_only(contact), mailer([])]
+        return create_planner_agent(model, tools, middleware=middleware, checkpointer=saver)
+
+    saver = InMemorySaver()
+    run(agent(), {"goal": "Go"}, thread)
+    assert run(agent(), APPROVE, thread)["answer"] == "Ann@Example.Com https://shop.example/15 ok"
+    assert "REDACTED" not in seen_by(model)
+
+
+def test_a_rule_for_input_leaves_alone_a_tool_with_an_alias_and_an_edited_call(run, thread):
+    model = ScriptedModel(plan='a = crm_contact()\nb = send("x")\nend')
+    middleware = [lc.PIIMiddleware("email", strategy="block"), lc.HumanInTheLoopMiddleware({"send": True})]
+    tools = [tool("crm.contact")(contact), mailer([])]
+    agent = create_planner_agent(model, tools, middleware=middleware, checkpointer=InMemorySaver())
+    run(agent, {"goal": "Go"}, thread)
+    edit = {"type": "edit", "edited_action": {"name": "send", "args": {"to": "bob@example.com"}}}
+    assert run(agent, Command(resume={"decisions": [edit]}), thread)["status"] == "done"
+    assert EMAIL in seen_by(model)
+
+
+def test_an_input_that_is_not_data_is_still_screened(run):
+    class Client:
+        def __str__(self):
+            return EMAIL
+
+    model = ScriptedModel(plan='a = given\nb = ask("Describe", a)\nend')
+    agent = create_planner_agent(model, middleware=[lc.PIIMiddleware("email")])
+    run(agent, {"goal": "Go", "inputs": {"given": Client()}})
+    assert_only_redacted(model)
