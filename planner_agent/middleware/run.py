@@ -31,10 +31,16 @@ _SMALLEST_SCALE = 1 / 512
 
 class RunHooks:
     def __init__(
-        self, stack: Stack, registry: WorkerRegistry, conversation: Sequence[BaseMessage], inputs: Any = None
+        self,
+        stack: Stack,
+        registry: WorkerRegistry,
+        conversation: Sequence[BaseMessage],
+        inputs: Any = None,
+        checked: int = 0,
     ) -> None:
+        """`checked` is how many messages the conversation had when the turn began."""
         self._stack, self._registry, self.conversation = stack, registry, list(conversation)
-        self._hooks, self._inputs = StateHooks(), inputs
+        self._hooks, self._inputs, self._checked = StateHooks(), inputs, checked
         self._computed: list[Any] = []
         self._callees = {*(tool.name for tool in registry.all_tools), *registry.workers}
         self._blocked: PIIDetectionError | None = None
@@ -51,6 +57,8 @@ class RunHooks:
         self._check_not_blocked()
         answer = self._screen(ctx).answer(ctx.run.state.values.get(ENDED, answer))
         messages = [*self.conversation, AIMessage(answer, id=id)]
+        if added := messages[self._checked : -1]:  # by a resume, or by `update_state`
+            messages[self._checked : -1] = redact_input(ctx, self._stack.pii, added)
         hooked = await self._hooks.run_in_node(ctx, self._stack.after_agent, "after_agent", messages)
         before = [each for each in hooked.messages if each.id != id]
         if hooked.messages and isinstance(last := hooked.messages[-1], AIMessage):
@@ -150,6 +158,10 @@ class RunHooks:
             observation = redact_value(ctx, rules, step.observation, may_block=False)
         artifact = redact_value(ctx, rules, step.artifact, may_block=False)  # no reason to stop a `create_agent`
         return step.model_copy(update={"observation": observation, "artifact": artifact})
+
+    def as_output(self, ctx: CallContext, text: str) -> str:
+        rules = [rule for rule in self._stack.pii if rule.apply_to_output]
+        return str(redact_value(ctx, rules, text, may_block=False))
 
     def note_computed(self, value: Any) -> None:
         if self._stack.pii:

@@ -49,6 +49,7 @@ class AnswerStream:
         before = None
         if hooks := self._ctx.run.hooks:
             answer, before = await hooks.conclude(self._ctx, answer, self.id)
+            reason = hooks.as_output(self._ctx, reason)
         edits = [] if before is None else replacing_all(self._ctx.config, before)
         answer, reason = storable(answer), storable(reason)
         if not (answer.startswith(self.said) or self.said.rstrip() == answer):

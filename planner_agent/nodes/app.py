@@ -67,6 +67,9 @@ class App:
             turn: Turn | None = update.get("turn")
             if not (turn and turn.live_run):
                 return update
+            if (hooks := turn.live_run.hooks) and turn.next != END:  # the streams show each node's update
+                ctx = CallContext(scope, config, turn.live_run)
+                update |= {key: hooks.as_output(ctx, update[key]) for key in ("answer", "reason") if update.get(key)}
             changes, count = await turn.live_run.state.changes(scope, turn.updates)
             return update | changes | {"turn": turn.model_copy(update={"updates": count})}
 
@@ -89,7 +92,8 @@ class App:
         run.state = UserState(run.journal, self.channels, state, turn_of(state).updates)
         run.state.conversation = state.get("messages", [])
         if self._stack:
-            run.hooks = RunHooks(self._stack, self._registry, state.get("messages", []), state.get("inputs"))
+            messages, checked = run.state.conversation, turn_of(state).history + 1
+            run.hooks = RunHooks(self._stack, self._registry, messages, state.get("inputs"), checked)
 
     async def _before_agent(self, scope: Scope, config: RunnableConfig, state: PlannerState) -> dict[str, Any]:
         """It comes before the run opens, so that no record or event holds the goal as it was given."""

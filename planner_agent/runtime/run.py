@@ -86,6 +86,9 @@ class Hooks(Protocol):
     def screened(self, ctx: "CallContext", step: Step) -> Step:
         """The outcome of a call, as it may be recorded."""
 
+    def as_output(self, ctx: "CallContext", text: str) -> str:
+        """Text that is shown beside the answer or before it: a reason, or a draft."""
+
     def note_computed(self, value: Any) -> None:
         """A value that a plan's code has given, or that it has recalled from an earlier turn."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 from langchain.agents import middleware as lc
 from langchain.tools import tool
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import HumanMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic import BaseModel
@@ -159,3 +159,29 @@ def test_an_input_that_is_not_data_is_still_screened(run):
     agent = create_planner_agent(model, middleware=[lc.PIIMiddleware("email")])
     run(agent, {"goal": "Go", "inputs": {"given": Client()}})
     assert_only_redacted(model)
+
+
+@pytest.mark.parametrize(
+    ("script", "options"),
+    [
+        ({"plan": 'a = task("Try")\nend', "subtasks": {"a": f"FAILED: {EMAIL} is unknown"}}, {}),
+        ({"answer": lambda messages: f'{{"email": "{EMAIL}"}}'}, {"response_format": Person}),
+    ],
+)
+def test_no_reason_and_no_draft_is_streamed_unredacted(stream, script, options):
+    rule = lc.PIIMiddleware("email", apply_to_output=True)
+    agent = create_planner_agent(ScriptedModel(**script), [contact], middleware=[rule], **options)
+    chunks = stream(agent, {"goal": "Go"}, stream_mode=["values", "custom"])
+    shown = str([(chunk.get("answer"), chunk.get("reason")) for _, chunk in chunks])
+    assert "REDACTED_EMAIL" in shown
+    assert EMAIL not in shown
+
+
+def test_a_message_that_comes_with_a_resume_is_stored_redacted(run, thread):
+    model = ScriptedModel(plan='a = send("x")\nend')
+    middleware = [lc.PIIMiddleware("email"), lc.HumanInTheLoopMiddleware({"send": True})]
+    agent = create_planner_agent(model, [mailer([])], middleware=middleware, checkpointer=InMemorySaver())
+    run(agent, {"goal": "Go"}, thread)
+    result = run(agent, Command(resume=APPROVE.resume, update={"messages": [HumanMessage(EMAIL)]}), thread)
+    assert [message.text for message in result["messages"]] == ["Go", "[REDACTED_EMAIL]", "Scripted answer."]
+    assert EMAIL not in seen_by(model)
