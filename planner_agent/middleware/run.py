@@ -201,7 +201,9 @@ class RunHooks:
         )
         if hooked.ending:
             raise await end_run(ctx, hooked.ending)
-        return system, hooked.messages
+        if gist(hooked.messages) == gist(messages):
+            return system, hooked.messages
+        return system, self._screen(ctx, system).prompt(hooked.messages)  # a hook may add a user's profile
 
     async def _after_model(
         self, ctx: CallContext, place: Key, prompt: list[BaseMessage], reply: AIMessage

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import pytest
+from langchain.agents import create_agent
 from langchain.agents import middleware as lc
 from langchain.tools import tool
 from langchain_core.messages import HumanMessage, ToolMessage
@@ -185,3 +186,11 @@ def test_a_message_that_comes_with_a_resume_is_stored_redacted(run, thread):
     result = run(agent, Command(resume=APPROVE.resume, update={"messages": [HumanMessage(EMAIL)]}), thread)
     assert [message.text for message in result["messages"]] == ["Go", "[REDACTED_EMAIL]", "Scripted answer."]
     assert EMAIL not in seen_by(model)
+
+
+@pytest.mark.parametrize("create", [create_agent, create_planner_agent])
+def test_what_a_hook_adds_to_a_prompt_is_redacted(run, create):
+    profile = lc.before_model(name="Profile")(lambda state, runtime: {"messages": [HumanMessage(f"I am {EMAIL}")]})
+    model = ScriptedModel(plan="a = send('x')\nend")
+    run(create(model, [mailer([])], middleware=[profile, lc.PIIMiddleware("email")]), {"messages": [("user", "Go")]})
+    assert_only_redacted(model)
