@@ -156,9 +156,9 @@ def create_planner_agent(
     builder = app.builder if app else StateGraph(AgentState, context_schema, output_schema=PlannerOutput)
 
     def add(name: str, logic: Logic, following: list[str], may_pause: bool) -> None:
-        builder.add_node(name, Node(name, app.around(logic) if app else logic), input_schema=builder.state_schema)
+        builder.add_node(name, Node(name, app.around(name, logic) if app else logic), input_schema=builder.state_schema)
         # A node pauses for a person by leading to itself.
-        builder.add_conditional_edges(name, Router(), [*following, name] if may_pause or stack else following)
+        builder.add_conditional_edges(name, Router(), [*following, name] if may_pause or app else following)
 
     after_plan = ["schedule", END, "respond"] if format else ["schedule", END]
     builder.add_edge(START, app.add_first_node() if app else "plan")

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphBubbleUp
 from langgraph.graph import END, StateGraph
 
 from planner_agent.compat.channels import is_untracked, replacing
@@ -23,6 +24,7 @@ from planner_agent.nodes.state import AgentState, PlannerInput, PlannerOutput, P
 from planner_agent.nodes.turn import ATTACH, begin_turn, open_turn, turn_of, updated
 from planner_agent.plan import Plan
 from planner_agent.roles.planner import as_plan
+from planner_agent.runtime.config import saver_of, session_of
 from planner_agent.runtime.graph import Logic, Node
 from planner_agent.runtime.run import CallContext, Run
 from planner_agent.runtime.turn import Turn
@@ -59,11 +61,21 @@ class App:
         )
         self.channels = {key: self.builder.channels[key] for key in keys.state}
 
-    def around(self, logic: Logic) -> Logic:
+    def around(self, name: str, logic: Logic) -> Logic:
         """The node, with the middleware and the user's keys in its run, and their changes in its update."""
 
         async def node(scope: Scope, config: RunnableConfig, state: PlannerState) -> dict[str, Any]:
-            update: dict[str, Any] = await logic(scope, with_entries(config, {ATTACH: self._attach}), state)
+            given = state.get("turn")
+            if given and given.live_run and (failure := given.live_run.state.failure):
+                raise failure
+            try:
+                update: dict[str, Any] = await logic(scope, with_entries(config, {ATTACH: self._attach}), state)
+            except GraphBubbleUp:
+                raise
+            except Exception as error:
+                if given and given.next == name and (saving := await _saving_first(scope, config, given, error)):
+                    return saving
+                raise
             turn: Turn | None = update.get("turn")
             if not (turn and turn.live_run):
                 return update
@@ -121,7 +133,7 @@ class App:
         if not hooked.ending:
             return update
         now = cast(PlannerState, {**state, **update, **run.state.values, "messages": messages})
-        ended = await self.around(_Ending(self._limits, hooked.ending))(scope, config, now)
+        ended = await self.around(BEFORE_AGENT, _Ending(self._limits, hooked.ending))(scope, config, now)
         return {**update, **ended, "messages": [*update.get("messages", []), *ended["messages"]]}
 
 
@@ -140,6 +152,22 @@ class _Ending:
         ctx.emit("run_started", goal=turn.goal, origin=turn.id)
         ended = await AnswerStream(ctx).finish(turn, self.answer, "done", "A middleware answered.")
         return update | ended | {"plan": Plan(goal=turn.goal), "messages": [*update["messages"], *ended["messages"]]}
+
+
+async def _saving_first(scope: Scope, config: RunnableConfig, turn: Turn, error: Exception) -> dict[str, Any] | None:
+    """The update after which a failed node is entered again to raise. None if it has nothing to save.
+
+    A node that raises writes nothing, so the thread's next turn would lack the updates and counts of calls that were
+    made. At a breakpoint the graph would stop in between, and the error would be lost.
+    """
+    run, session = turn.live_run, session_of(config)
+    if not (run and saver_of(config) and session) or session.has_breakpoints or scope.stopped:
+        return None
+    changes, count = await run.state.changes(scope, turn.updates)
+    if not changes:
+        return None
+    run.state.failure = error
+    return changes | {"turn": turn.model_copy(update={"updates": count})}
 
 
 def _given_goal(state: Mapping[str, Any]) -> str:

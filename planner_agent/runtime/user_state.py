@@ -35,6 +35,8 @@ class UserState:
         state = state or {}
         self.values = {key: state[key] for key in self.channels if key in state}
         self.conversation: Sequence[BaseMessage] = ()
+        self.failure: Exception | None = None
+        """What a node has failed with. It is raised once the graph has saved the node's changes."""
         self._written: list[list[str]] = []
         for n, update in enumerate(journal.updates() if channels else ()):
             if n < handed_on:  # no checkpoint holds an untracked key, such as a count for this run

@@ -7,6 +7,7 @@ import time
 import pytest
 from langchain.agents import AgentState, create_agent
 from langchain.agents import middleware as lc
+from langchain.agents.middleware.tool_call_limit import ToolCallLimitExceededError
 from langchain.tools import tool
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, RemoveMessage
@@ -381,3 +382,27 @@ def test_an_agent_without_middleware_loads_none_of_it():
         "create_planner_agent(ScriptedModel()).invoke({'goal': 'Hi'}); assert 'langchain.agents' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_turn_that_raises_leaves_its_updates_and_its_count_to_the_next(run, thread):
+    model = ScriptedModel(plan='add("tea")\nadd("jam")\nadd("egg")\nend')
+    limit = lc.ToolCallLimitMiddleware(thread_limit=2, exit_behavior="error")
+    agent = create_planner_agent(model, [add], middleware=[limit], state_schema=Shop, checkpointer=InMemorySaver())
+    for input in ({"goal": "Go"}, None, {"goal": "Again"}):
+        with pytest.raises(ToolCallLimitExceededError):
+            run(agent, input, thread)
+        assert agent.get_state(thread).values["cart"] == ["tea", "jam"]
+
+
+def test_each_item_of_a_fan_out_gets_its_own_decision(run, thread):
+    model = ScriptedModel(plan='a = [add(item) for item in ["x", "y", "z"]]\nend')
+    middleware = [lc.ToolCallLimitMiddleware(run_limit=3), lc.HumanInTheLoopMiddleware({"add": True})]
+    agent = create_planner_agent(model, [add], middleware=middleware, state_schema=Shop, checkpointer=InMemorySaver())
+    edit = {"type": "edit", "edited_action": {"name": "add", "args": {"item": "w"}}}
+    decisions = {"x": {"type": "approve"}, "y": edit, "z": {"type": "reject"}}
+    result = run(agent, {"goal": "Go"}, thread)
+    for _ in decisions:
+        question = result["__interrupt__"][0]
+        decision = decisions[question.value["action_requests"][0]["args"]["item"]]
+        result = run(agent, Command(resume={question.id: {"decisions": [decision]}}), thread)
+    assert (sorted(result["cart"]), result["status"]) == (["w", "x"], "partial")
