@@ -5,6 +5,7 @@ tool gave besides. So every prompt is screened whole, and a match stays only if 
 has it too. What reaches a prompt by any other road is redacted.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from itertools import count, takewhile
@@ -19,6 +20,8 @@ from planner_agent.runtime.run import CallContext
 from planner_agent.text import as_text, is_only_described
 
 Rule = PIIMiddleware[Any, Any]
+
+_HASHED = re.compile(r"<\w+_hash:[0-9a-f]{8}>")
 
 
 def redact_input(ctx: CallContext, rules: Sequence[Rule], messages: Sequence[BaseMessage]) -> list[BaseMessage]:
@@ -138,7 +141,10 @@ def _redacted(
     may_block: bool = True,
 ) -> BaseMessage:
     def detect(text: str) -> list[PIIMatch]:
-        return [match for match in rule.detector(text) if not stays(match["value"])]
+        # A text passes here many times, and a hash must stay the same although it may look like the value.
+        hashes = [each.span() for each in _HASHED.finditer(text)]
+        found = (m for m in rule.detector(text) if not any(a <= m["start"] and m["end"] <= b for a, b in hashes))
+        return [match for match in found if not stays(match["value"])]
 
     strategy = "redact" if rule.strategy == "block" and not may_block else rule.strategy
     narrowed: Rule = PIIMiddleware(rule.pii_type, strategy=strategy, detector=detect)

@@ -194,3 +194,11 @@ def test_what_a_hook_adds_to_a_prompt_is_redacted(run, create):
     model = ScriptedModel(plan="a = send('x')\nend")
     run(create(model, [mailer([])], middleware=[profile, lc.PIIMiddleware("email")]), {"messages": [("user", "Go")]})
     assert_only_redacted(model)
+
+
+def test_a_hash_is_not_hashed_again(run, thread):
+    model, rule = ScriptedModel(), lc.PIIMiddleware("account", detector=r"\b[0-9a-f]{8}\b", strategy="hash")
+    agent = create_planner_agent(model, middleware=[rule], checkpointer=InMemorySaver())
+    for _ in range(2):
+        assert run(agent, {"goal": "12345678"}, thread)["messages"][0].text == "<account_hash:ef797c81>"
+    assert "_hash:<" not in seen_by(model)
