@@ -5,17 +5,23 @@ tool gave besides. So every prompt is screened whole, and a match stays only if 
 has it too. What reaches a prompt by any other road is redacted.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
+from itertools import count, takewhile
 from typing import Any
 
 from langchain.agents.middleware import PIIMatch, PIIMiddleware
 from langchain_core.messages import BaseMessage, HumanMessage
 
+from planner_agent.facts import Finished
+from planner_agent.middleware.data import with_texts_changed
 from planner_agent.runtime.run import CallContext
-from planner_agent.text import as_text
+from planner_agent.text import as_text, is_only_described
 
 Rule = PIIMiddleware[Any, Any]
+
+_HASHED = re.compile(r"<\w+_hash:[0-9a-f]{8}>")
 
 
 def redact_input(ctx: CallContext, rules: Sequence[Rule], messages: Sequence[BaseMessage]) -> list[BaseMessage]:
@@ -26,24 +32,38 @@ def redact_input(ctx: CallContext, rules: Sequence[Rule], messages: Sequence[Bas
     return list(messages)
 
 
-def redact_value(ctx: CallContext, rules: Sequence[Rule], value: Any) -> Any:
-    """For `inputs`. A plan's code could take a text apart, and no screen would know the pieces."""
-    if type(value) is dict:
-        return {key: redact_value(ctx, rules, each) for key, each in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(redact_value(ctx, rules, each) for each in value)
-    if isinstance(value, str) and any(rule.detector(value) for rule in rules):
-        return redact_input(ctx, rules, [HumanMessage(value)])[0].content
-    return value
+def redact_value(ctx: CallContext, rules: Sequence[Rule], value: Any, may_block: bool = True) -> Any:
+    """For data where it enters the run. A plan's code could take a text apart, and no screen would know the pieces.
+
+    Without `may_block`, a rule that would raise redacts instead.
+    """
+
+    def redact(text: str) -> str:
+        for rule in rules:
+            if rule.detector(text):
+                text = str(_redacted(ctx, rule, HumanMessage(text), may_block=may_block).content)
+        return text
+
+    return with_texts_changed(value, redact) if rules else value
 
 
 class Screen:
     """For one prompt, or one answer."""
 
     def __init__(
-        self, ctx: CallContext, rules: Sequence[Rule], known: Sequence[BaseMessage], callees: Collection[str]
+        self,
+        ctx: CallContext,
+        rules: Sequence[Rule],
+        known: Sequence[BaseMessage],
+        callees: Collection[str],
+        inputs: Any,
+        computed: Sequence[Any],
     ) -> None:
-        """`known` are the conversation and the system prompts. `callees` names the tools and the workers."""
+        """`known` are the conversation and the system prompts. `callees` names the tools and the workers.
+
+        `computed` is what the plan's code has given in this process.
+        """
+        self._inputs, self._computed = inputs, computed
         self._ctx, self._rules, self._known, self._callees = ctx, rules, known, callees
 
     def prompt(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
@@ -71,10 +91,12 @@ class Screen:
 
     @cached_property
     def _written(self) -> str:
-        """By the app's author, or by models, which have seen only what was screened."""
+        """By the app's author, by models, which have seen only what was screened, or as a person's edit of a call."""
         replies = [reply.message for reply in self._ctx.run.journal.replies()]
         said = [each for each in (*self._known, *replies) if each.type in ("ai", "system")]
-        return "\n".join(f"{each.text} {getattr(each, 'tool_calls', '')}" for each in said)
+        edits = (each.get("edited_action") for each in self._decisions("edit"))
+        calls = [as_text(edit) for edit in edits if isinstance(edit, dict) and edit.get("name") in self._callees]
+        return "\n".join([*calls, *(f"{each.text} {getattr(each, 'tool_calls', '')}" for each in said)])
 
     @cached_property
     def _input(self) -> str:
@@ -91,15 +113,41 @@ class Screen:
                 yield from (step.observation, step.artifact)
         yield from (effect.observation for effect in run.effects.earlier_turns)
         yield from (line.partition(" -> ")[2] for turn in run.past.turns.values() for line in turn.lines.values())
+        yield from (each.get("message") for each in self._decisions("respond"))
+        if not is_only_described(self._inputs):  # code could read from an object what was never redacted
+            yield from self._each_computed()
+
+    def _each_computed(self) -> Iterator[Any]:
+        """Made of redacted input, of results and of what models wrote. A resumed run has it only in the journal."""
+        journal = self._ctx.run.journal
+        yield from list(self._computed)
+        yield from (step.observation for step in journal.steps() if not step.call)
+        for batch in takewhile(bool, map(journal.facts, count())):
+            yield from (fact.result.output for fact in batch or () if isinstance(fact, Finished))
+
+    def _decisions(self, kind: str) -> Iterator[dict[str, Any]]:
+        for answer in self._ctx.run.journal.answers():
+            decisions = answer.get("decisions") if isinstance(answer, dict) else None
+            for each in decisions if isinstance(decisions, list) else ():
+                if isinstance(each, dict) and each.get("type") == kind:
+                    yield each
 
 
 def _redacted(
-    ctx: CallContext, rule: Rule, message: BaseMessage, stays: Callable[[str], bool] = lambda value: False
+    ctx: CallContext,
+    rule: Rule,
+    message: BaseMessage,
+    stays: Callable[[str], bool] = lambda value: False,
+    may_block: bool = True,
 ) -> BaseMessage:
     def detect(text: str) -> list[PIIMatch]:
-        return [match for match in rule.detector(text) if not stays(match["value"])]
+        # A text passes here many times, and a hash must stay the same although it may look like the value.
+        hashes = [each.span() for each in _HASHED.finditer(text)]
+        found = (m for m in rule.detector(text) if not any(a <= m["start"] and m["end"] <= b for a, b in hashes))
+        return [match for match in found if not stays(match["value"])]
 
-    narrowed: Rule = PIIMiddleware(rule.pii_type, strategy=rule.strategy, detector=detect)
+    strategy = "redact" if rule.strategy == "block" and not may_block else rule.strategy
+    narrowed: Rule = PIIMiddleware(rule.pii_type, strategy=strategy, detector=detect)
     update = narrowed.before_model({"messages": [HumanMessage(message.content)]}, ctx.runtime) or {}
     if "messages" not in update:
         return message

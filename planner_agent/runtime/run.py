@@ -83,6 +83,15 @@ class Hooks(Protocol):
     ) -> Step:
         """Has `make` carry out the invocation, with the hooks around it."""
 
+    def screened(self, ctx: "CallContext", step: Step) -> Step:
+        """The outcome of a call, as it may be recorded."""
+
+    def as_output(self, ctx: "CallContext", text: str) -> str:
+        """Text that is shown beside the answer or before it: a reason, or a draft."""
+
+    def note_computed(self, value: Any) -> None:
+        """A value that a plan's code has given, or that it has recalled from an earlier turn."""
+
     async def conclude(self, ctx: "CallContext", answer: str, id: str) -> tuple[str, list[BaseMessage] | None]:
         """The answer to give, and the messages before it if the hooks have changed those."""
 
