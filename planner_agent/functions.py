@@ -35,7 +35,8 @@ class FunctionTool(StructuredTool):
 
 def function_tool(like: Callable[..., Any]) -> FunctionTool:
     try:
-        function = like if isroutine(like) or isclass(like) else _as_function(like)
+        is_plain = (isroutine(like) or isclass(like)) and not isinstance(like, partial)  # a routine since Python 3.14
+        function = like if is_plain else _as_function(like)
         try:
             return _from_function(function)
         except Exception:  # if the return annotation is not the cause, this raises the same again

@@ -63,7 +63,7 @@ def test_files_as_people_save_them(load, text):
         ('{"question": "a", "answer": "b"}\n{"question"', "line 2"),
         ("claim,label\na,Supports.\nb,refutes\nc,MAYBE", "label of line 4"),
         ('{"text": "a"}', "record 1 needs the fields"),
-        ('{"question": ' + "[" * 100_000, "recursion"),
+        ('{"question": ' + "[" * 100_000, "recursion|Stack overflow"),
     ],
     ids=lambda text: text[:20],
 )
