@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
-from langchain_core.messages import HumanMessage
-
 MARK = re.compile(r"<(?:image|file|audio|video) [0-9a-f]{8}>")
 
 _KINDS = ("image", "file", "audio", "video")
@@ -92,6 +90,8 @@ def _media_of(value: dict[Any, Any]) -> Media | None:
     """From a standard block, or one in the form of OpenAI, Anthropic or MCP."""
     if not (isinstance(kind := value.get("type"), str) and kind in _BLOCK_TYPES):
         return None
+    from langchain_core.messages import HumanMessage  # here, so that drawing a plan does not load LangChain
+
     if isinstance(mime_type := value.get("mimeType") or value.get("mime_type"), str) and "data" in value:
         value = {"type": kind, "base64": value["data"], "mime_type": mime_type}
     elif kind == "image_url" and isinstance(url := value.get("image_url"), str):

@@ -47,7 +47,7 @@ def test_a_korean_goal_in_an_ascii_locale_with_no_key_kept(tmp_path):
 
 def test_json_is_alone_on_standard_output(cli):
     Path("mine.py").write_text(
-        "from os.path import join\n"
+        "from os.path import dirname\n"
         "print('loading')\n"
         "def _helper(): ...\n"
         "def double(n: int):\n"
@@ -61,7 +61,7 @@ def test_json_is_alone_on_standard_output(cli):
     result = json.loads(done.stdout)
     assert (result["goal"], result["status"], result["results"]["x"]["output"]) == ("Double 21", "done", 42)
     assert "doubling" in done.stderr
-    assert not any(name in server.asked("planner")[0].text for name in ("_helper(", "join("))
+    assert not any(name in server.asked("planner")[0].text for name in ("_helper(", "dirname("))
 
 
 def test_a_list_names_the_tools(cli):
