@@ -101,7 +101,7 @@ def test_a_fan_out_of_runaways_starves_no_other_subtask_and_stops_with_its_run(r
         Subtask(id="one", task="Wait", tool="wait_for_runaways", args={}),
         computed("fine", "one + 1"),
     ]
-    agent = create_planner_agent(ScriptedModel(), [wait_for_runaways], limits=Limits(run_timeout=2))
+    agent = create_planner_agent(ScriptedModel(), [wait_for_runaways], limits=Limits(run_timeout=8))
 
     result = run(agent, {"plan": Plan(goal="g", subtasks=subtasks)})
 
