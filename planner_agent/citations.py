@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from planner_agent.results import Step, SubtaskResult
+from planner_agent.results import Step, SubtaskResult, leaves
 from planner_agent.text import as_text, jsonable
 
 
@@ -43,10 +43,8 @@ def _plain(*values: Any) -> str:
 
 
 def _checked(results: Iterable[SubtaskResult]) -> Iterator[Citation]:
-    for result in results:
-        if result.children:
-            yield from _checked(result.children)
-        elif result.status == "done" and not result.fell_back:
+    for result in leaves(results):
+        if result.status == "done" and not result.fell_back:
             yield from _citations(result.output)
 
 
