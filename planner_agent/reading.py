@@ -1,0 +1,33 @@
+"""The one place where a file that a person saved becomes text."""
+
+from io import BytesIO, TextIOWrapper
+from os import PathLike
+from pathlib import Path
+
+import chardet
+
+from planner_agent.errors import SetupError
+
+# With every encoding to choose from, a short Western text is often taken for Baltic, Cyrillic or Mac Roman.
+# The last two are here so that Japanese and Chinese are not taken for Korean.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp949", "cp1252", "cp932", "gb18030")
+
+
+def read_text(path: str | PathLike[str]) -> str:
+    """The file's text, with no byte-order mark and with "\\n" for every line break."""
+    try:
+        return decode(Path(path).read_bytes(), str(path))
+    except OSError as error:
+        raise SetupError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def decode(data: bytes, source: str) -> str:
+    """As `read_text`, for bytes in hand. An error names them as `source`."""
+    refusal = SetupError(f"{source} is not text in a known encoding. Save it as UTF-8.")
+    encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
+    if encoding is None:
+        raise refusal
+    try:
+        return TextIOWrapper(BytesIO(data), encoding).read()
+    except UnicodeError as error:
+        raise refusal from error
