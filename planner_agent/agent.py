@@ -138,7 +138,8 @@ def create_planner_agent(
     looks = bool(planning.model) and planning.model is responding.model and not (format or _is_small(planning.model))
     looks = looks and limits.max_rounds > 0
     has_template = responder_role.is_plain and not (stack and stack.reads_replies)
-    opening = Opening(registry.description, planning.instructions, looks, has_template, remembers=bool(memory))
+    acts = not registry.read_only
+    opening = Opening(registry.description, planning.instructions, looks, has_template, bool(memory), acts)
     look = Look(responding, registry, opening, responding.own_instructions) if looks else None
 
     plan = PlanNode(_planner(planning, registry, opening, memory), limits, review_plan, answers=format is None)

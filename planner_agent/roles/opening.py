@@ -24,14 +24,15 @@ class Opening:
     """Whether the planner sees the results and writes the answer."""
     has_template: bool = False
     remembers: bool = False
+    acts: bool = True
+    """Whether any tool or worker may have effects."""
 
     def messages(
         self, situation: Situation, limits: Limits, scale: float, said: Sequence[str] = ()
     ) -> list[BaseMessage]:
         """Up to the goal, and then what has been `said`: the model's message first."""
         system = prompts.join(
-            planning.planner(self.looks, self.has_template),
-            self.tools,
+            planning.planner(self.tools, self.looks, self.has_template, self.acts),
             extras.REMEMBER if self.remembers else None,
             self.instructions,
             situation.standing_orders,
