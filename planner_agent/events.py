@@ -22,6 +22,16 @@ class _Event(TypedDict):
     """On a thought or the end of a tool call: a name that is unique in the run."""
     within: NotRequired[list[str]]
     """On an event of a nested planner agent: the enclosing subtasks, outermost first."""
+    runs: NotRequired[list[str]]
+    """For each of `within`, a name for the run inside it. One subtask may run several agents at once."""
+
+
+class Question(TypedDict):
+    id: str
+    """The interrupt's."""
+    kind: Literal["call", "plan", "question"]
+    text: str
+    """The call with its arguments, the plan or patch as text, or what was given to `interrupt()`."""
 
 
 class RunStarted(_Event):
@@ -64,6 +74,28 @@ class SubtaskEnded(_Event):
     """True if it failed, and the output is its fallback."""
     tally: NotRequired[dict[str, int]]
     """A fan-out's items by status, or as `not taken`. It counts those that a re-plan kept, which send no event."""
+    item: NotRequired[str]
+    """Of a fan-out's child that did not run."""
+    kept_from: NotRequired[str]
+    """Its work was done before a revision, under this id. An item's id changes when it moves in its list."""
+    edited: NotRequired[bool]
+    """A person gave the output, to `rerun`."""
+    questions: NotRequired[list[Question]]
+    """What it waits for."""
+
+
+class FannedOut(_Event):
+    """The number of a fan-out's items is known."""
+
+    type: Literal["fanned_out"]
+    items: int
+
+
+class SubtasksReset(_Event):
+    """A revision has changed these subtasks or items, or what they rest on. They are pending again."""
+
+    type: Literal["subtasks_reset"]
+    ids: list[str]
 
 
 class ModelCalled(_Event):
@@ -81,6 +113,8 @@ class ModelCalled(_Event):
 class Thought(_Event):
     type: Literal["thought"]
     text: str
+    edited: NotRequired[bool]
+    """A person wrote it, for `rerun`."""
 
 
 class ToolStarted(_Event):
@@ -98,6 +132,12 @@ class ToolEnded(_Event):
     seconds: float
     outcome: Outcome
     observation: str
+    reused: NotRequired[bool]
+    """The call was not made again: this is the outcome of an earlier one."""
+    edited_from: NotRequired[str]
+    """The call as it was asked for, before a person changed it."""
+    answered: NotRequired[bool]
+    """A person gave the observation, and no call was made."""
 
 
 class ReplanStarted(_Event):
@@ -111,6 +151,8 @@ class PlanRevised(_Event):
     type: Literal["plan_revised"]
     patch: dict[str, Any]
     problems: list[dict[str, Any]]
+    edited: NotRequired[bool]
+    """A person changed the patch when they reviewed it."""
 
 
 class TemplateWritten(_Event):
@@ -141,6 +183,8 @@ Event = (
     | PlanReady
     | SubtaskStarted
     | SubtaskEnded
+    | FannedOut
+    | SubtasksReset
     | ModelCalled
     | Thought
     | ToolStarted

@@ -13,7 +13,7 @@ from typing import Any
 from langgraph.types import Interrupt
 
 from planner_agent.cli.output import console, say
-from planner_agent.runtime.review import is_review
+from planner_agent.questions import is_review
 from planner_agent.text import as_text
 
 

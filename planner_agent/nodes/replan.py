@@ -24,8 +24,8 @@ from planner_agent.roles.review import Rejected, reviewed_patch
 from planner_agent.roles.situation import Situation
 from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.run import CallContext, Paused
+from planner_agent.scheduling.announcing import problems_json
 from planner_agent.scheduling.driver import Revise
-from planner_agent.scheduling.scheduler import problems_json
 from planner_agent.storage.codec import digest
 from planner_agent.text import preview
 

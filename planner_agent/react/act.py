@@ -174,7 +174,7 @@ class _Acting:
         if tool and tool.tool.return_direct and seen.outcome == "ok":
             seen = seen.model_copy(update={"direct": True})
         ended = {"seconds": ctx.run.clock - began, "outcome": seen.outcome, "observation": preview(seen.observation)}
-        ctx.emit_once(f"{self.number}.{n}", "tool_ended", **about, **ended)
+        ctx.emit_once(f"{self.number}.{n}", "tool_ended", **about, **ended, **_marks(reviewed, seen))
         return seen
 
     async def _take_over(self, ctx: CallContext, n: int, early: EarlyRead, on_start: Callable[[], None]) -> Step | None:
@@ -226,6 +226,18 @@ class _Acting:
         text, end = sources[source], start + OBSERVATION_CHARS - 200
         more = f"\n[More from start={end}]" if end < len(text) else ""
         return Step(observation=text[start:end] + more)
+
+
+def _marks(reviewed: Reviewed, seen: Step) -> dict[str, Any]:
+    """For a call's event: how it came about, where it was not simply asked for and made."""
+    marks: dict[str, Any] = {}
+    if seen.reused:
+        marks["reused"] = True
+    if asked := reviewed.asked:
+        marks["edited_from"] = f"{asked.name}({arguments_text(asked.args)})"
+    if reviewed.answer and reviewed.answer.outcome == "ok":
+        marks["answered"] = True
+    return marks
 
 
 def _answering(request: ToolRequest, outcome: Step) -> Step:

@@ -95,6 +95,8 @@ class Reviewed:
     decision: Literal["approve", "edit"] | None = None
     answer: Step | None = None
     """The person's own, if the call is not to be made."""
+    asked: ToolRequest | None = None
+    """The request before the person edited it."""
 
 
 async def review_calls(
@@ -134,7 +136,7 @@ def _decided(request: ToolRequest, shown: dict[str, Any], decision: dict[str, An
             key: request.args[key] if key in shown and shown[key] == value else value
             for key, value in edited["args"].items()
         }
-        return Reviewed(replace(request, name=edited.get("name", request.name), args=args), "edit")
+        return Reviewed(replace(request, name=edited.get("name", request.name), args=args), "edit", asked=request)
     if decision["type"] == "respond":
         return Reviewed(request, answer=Step(observation=decision["message"]))
     text = rejection_text(request.name, decision)

@@ -112,7 +112,7 @@ def _unchecked_doubt(history: History) -> str | None:
 
 def _reason_to_give_up(history: History, max_steps: int) -> str | None:
     if len(history) >= _MOST_FAULTS and all(step.fault for step in history[-_MOST_FAULTS:]):
-        return f"The model gave no usable reply. {history[-1].fault} It wrote: {history[-1].text[:300]!r}"
+        return f"The model gave no usable reply. {history[-1].fault}"
     if _model_turns(history) >= max_steps:
         return f"The limit max_steps={max_steps} was reached."
     return None

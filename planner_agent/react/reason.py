@@ -46,9 +46,16 @@ async def reason(ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history
     if loop.policy and (chosen := await loop.policy(ctx, loop, input, history)):
         return chosen
     step = await _Prompting(ctx, loop, loop.model, input, history).next_step()
-    if step.thought:
-        ctx.emit_once(str(len(history)), "thought", text=preview(step.thought))
+    if thought := _thought_in(step):
+        ctx.emit_once(str(len(history)), "thought", text=preview(thought))
     return step
+
+
+def _thought_in(step: ReactStep) -> str:
+    """In a reply that could not be used, reasoning cannot be told from the rest. So all of it counts as a thought."""
+    if not step.fault:
+        return step.thought
+    return step.text if step.thought in step.text else prompts.join(step.thought, step.text)
 
 
 def report_contradiction(ctx: CallContext, contradicts: bool) -> bool:

@@ -36,6 +36,7 @@ from planner_agent.runtime.config import CACHE
 from planner_agent.runtime.early_reads import EarlyReads
 from planner_agent.runtime.graph import AsyncOrSync
 from planner_agent.runtime.run import CallContext, Paused
+from planner_agent.text import arguments_text, preview
 
 _SUBTASK = "__planner_subtask"
 _NO_RECURSION_LIMIT = 2**31  # `max_steps` ends the loop, and the caller's limit is meant for the outer graph
@@ -83,6 +84,7 @@ class ReactSubgraph:
 
     async def run(self, ctx: CallContext, input: SubtaskInput) -> SubtaskRun:
         ctx = self._with_own_settings(ctx)
+        _announce_given(ctx, input.steps)
         early_reads = EarlyReads(ctx.config)
         subtask = SubtaskRun(replace(ctx, early_reads=early_reads), input, _given_history(input))
         config = subgraph_config(subtask.ctx.config, input.id, ctx.attempt, {_SUBTASK: subtask})
@@ -120,6 +122,19 @@ def _given_history(input: SubtaskInput) -> History:
         else ReactStep(seen.thought)
         for seen in input.steps
     ]
+
+
+def _announce_given(ctx: CallContext, steps: list[Step]) -> None:
+    """The last is the thought that a person has written."""
+    for n, step in enumerate(steps, 1):
+        if n == len(steps):
+            ctx.emit_once(f"given {n}", "thought", text=preview(step.thought), edited=True)
+        elif step.thought:
+            ctx.emit_once(f"given {n}", "thought", text=preview(step.thought))
+        if step.call:
+            call = {"tool": step.call.name, "args": arguments_text(step.call.args)}
+            seen = {"outcome": step.outcome, "observation": preview(step.observation)}
+            ctx.emit_once(f"given {n} call", "tool_ended", **call, **seen, seconds=0, reused=True)
 
 
 class _SubtaskNode(AsyncOrSync):

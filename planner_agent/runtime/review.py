@@ -8,6 +8,7 @@ from langgraph.types import Interrupt
 
 from planner_agent.compat.config import given_answers
 from planner_agent.errors import PlannerError, SetupError
+from planner_agent.questions import is_review
 from planner_agent.runtime.config import saver_of
 from planner_agent.runtime.run import CallContext
 from planner_agent.storage.codec import digest
@@ -48,11 +49,6 @@ def checked_answers(config: RunnableConfig, questions: Sequence[Interrupt]) -> d
         if question.id in answers:
             _check(question.value, answers[question.id])
     return answers
-
-
-def is_review(value: Any) -> bool:
-    """Whether an interrupt's value asks for decisions."""
-    return isinstance(value, dict) and {"action_requests", "review_configs"} <= value.keys()
 
 
 def rejections_in(request: Any, answer: Any) -> list[str]:

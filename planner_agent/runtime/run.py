@@ -264,7 +264,8 @@ class CallContext:
             self.runtime.stream_writer(event)
         elif is_kept:
             within = [parent.subtask or "", *event.get("within", ())]
-            parent._send({**event, "at": parent.run.clock, "within": within})
+            runs = [digest(self.run.id)[:8], *event.get("runs", ())]
+            parent._send({**event, "at": parent.run.clock, "within": within, "runs": runs})
 
 
 def parent_of(config: RunnableConfig) -> CallContext | None:

@@ -19,6 +19,7 @@ from planner_agent.runtime.config import session_of
 from planner_agent.runtime.effects import Parked
 from planner_agent.runtime.run import CallContext, Paused, enclosing_scopes
 from planner_agent.runtime.tracing import traced
+from planner_agent.scheduling.announcing import ITEM_CHARS
 from planner_agent.scheduling.commands import Cancel, Start
 from planner_agent.scheduling.scheduler import Scheduler
 from planner_agent.text import preview
@@ -184,7 +185,7 @@ class Driver:
         scope = self._attempts[start.key] = self._scope.child()
         ctx = self._ctx.for_subtask(start.id, start.key, start.line, scope, self._registry.approvers(start.subtask))
         input = self._input_for(start, ctx)
-        about = {} if start.subtask.for_each is None else {"item": preview(start.item, 200)}
+        about = {} if start.subtask.for_each is None else {"item": preview(start.item, ITEM_CHARS)}
         ctx.emit("subtask_started", **about)
         attempt = partial(traced, ctx, start.id, start.subtask.task, partial(self._run, input))
         self._inbox.expect(scope, attempt)

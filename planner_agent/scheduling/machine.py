@@ -92,9 +92,10 @@ class SchedulerState:
         self._dropped: dict[str, SubtaskResult] = {}
         self._rework = Rework()
         self._commands: list[Command] = []
+        self._touched: dict[str, Node] = {}
 
     def handle(self, fact: Fact) -> list[Command]:
-        """The one entry point: nothing else changes the state."""
+        """The one entry point: nothing else changes what runs."""
         match fact:
             case Finished():
                 self._finish(fact)
@@ -129,6 +130,11 @@ class SchedulerState:
         self._open_unblocked()
         commands, self._commands = self._commands, []
         return commands
+
+    def take_touched(self) -> list[Node]:
+        """The nodes that were built, or given an attempt or children, since this was last called."""
+        touched, self._touched = self._touched, {}
+        return list(touched.values())
 
     # Reading the state.
 
@@ -366,6 +372,7 @@ class SchedulerState:
     def _add(self, subtask: Subtask, rank: int = 0) -> Node:
         needs = [name for name in subtask.needs if name not in self._inputs]
         node = self._nodes[subtask.id] = Node(subtask.id, subtask, needs, rank, line=subtask.id)
+        self._touched[node.id] = node
         if subtask.for_each is not None:
             node.flows_from = flowing_sources(subtask, self._subtasks)
         for name in needs:
@@ -435,6 +442,7 @@ class SchedulerState:
             self._attach(node, gathered(node))
             return
         self._fan_outs[node] = FanOut(node, rows, needs, self._earlier_lines[node.id], self._rework)
+        self._touched |= {each.id: each for each in (node, *node.children)}
         self._unblocked += (child for child in node.children if not child.waits_for)
         self._release(each for each in self._dependants[node.id] if node.id in each.flows_from)
 
@@ -446,7 +454,7 @@ class SchedulerState:
             self._enqueue(held_back)
 
     def _attach(self, node: Node, work: Work) -> None:
-        name = work.name
+        name, self._touched[node.id] = work.name, node
         carried = None if work.result else self._rework.carried.get(node.line)
         node.attempt = carried or self._recall(node, name)
         if node.attempt is None:

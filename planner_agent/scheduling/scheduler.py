@@ -1,18 +1,14 @@
 """The state machine of one run, with its facts saved before they are handled, and replayed on resume."""
 
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 from planner_agent.conversation import Conversation
 from planner_agent.facts import Drafted, Fact, Finished, Halted, Planned, Prioritized, Revised, Templated
-from planner_agent.plan import Patch, Plan, Subtask
-from planner_agent.results import Problem, SubtaskResult
 from planner_agent.runtime.run import CallContext, Run
+from planner_agent.scheduling.announcing import Announcer, announce_fact
 from planner_agent.scheduling.commands import Command, Report
 from planner_agent.scheduling.machine import SchedulerState
-from planner_agent.text import jsonable, preview
 
 
 class Scheduler:
@@ -21,11 +17,13 @@ class Scheduler:
         self.conversation = Conversation()
         self._run = run
         self._unsaved: list[Fact] = []
+        self._announcer = Announcer()
         self._batches = 0
         while (facts := run.journal.facts(self._batches)) is not None:
             self._batches += 1
             for fact in facts:
                 self._handle(fact)
+                self._announcer.follow(fact, self.state.take_touched())
         self.inform_effects()
         # A contradiction that was saved with its call, but not yet as a result, is open too. Its attempt goes
         # first, so that it cannot be left without a slot by attempts that wait at the gate.
@@ -36,7 +34,7 @@ class Scheduler:
     async def record(self, ctx: CallContext, *facts: Fact) -> list[Command]:
         """Announce the facts, save them, and only then handle them."""
         for fact in facts:
-            _announce(ctx, fact)
+            announce_fact(ctx, fact)
         # Results of a draft are saved with the whole plan, after it: a crash before that plans afresh.
         self._unsaved += filter(_is_needed_to_resume, facts)
         is_draft = self.state.is_draft or any(isinstance(fact, Drafted) for fact in facts)
@@ -46,10 +44,12 @@ class Scheduler:
             unsaved, self._unsaved = self._unsaved, []
             await self._run.journal.save_facts(ctx.scope, self._batches, unsaved)
             self._batches += 1
-        commands = [command for fact in facts for command in self._handle(fact)]
-        for command in commands:
-            if isinstance(command, Report):
-                _announce_result(ctx, command.result)
+        commands = []
+        for fact in facts:
+            following = self._handle(fact)
+            results = [command.result for command in following if isinstance(command, Report)]
+            self._announcer.announce(ctx, fact, self.state.take_touched(), results)
+            commands += following
         return commands
 
     @property
@@ -71,43 +71,3 @@ def _is_needed_to_resume(fact: Fact) -> bool:
     if isinstance(fact, Finished):
         return fact.result.status != "pending"
     return isinstance(fact, Planned | Templated | Revised | Halted)
-
-
-def problems_json(problems: list[Problem]) -> list[dict[str, Any]]:
-    return [{**problem.model_dump(), "observation": preview(problem.observation)} for problem in problems]
-
-
-def _dump(model: Subtask | Plan | Patch, exclude_defaults: bool = False) -> Any:
-    try:
-        return jsonable(model.model_dump(exclude_defaults=exclude_defaults))
-    except Exception:  # reading a literal argument runs its own code
-        if isinstance(model, Subtask):
-            plain = {"args": jsonable(model.args), "for_each": jsonable(model.for_each)}
-            return jsonable(model.model_copy(update=plain).model_dump(exclude_defaults=exclude_defaults))
-        field = "subtasks" if isinstance(model, Plan) else "add"
-        rest = model.model_dump(exclude={field}, exclude_defaults=exclude_defaults)
-        return jsonable(rest) | {field: [_dump(each, exclude_defaults) for each in getattr(model, field)]}
-
-
-def _announce(ctx: CallContext, fact: Fact) -> None:
-    match fact:
-        case Drafted(subtask):
-            replace(ctx, subtask=subtask.id).emit("subtask_planned", spec=_dump(subtask))
-        case Planned(plan):
-            ctx.emit("plan_ready", plan=_dump(plan, exclude_defaults=True))
-        case Templated(str(code)):
-            ctx.emit("template_written", code=code)
-        case Revised(revision):
-            ctx.emit("plan_revised", patch=_dump(revision.patch), problems=problems_json(revision.problems))
-
-
-def _announce_result(ctx: CallContext, result: SubtaskResult) -> None:
-    output = None if result.output is None else preview(result.output)
-    about: dict[str, Any] = {"status": result.status, "output": output, "error": result.error, "reused": result.reused}
-    if not result.taken:
-        about["taken"] = False
-    if result.fell_back:
-        about["fell_back"] = True
-    if result.children:
-        about["tally"] = dict(Counter(child.status if child.taken else "not taken" for child in result.children))
-    replace(ctx, subtask=result.id).emit("subtask_ended", **about)

@@ -119,6 +119,8 @@ class RunView:
             self.status, self.reason, self.answer = event["status"], event["reason"], event["answer"]
             if self.template and self.status != "done":
                 self.template.is_discarded = True
+        elif event["type"] == "fanned_out":
+            return
         elif event["subtask"] is None:
             if self.template and event["type"] == "model_called" and event["role"] == "responder":
                 self.template.is_discarded = True

@@ -12,7 +12,7 @@ from planner_agent.compat.agents import tools_of
 from planner_agent.compat.config import runtime_of
 from planner_agent.models.faults import Refused
 from planner_agent.models.model import Model, ModelCall
-from planner_agent.models.reply import Reply
+from planner_agent.models.reply import Reply, split_thinking
 from planner_agent.plan.refs import ITEM, copy_of
 from planner_agent.prompts.attaching import with_media
 from planner_agent.prompts.evidence import OBSERVATION_CHARS, cut
@@ -130,7 +130,10 @@ def _graph(
     def read(state: dict[str, Any]) -> Step:
         """The outcome, with the calls that the graph made as its artifact."""
         last = state["messages"][-1]
-        ending, text = read_ending(str(last.text))
+        thought, said = split_thinking(str(last.text))
+        if thought.strip():
+            ctx.emit_once("worker", "thought", text=preview(thought.strip()))
+        ending, text = read_ending(said if said == last.text else said.lstrip())
         status = state["status"] if isinstance(graph, Graph) else "done"
         calls = _calls_in(state, isinstance(graph, Graph))
         # A planner agent may have got round a rejection, and then says that it is done. A bare loop always does.

@@ -1,0 +1,35 @@
+"""What a paused run asks of a person, in words."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from planner_agent.events import Question
+from planner_agent.text import arguments_text, preview
+
+_LONGEST = 20_000  # characters of a plan, or of one argument
+
+
+def is_review(value: Any) -> bool:
+    """Whether an interrupt's value asks for decisions."""
+    return isinstance(value, dict) and {"action_requests", "review_configs"} <= value.keys()
+
+
+def questions_in(interrupts: Iterable[Any]) -> list[Question]:
+    """An interrupt that asks about several calls gives a question for each."""
+    questions: list[Question] = []
+    for interrupt in interrupts:
+        value = interrupt.value
+        if is_review(value):
+            questions += [_about_action(interrupt.id, action, value) for action in value["action_requests"]]
+        else:
+            questions.append({"id": interrupt.id, "kind": "question", "text": preview(value, _LONGEST)})
+    return questions
+
+
+def _about_action(id: str, action: Any, review: dict[str, Any]) -> Question:
+    if not (isinstance(action, dict) and isinstance(action.get("args"), dict)):  # a tool may ask in any shape
+        return {"id": id, "kind": "question", "text": preview(action, _LONGEST)}
+    name = action.get("name")
+    if name in ("plan", "revision") and "subtask" in review and review["subtask"] is None:
+        return {"id": id, "kind": "plan", "text": preview(action.get("description"), _LONGEST)}
+    return {"id": id, "kind": "call", "text": f"{name}({arguments_text(action['args'], _LONGEST)})"}
