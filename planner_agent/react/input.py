@@ -1,5 +1,6 @@
 """What a worker is given."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -114,7 +115,7 @@ class SubtaskInput:
     def typed(self, output: Any, steps: Sequence[Step] | None) -> Any:
         """`output` as the subtask's `output_schema`, its citations checked against `steps`. Raises ValueError."""
         if not (schema := self.subtask.output_schema):
-            return _as_asked(output) if self.subtask.ask else output
+            return _as_asked(output, self.subtask.task) if self.subtask.ask else output
         value = conform(parse_json(output) if isinstance(output, str) else output, schema)
         if steps is not None:
             check_citations(value, self.needs.values(), (step for step in steps if step.outcome == "ok"))
@@ -145,8 +146,11 @@ class SubtaskInput:
         )
 
 
-def _as_asked(reply: str) -> Any:
-    """Code goes on from the reply to an `ask`. Digits stay text, since "007" and "1.10" are no numbers."""
+def _as_asked(reply: str, task: str) -> Any:
+    """Code goes on from the reply to an `ask`. Digits stay text unless it asks for JSON, since "1.10" may be a name."""
+    with suppress(ValueError):
+        if "json" in task.lower():
+            return json.loads(reply)
     with suppress(ValueError):
         if reply.lstrip().startswith(("{", "[", "```")) or reply.strip() in ("true", "false", "null"):
             return parse_json(reply)

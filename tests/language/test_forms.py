@@ -93,6 +93,19 @@ def test_a_branch_not_taken_is_no_failure(run, office):
     assert (result["status"], result["results"]["m"].taken, office.mails) == ("done", False, [])
 
 
+@pytest.mark.parametrize(
+    ("text", "reply", "value"),
+    [
+        ("The price, as a JSON number", "1.10", 1.1),
+        ("The name, as JSON", '"Ann"', "Ann"),
+        ("The code, as JSON", "007", "007"),
+        ("The version", "1.10", "1.10"),
+    ],
+)
+def test_ask_gives_a_number_only_where_it_asks_for_json(run, office, text, reply, value):
+    assert outputs(run(office.agent(f"a = ask({text!r})", subtasks={"a": [reply]}), GOAL))["a"] == value
+
+
 def test_ask_has_the_system_prompt_only_its_data_and_no_tools(run, office):
     plan = f"{FETCH}\nns = [ask('Judge', o['total']) for o in orders if o.id == 2]\nx = [n['ok'] for n in ns]"
 
