@@ -33,6 +33,7 @@ from .results import Call as Call
 from .results import Effect as Effect
 from .results import InDoubt as InDoubt
 from .results import Step as Step
+from .results import SubPlan as SubPlan
 from .results import SubtaskResult as SubtaskResult
 from .roles.role import Role as Role
 from .settling import asettle as asettle

@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import cache as once
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import SystemMessage, convert_to_messages
@@ -11,6 +13,7 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
+from planner_agent import prompts
 from planner_agent.compat.config import is_nested
 from planner_agent.errors import PlannerError, SetupError
 from planner_agent.limits import Limits
@@ -23,6 +26,7 @@ from planner_agent.nodes.respond import RespondNode
 from planner_agent.nodes.schedule import ScheduleNode
 from planner_agent.nodes.state import AgentState, PlannerInput, PlannerOutput
 from planner_agent.nodes.turn import GOAL_OF_A_PLAN, NO_INPUT
+from planner_agent.prompts import sub_plans
 from planner_agent.react.approval import InterruptOn
 from planner_agent.react.loop import Policy
 from planner_agent.react.protocols import ToolMode
@@ -42,10 +46,12 @@ from planner_agent.text import storable
 from planner_agent.workers.executor import Executor, LocalExecutor
 from planner_agent.workers.registry import WorkerRegistry, Workers
 from planner_agent.workers.sharing import FILES, keys_of
+from planner_agent.workers.sub_plans import PLANNER, SubPlanner
 
 if TYPE_CHECKING:  # LangChain's agents take a quarter of a second to import, so they load only for who uses them
     from langchain.agents.middleware import AgentMiddleware
 
+    from planner_agent.middleware.stack import Stack
     from planner_agent.nodes.app import App
 
 
@@ -125,14 +131,90 @@ def create_planner_agent(
         )
     format = None if response_format is None else ResponseFormat(response_format)
     types = format.types if format else None
-    registry = WorkerRegistry(shared, tools, workers, system, interrupt_on, tool_mode, types, _policy_for)
     planning = BoundRole("planner", planner, shared, system)
     replanning = BoundRole("replanner", replanner, shared, system)
     responding = BoundRole("responder", responder, shared, system)
+    if limits.max_depth:
+        _check_sub_plans(workers or {}, planning, executor)
+
+    def workers_at(level: Limits) -> Workers | None:
+        """The user's, and the agent one level down if these limits leave room for it."""
+        if not level.max_depth:
+            return workers
+        below = level.model_copy(update={"max_depth": level.max_depth - 1})
+        sub_planner = SubPlanner(agent=once(partial(sub_agent, below)), judge=shared or planning.model)
+        return {**(workers or {}), PLANNER: sub_planner}
+
+    def sub_agent(level: Limits) -> PlannerAgent:
+        """It has no approvals, memory, hooks or state keys of its own, since its run shares the outer run's."""
+        registry = WorkerRegistry(shared, tools, workers_at(level), system, None, tool_mode, types, _policy_for)
+        # Its answer is a worker's result, so what the responder is told about the user's answer does not apply.
+        reporting = BoundRole("responder", None, planning.model or shared, prompts.join(system, sub_plans.PLANNER))
+        roles = planning.also_told(sub_plans.PLANNER), replanning, reporting
+        builder = StateGraph(AgentState, output_schema=PlannerOutput)
+        _wire(builder, registry, roles, level, review_plan, stack, LocalExecutor(registry), is_sub_plan=True)
+        return PlannerAgent.adapt(builder.compile(name=PLANNER), PlannerInput, private=("turn", "earlier"))
+
+    registry = WorkerRegistry(shared, tools, workers_at(limits), system, interrupt_on, tool_mode, types, _policy_for)
     models = [planning.model, replanning.model, responding.model, *(loop.model for loop in registry.loops.values())]
     for priced in {name for used in filter(None, models) for name in used.names}:
         Budget(limits).price(priced)  # a cost cap without prices is refused now, not mid-run
 
+    app = None
+    shares_files = not executor and any(FILES in keys_of(worker.runner) for worker in registry.workers.values())
+    if stack or state_schema or shares_files:
+        from planner_agent.nodes.app import App
+
+        app = App(stack, state_schema, shares_files, registry, limits, context_schema)
+    builder = app.builder if app else StateGraph(AgentState, context_schema, output_schema=PlannerOutput)
+
+    bound = executor.for_agent(registry) if executor else LocalExecutor(registry)
+    _wire(builder, registry, (planning, replanning, responding), limits, review_plan, stack, bound, format, memory, app)
+
+    compiled = builder.compile(checkpointer, store=store, cache=cache, name=name)
+    agent = PlannerAgent.adapt(compiled, app.input_schema if app else PlannerInput, private=("turn", "earlier"))
+    # Not by `merge_configs`, which would keep the config of any node or request in which the agent is built.
+    agent.config = {"metadata": {"lc_agent_name": name}}
+    agent.registry, agent.executor, agent.reach, agent.app = registry, executor, registry.reach, app
+    if subgraph := next(iter(registry.subgraphs.values()), None):  # all have the same nodes, so one stands for all
+        agent.show_subgraph("schedule", subgraph.graph)
+    return agent
+
+
+def _check_sub_plans(workers: Workers, planning: BoundRole, executor: Executor | None) -> None:
+    if PLANNER in workers:
+        raise SetupError(f"With max_depth, the worker {PLANNER!r} is the agent itself. Rename your worker.")
+    if not planning:
+        raise SetupError("With max_depth, the agent needs a model or a `planner` to write its sub-plans.")
+    if executor:
+        raise SetupError(
+            "Sub-plans do not run in another process. Leave out max_depth or `executor`, or give a second planner "
+            "agent in `workers=`."
+        )
+
+
+def _flat(limits: Limits | None) -> Limits:
+    """The limits of a node in a graph that is wired by hand."""
+    if limits and limits.max_depth:
+        raise SetupError("max_depth needs `create_planner_agent`. Here, give a planner agent in `workers=`.")
+    return limits or Limits()
+
+
+def _wire(
+    builder: StateGraph[Any, Any, Any, Any],
+    registry: WorkerRegistry,
+    roles: tuple[BoundRole, BoundRole, BoundRole],
+    limits: Limits,
+    review_plan: bool,
+    stack: "Stack | None",
+    executor: Executor,
+    format: ResponseFormat | None = None,
+    memory: Memory | None = None,
+    app: "App | None" = None,
+    is_sub_plan: bool = False,
+) -> None:
+    """Add the four nodes and their edges."""
+    planning, replanning, responding = roles
     responder_role = _responder(responding, format)
     # The planner sees the results and goes on, if its own model is the one that answers.
     looks = bool(planning.model) and planning.model is responding.model and not (format or _is_small(planning.model))
@@ -144,17 +226,8 @@ def create_planner_agent(
 
     plan = PlanNode(_planner(planning, registry, opening, memory), limits, review_plan, answers=format is None)
     replan = ReplanNode(_replanner(replanning, registry, opening), limits, review_plan)
-    bound = executor.for_agent(registry) if executor else LocalExecutor(registry)
-    schedule = ScheduleNode(registry, bound, limits, replan)
-    respond = RespondNode(responder_role, limits, bool(replanning), look, review_plan)
-
-    app = None
-    shares_files = not executor and any(FILES in keys_of(worker.runner) for worker in registry.workers.values())
-    if stack or state_schema or shares_files:
-        from planner_agent.nodes.app import App
-
-        app = App(stack, state_schema, shares_files, registry, limits, context_schema)
-    builder = app.builder if app else StateGraph(AgentState, context_schema, output_schema=PlannerOutput)
+    schedule = ScheduleNode(registry, executor, limits, replan)
+    respond = RespondNode(responder_role, limits, bool(replanning), look, review_plan, gives_values=is_sub_plan)
 
     def add(name: str, logic: Logic, following: list[str], may_pause: bool) -> None:
         builder.add_node(name, Node(name, app.around(name, logic) if app else logic), input_schema=builder.state_schema)
@@ -169,15 +242,6 @@ def create_planner_agent(
     after_respond = ["schedule", "replan", END] if look else ["replan", END]
     add("respond", respond, after_respond, may_pause=bool(responding.function) or (review_plan and looks))
 
-    compiled = builder.compile(checkpointer, store=store, cache=cache, name=name)
-    agent = PlannerAgent.adapt(compiled, app.input_schema if app else PlannerInput, private=("turn", "earlier"))
-    # Not by `merge_configs`, which would keep the config of any node or request in which the agent is built.
-    agent.config = {"metadata": {"lc_agent_name": name}}
-    agent.registry, agent.executor, agent.reach, agent.app = registry, executor, registry.reach, app
-    if subgraph := next(iter(registry.subgraphs.values()), None):  # all have the same nodes, so one stands for all
-        agent.show_subgraph("schedule", subgraph.graph)
-    return agent
-
 
 def plan_node(
     planner: RoleLike,
@@ -191,7 +255,7 @@ def plan_node(
     """Turns `goal` or `messages` into `plan`, or into `answer` when no tool is needed."""
     role, registry = BoundRole("planner", planner), WorkerRegistry(None, tools, workers)
     opening = Opening(registry.description, role.instructions, remembers=bool(memory))
-    return Node("plan", PlanNode(_planner(role, registry, opening, memory), limits or Limits(), review))
+    return Node("plan", PlanNode(_planner(role, registry, opening, memory), _flat(limits), review))
 
 
 def schedule_node(
@@ -206,7 +270,7 @@ def schedule_node(
     tool_mode: ToolMode | None = None,
 ) -> Node:
     """Runs `plan` into `results`. Without a `replanner`, it returns `contradictions` for your own edge."""
-    limits = limits or Limits()
+    limits = _flat(limits)
     shared = None if model is None else Model.of(model)
     registry = WorkerRegistry(shared, tools, workers, system_prompt, interrupt_on, tool_mode, policy_for=_policy_for)
     replan = None
@@ -225,7 +289,7 @@ def replan_node(
 ) -> Node:
     """Turns `contradictions` into a revised `plan`. It leads back to `schedule`."""
     role, registry = BoundRole("replanner", replanner), WorkerRegistry(None, tools, workers)
-    return Node("replan", ReplanNode(_replanner(role, registry), limits or Limits(), review))
+    return Node("replan", ReplanNode(_replanner(role, registry), _flat(limits), review))
 
 
 def respond_node(

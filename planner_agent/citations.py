@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from planner_agent.plan.schemas import Schema, json_schema
 from planner_agent.results import Step, SubtaskResult, leaves
 from planner_agent.text import as_text, jsonable
 
@@ -16,6 +17,13 @@ class Citation(BaseModel):
 
     source: str = Field(description="The file, URL or title shown with the quote, or else the tool's name.")
     quote: str = Field(description="Copied exactly from the tool's output.")
+
+
+def asks_for_citations(schema: Schema | None) -> bool:
+    """Whether a value of this schema may hold one. A JSON Schema gives plain data, which holds none."""
+    whole = json_schema(schema) if isinstance(schema, type) else {}
+    parts = [whole, *whole.get("$defs", {}).values()]
+    return any(part.get("properties", {}).keys() >= Citation.model_fields.keys() for part in parts)
 
 
 def _citations(value: Any) -> Iterator[Citation]:

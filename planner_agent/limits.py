@@ -28,6 +28,8 @@ class Limits(BaseModel):
     max_replans: NonNegativeInt = 3
     max_rounds: NonNegativeInt = 25
     """How often the planner may write more lines after it has seen the results."""
+    max_depth: Annotated[int, Field(ge=0, lt=MAX_AGENT_NESTING)] = 0
+    """Levels of sub-plans below the plan. From 1 on, the agent has the worker "planner"."""
     max_model_calls: PositiveInt = 1000
     max_history_tokens: NonNegativeInt = 8000
     """How much of the earlier conversation reaches the planner."""

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from planner_agent.plan import Patch
+from planner_agent.plan import Patch, Plan
 
 Status = Literal["pending", "running", "waiting", "done", "failed", "skipped", "cancelled", "contradicted"]
 RunStatus = Literal["done", "partial", "failed"]
@@ -75,6 +75,8 @@ class SubtaskResult(_Record):
     """False for a branch that was not taken, or an item that was filtered out. It is done, and nothing ran."""
     fell_back: bool = False
     """It failed, and the output is its fallback."""
+    sub_plan: "SubPlan | None" = None
+    """For a subtask that was planned in its turn, how that went."""
 
     @property
     def value(self) -> Any:
@@ -106,6 +108,20 @@ class Revision(_Record):
     def observation(self) -> str:
         """What was seen that caused the patch."""
         return "\n".join(problem.observation for problem in self.problems)
+
+
+class SubPlan(_Record):
+    """The finished run of one subtask's own plan. The fields mean what they do in the agent's result."""
+
+    plan: Plan
+    results: dict[str, SubtaskResult]
+    revisions: list[Revision]
+    status: RunStatus
+    reason: str
+    answer: str
+
+
+SubtaskResult.model_rebuild()
 
 
 class InDoubt(_Record):

@@ -56,6 +56,8 @@ class ScriptedModel(BaseChatModel):
     patches: list[Any] = Field(default_factory=list)
     """A `Patch` or wire text for each call to the re-planner. After them it gives an empty patch."""
     answer: Any = "Scripted answer."
+    sub_plans: dict[str, "str | ScriptedModel"] = Field(default_factory=dict)
+    """By subtask id, the text of its sub-plan, or a script with that sub-plan's `plan`, `patches` and `answer`."""
     latency: float = 0
     """Simulated seconds before each reply, and before each line of a plan."""
     calls: list[ScriptedCall] = Field(default_factory=list, repr=False, exclude=True)
@@ -65,7 +67,7 @@ class ScriptedModel(BaseChatModel):
         return "scripted"
 
     def _get_llm_string(self, stop: list[str] | None = None, **kwargs: Any) -> str:
-        return repr([self.plan, self.subtasks, self.patches, self.answer])
+        return repr([self.plan, self.subtasks, self.patches, self.answer, *self.sub_plans.items()])
 
     def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[Any, AIMessage]:
         return self
@@ -77,14 +79,17 @@ class ScriptedModel(BaseChatModel):
         self.calls.append(ScriptedCall(role, subtask if role == "worker" else None, list(messages)))
         id = subtask or "react"
         replies = self.subtasks.get(id, self.subtasks.get(owner_of(id), f"Scripted result of {id}."))
+        level = self.sub_plans.get(id, self.sub_plans.get(owner_of(id), self))
+        if isinstance(level, str):
+            level = ScriptedModel(plan=level, answer=self.answer)
         script = {
-            "planner": self.plan,
-            "replanner": [*self.patches, Patch()],
-            "responder": self.answer,
+            "planner": level.plan,
+            "replanner": [*level.patches, Patch()],
+            "responder": level.answer,
             "reasoner": self.answer,
         }.get(role, replies)
         if role == "planner" and script is None:
-            return AIMessage(f"{ANSWER} {_pick(self.answer, 0, messages)}")
+            return AIMessage(f"{ANSWER} {_pick(level.answer, 0, messages)}")
         reply = _pick(script, turn, messages)
         if isinstance(reply, Plan | Patch):
             subtasks = reply.subtasks if isinstance(reply, Plan) else reply.add

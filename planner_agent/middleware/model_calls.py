@@ -31,6 +31,12 @@ class TooLong(BaseException):
     """The prompt has to shrink, and the hooks must then see it again."""
 
 
+def asker(ctx: CallContext, is_planner: bool = False) -> str:
+    """Whose request it is, as a key of `WITHHELD`. A planner has no attempt, and each sub-plan has its own planner."""
+    attempt = "" if is_planner else ctx.attempt
+    return f"{ctx.run.id} {attempt}" if ctx.run.outer else attempt
+
+
 class WrappedModelCall:
     def __init__(
         self, ctx: CallContext, stack: Stack, tools: Toolbox, model: Model, call: ModelCall, turn: int, may_shrink: bool
@@ -78,9 +84,9 @@ class WrappedModelCall:
     def withheld_update(self) -> dict[str, Any]:
         """The planner reads of its tools in the prompt, so one that a hook takes away must be refused when called."""
         known = self._ctx.run.state.values.get(WITHHELD, {})
-        if known.get(self._ctx.attempt, []) == self._withheld:
+        if known.get(asker(self._ctx), []) == self._withheld:
             return {}
-        return {WITHHELD: {**known, self._ctx.attempt: self._withheld}}
+        return {WITHHELD: {**known, asker(self._ctx): self._withheld}}
 
     async def _through_hooks(self, request: ModelRequest[Any]) -> ModelResponse[Any]:
         hooks = self._stack.around_model

@@ -16,7 +16,7 @@ from langchain_core.messages import BaseMessage, HumanMessage
 
 from planner_agent.facts import Finished
 from planner_agent.middleware.data import with_texts_changed
-from planner_agent.runtime.run import CallContext
+from planner_agent.runtime.run import CallContext, Run
 from planner_agent.text import as_text, is_only_described
 
 Rule = PIIMiddleware[Any, Any]
@@ -92,7 +92,7 @@ class Screen:
     @cached_property
     def _written(self) -> str:
         """By the app's author, by models, which have seen only what was screened, or as a person's edit of a call."""
-        replies = [reply.message for reply in self._ctx.run.journal.replies()]
+        replies = [reply.message for run in self._ctx.run.levels for reply in run.journal.replies()]
         said = [each for each in (*self._known, *replies) if each.type in ("ai", "system")]
         edits = (each.get("edited_action") for each in self._decisions("edit"))
         calls = [as_text(edit) for edit in edits if isinstance(edit, dict) and edit.get("name") in self._callees]
@@ -107,7 +107,10 @@ class Screen:
         return "\n".join(map(as_text, self._each_result()))
 
     def _each_result(self) -> Iterator[Any]:
-        run = self._ctx.run
+        for run in self._ctx.run.levels:
+            yield from self._each_result_of(run)
+
+    def _each_result_of(self, run: Run) -> Iterator[Any]:
         for step in run.journal.steps():
             if step.call and step.call.name in self._callees:
                 yield from (step.observation, step.artifact)
@@ -115,11 +118,11 @@ class Screen:
         yield from (line.partition(" -> ")[2] for turn in run.past.turns.values() for line in turn.lines.values())
         yield from (each.get("message") for each in self._decisions("respond"))
         if not is_only_described(self._inputs):  # code could read from an object what was never redacted
-            yield from self._each_computed()
+            yield from self._each_computed(run)
 
-    def _each_computed(self) -> Iterator[Any]:
+    def _each_computed(self, run: Run) -> Iterator[Any]:
         """Made of redacted input, of results and of what models wrote. A resumed run has it only in the journal."""
-        journal = self._ctx.run.journal
+        journal = run.journal
         yield from list(self._computed)
         yield from (step.observation for step in journal.steps() if not step.call)
         for batch in takewhile(bool, map(journal.facts, count())):

@@ -10,7 +10,7 @@ from langchain_core.messages.tool import tool_call
 
 from planner_agent.errors import SetupError
 from planner_agent.middleware.hooks import Hooked, StateHooks, check_not_ended, end_run, gist
-from planner_agent.middleware.model_calls import TooLong, WrappedModelCall
+from planner_agent.middleware.model_calls import TooLong, WrappedModelCall, asker
 from planner_agent.middleware.pii import Screen, redact_input, redact_value
 from planner_agent.middleware.schema import ENDED, WITHHELD
 from planner_agent.middleware.stack import Stack
@@ -55,6 +55,8 @@ class RunHooks:
 
     async def conclude(self, ctx: CallContext, answer: str, id: str) -> tuple[str, list[BaseMessage] | None]:
         self._check_not_blocked()
+        if ctx.run.outer:  # a sub-plan's answer is a worker's result, and the turn goes on
+            return answer, None
         answer = self._screen(ctx).answer(ctx.run.state.values.get(ENDED, answer))
         messages = [*self.conversation, AIMessage(answer, id=id)]
         if added := messages[self._checked : -1]:  # by a resume, or by `update_state`
@@ -115,7 +117,7 @@ class RunHooks:
         answers = {each.tool_call_id: str(each.text) for each in added if isinstance(each, ToolMessage)}
         if calls.keys() - known.keys():
             raise SetupError("An `after_model` hook added a tool call. It may only change, answer or remove one.")
-        withheld = ctx.run.state.values.get(WITHHELD, {}).get("" if is_planned else ctx.attempt, ())
+        withheld = ctx.run.state.values.get(WITHHELD, {}).get(asker(ctx, is_planned), ())
 
         def reviewed(n: int, request: ToolRequest) -> ToolRequest:
             if request.id not in known:
@@ -181,7 +183,7 @@ class RunHooks:
         for limit in self._stack.model_limits:
             key = (ctx.attempt, limit.name, *place)
             async with self._hooks.turn.held(ctx.scope):
-                if ctx.run.journal.has_update(key):
+                if ctx.run.state.has_applied(key):
                     continue
                 state = {**ctx.run.state.values, "messages": []}
                 if over := limit.before_model(state, ctx.runtime):

@@ -21,10 +21,10 @@ from planner_agent.middleware.stack import Stack
 from planner_agent.middleware.tool_calls import usable_forms
 from planner_agent.nodes.answer import AnswerStream, replacing_all
 from planner_agent.nodes.state import AgentState, PlannerInput, PlannerOutput, PlannerState
-from planner_agent.nodes.turn import ATTACH, begin_turn, open_turn, turn_of, updated
+from planner_agent.nodes.turn import begin_turn, open_turn, turn_of, updated
 from planner_agent.plan import Plan
 from planner_agent.roles.planner import as_plan
-from planner_agent.runtime.config import saver_of, session_of
+from planner_agent.runtime.config import ATTACH, saver_of, session_of
 from planner_agent.runtime.graph import Logic, Node
 from planner_agent.runtime.run import CallContext, Run
 from planner_agent.runtime.turn import Turn

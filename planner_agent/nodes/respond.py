@@ -22,7 +22,7 @@ from planner_agent.roles.direct import direct_answer
 from planner_agent.roles.look import Look
 from planner_agent.roles.responder import GAP, Answer, Responder, listing, partly_seen
 from planner_agent.roles.situation import Situation
-from planner_agent.roles.template import filled_template
+from planner_agent.roles.template import filled_template, named_value
 from planner_agent.runtime.run import CallContext, Paused
 from planner_agent.text import preview
 
@@ -35,6 +35,8 @@ class RespondNode:
     look: Look | None = None
     """For a plan that a model wrote, where that model also answers."""
     review: bool = False
+    gives_values: bool = False
+    """For a sub-plan, whose template may name a value to hand back as it is."""
 
     async def __call__(self, scope: Scope, config: RunnableConfig, state: PlannerState) -> dict[str, Any]:
         turn = state.get("turn")
@@ -90,7 +92,7 @@ class RespondNode:
         if text := direct_answer(situation):
             return Answer(text)
         if responder.is_plain and (text := await filled_template(ctx, situation)):
-            return Answer(text)
+            return Answer(text, await named_value(ctx, situation) if self.gives_values else None)
         listener = _Relay(stream) if has_audience(ctx.config) else None
         place = (run.scheduler.state.replans,)
         if not (self.look and said.messages):

@@ -27,6 +27,7 @@ from planner_agent.nodes.verdict import after_no_plan, verdict
 from planner_agent.plan import Plan
 from planner_agent.plan.subtask import is_one_call
 from planner_agent.react.input import SubtaskInput
+from planner_agent.results import SubtaskResult
 from planner_agent.roles.planner import as_plan
 from planner_agent.runtime.config import session_of
 from planner_agent.runtime.run import CallContext, Paused
@@ -87,7 +88,7 @@ class ScheduleNode:
     async def _run_subtasks(self, ctx: CallContext, run: PlannerRun, state: PlannerState) -> None:
         """If this returns with problems open, the graph goes to `replan`."""
         driver = run.driver or Driver(
-            ctx, run.scheduler, self.executor, self.registry, _input_maker(state, run), run.draft
+            ctx, run.scheduler, self.executor, self.registry, _input_maker(state, run, self.registry), run.draft
         )
         run.driver = run.draft = None
         now, session = run.scheduler.state, session_of(ctx.config)
@@ -138,7 +139,16 @@ def _is_another_turn(turn: Turn, plan: Plan) -> bool:
     return plan.goal not in ("", turn.goal) or digest(plan.model_copy(update={"goal": turn.goal})) == turn.left
 
 
-def _input_maker(state: PlannerState, run: PlannerRun) -> Callable[[Start, CallContext], SubtaskInput]:
+def _upstream(run: PlannerRun, start: Start) -> list[SubtaskResult]:
+    """A quote may have come to the subtask through code, other workers, or the inputs of a sub-plan."""
+    now = run.scheduler.state
+    behind = now.ancestors(start.subtask.id) - start.needs.keys()
+    return [*run.evidence, *(result for id, result in (now.results() if behind else {}).items() if id in behind)]
+
+
+def _input_maker(
+    state: PlannerState, run: PlannerRun, registry: WorkerRegistry
+) -> Callable[[Start, CallContext], SubtaskInput]:
     situation = situation_in(state, run)
     orders = situation.standing_orders
     attachments, earlier = situation.attachments, situation.earlier_words(run.limits)
@@ -164,6 +174,7 @@ def _input_maker(state: PlannerState, run: PlannerRun) -> Callable[[Start, CallC
             empty_replies=start.empty_replies,
             earlier=earlier if hears else "",
             earlier_media=media if hears else [],
+            upstream=_upstream(run, start) if registry.may_cite(start.subtask) else [],
             already_made=list(map(call_text, run.effects.made_by_earlier_attempts(ctx.caller))),
         )
 

@@ -17,7 +17,7 @@ from planner_agent.nodes.state import PlannerState
 from planner_agent.plan import Plan
 from planner_agent.roles.planner import as_plan
 from planner_agent.roles.situation import Situation
-from planner_agent.runtime.config import saver_of, session_of, thread_of
+from planner_agent.runtime.config import ATTACH, saver_of, session_of, thread_of
 from planner_agent.runtime.identity import Identities
 from planner_agent.runtime.past import Past
 from planner_agent.runtime.review import changes_in
@@ -30,8 +30,6 @@ from planner_agent.storage.savers import GivenInputs
 from planner_agent.text import storable
 from planner_agent.usage import usage_of
 
-ATTACH = "__planner_attach"
-"""In a node's config, the function that gives a run its middleware and the user's state keys."""
 GOAL_OF_A_PLAN = "Carry out the plan and report the results."
 NO_INPUT = 'Give a goal: {"goal": "..."}, {"messages": [...]} with a user message, or {"plan": Plan(...)}.'
 

@@ -55,6 +55,13 @@ class SubtaskInput:
     """Set when the loop runs alone, where it takes the place of the brief."""
     earlier_media: list[dict[str, Any]] = field(default_factory=list)
     """The images and files that `earlier` marks."""
+    upstream: list[SubtaskResult] = field(default_factory=list)
+    """The results behind `needs`, if it may cite them."""
+
+    @property
+    def evidence(self) -> list[SubtaskResult]:
+        """What its citations may quote, besides its own calls."""
+        return [*self.needs.values(), *self.upstream]
 
     @property
     def is_one_call(self) -> bool:
@@ -115,10 +122,10 @@ class SubtaskInput:
     def typed(self, output: Any, steps: Sequence[Step] | None) -> Any:
         """`output` as the subtask's `output_schema`, its citations checked against `steps`. Raises ValueError."""
         if not (schema := self.subtask.output_schema):
-            return _as_asked(output, self.subtask.task) if self.subtask.ask else output
+            return as_asked(output, self.subtask.task) if self.subtask.ask else output
         value = conform(parse_json(output) if isinstance(output, str) else output, schema)
         if steps is not None:
-            check_citations(value, self.needs.values(), (step for step in steps if step.outcome == "ok"))
+            check_citations(value, self.evidence, (step for step in steps if step.outcome == "ok"))
         return value
 
     def brief(self, scale: float = 1, readable: bool = False) -> str:
@@ -146,7 +153,7 @@ class SubtaskInput:
         )
 
 
-def _as_asked(reply: str, task: str) -> Any:
+def as_asked(reply: str, task: str) -> Any:
     """Code goes on from the reply to an `ask`. Digits stay text unless it asks for JSON, since "1.10" may be a name."""
     with suppress(ValueError):
         if "json" in task.lower():

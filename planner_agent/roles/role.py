@@ -1,8 +1,9 @@
 """The planner, the re-planner and the responder: each a model with its instructions, or a function."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from langchain_core.messages import HumanMessage
 from langchain_core.runnables import Runnable
@@ -50,6 +51,11 @@ class BoundRole:
         self.instructions = prompts.join(self.rules, self.examples)
         self.own_instructions = prompts.join(role.instructions, self.examples)
         """Without the agent's system prompt."""
+
+    def also_told(self, text: str) -> Self:
+        told = copy(self)
+        told.rules, told.instructions = prompts.join(self.rules, text), prompts.join(self.instructions, text)
+        return told
 
     def __bool__(self) -> bool:
         return bool(self.model or self.function)

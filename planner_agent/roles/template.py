@@ -3,6 +3,8 @@
 import ast
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
 
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.code import names_in, tree_of
@@ -38,6 +40,16 @@ async def filled_template(ctx: CallContext, situation: Situation) -> str | None:
     if not (isinstance(text, str) and text.strip()):
         return None
     return text if all(map(_Template(situation.plan, code, text).does_justice_to, unseen)) else None
+
+
+async def named_value(ctx: CallContext, situation: Situation) -> Any:
+    """The value of a template that is one placeholder and nothing else, such as f"{rows}". Otherwise None."""
+    match tree_of(situation.plan.answer or "None").body:
+        case [ast.Expr(ast.JoinedStr([ast.FormattedValue(inner, conversion=-1, format_spec=None)]))]:
+            values = situation.inputs | {id: situation.results[id].value for id in situation.finished}
+            with suppress(CodeError):
+                return await value_of(ctx, ast.unparse(inner), values)
+    return None
 
 
 def _went_as_planned(result: SubtaskResult) -> bool:

@@ -80,6 +80,8 @@ class Budget:
         self.caps = [getattr(limits, name) or inf for name in _LIMIT_NAMES]
         self.spent, self.held = [0.0] * 3, [0.0] * 3
         self.longest_reply = _FIRST_GUESS
+        self.has_refused = False
+        """Whether a call under it has found no room."""
         for event in past:
             if event["type"] == "model_called" and not event["cached"]:
                 tokens = (event["input_tokens"] or 0) + (event["output_tokens"] or 0)
@@ -147,6 +149,8 @@ class Hold:
                         continue
                     if may_wait and budget.held[_CALLS] and budget.spent[part] + amount[part] <= room:
                         return False
+                    for each in self._budget.chain:
+                        each.has_refused = True
                     raise OverBudget(f"The limit {_LIMIT_NAMES[part]}={cap:g} was reached.")
             self._replace(amount)
             self._output = output_tokens

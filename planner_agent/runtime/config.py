@@ -19,6 +19,8 @@ CACHE = "__planner_cache"
 AMEND_STEP = "__planner_amend_step"
 """A function through which an agent that is a tool sets fields of its caller's step."""
 AS_TOOL = "__planner_as_tool"
+ATTACH = "__planner_attach"
+"""In a node's config, the function that gives a run its middleware and the user's state keys."""
 
 
 @dataclass(frozen=True)

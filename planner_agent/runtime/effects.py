@@ -29,6 +29,7 @@ from planner_agent.text import call_text
 __all__ = ["Caller", "EffectRequest", "Effects", "EffectsCoordinator", "Parked", "in_doubt"]
 
 _POLL = 0.05
+_WITHIN = "within"  # begins the key of a nested agent's call
 
 
 def in_doubt(call: Call, why: str, advice: str = "") -> Step:
@@ -155,6 +156,9 @@ class Effects:
         if self._coordinator and not self._outer:
             self._coordinator.raise_alarm()
 
+    def has_alarm(self, attempt: str) -> bool:
+        return self._gate.has_alarm(attempt)
+
     def withdraw_alarm(self, attempt: str) -> None:
         """The attempt begins again and may see otherwise, unless it saw the contradiction in a call with effects."""
         if self._gate.has_alarm(attempt) and attempt not in self.contradicted_attempts():
@@ -277,8 +281,9 @@ class Effects:
         return [InDoubt(subtask=effect.subtask, call=effect.call, id=effect.id) for effect in self._root._past_doubts]
 
     def contradicted_attempts(self) -> set[str]:
-        """The attempts in which a call with effects reported a contradiction."""
-        return {entry.intent.attempt for entry in self._ledger if self._ledger.standing(entry) == "contradiction"}
+        """The attempts in which a call with effects reported a contradiction. A nested agent mends its own."""
+        own = (entry for entry in self._ledger if entry.key[0] != _WITHIN)
+        return {entry.intent.attempt for entry in own if self._ledger.standing(entry) == "contradiction"}
 
     # Deciding.
 
@@ -359,4 +364,4 @@ class Effects:
 
     def _key_outside(self, key: Key) -> Key:
         """The key under which the runs around this one, and their coordinator, know the call."""
-        return ("within", self._run, *key) if self._outer else key
+        return (_WITHIN, self._run, *key) if self._outer else key

@@ -21,10 +21,11 @@ from planner_agent.compat.config import (
     runtime_of,
 )
 from planner_agent.concurrency.scope import Scope
+from planner_agent.concurrency.slots import Slots
 from planner_agent.errors import SetupError
 from planner_agent.events import Event
 from planner_agent.limits import MAX_AGENT_NESTING, Limits
-from planner_agent.results import Effect, InDoubt, Step
+from planner_agent.results import Effect, InDoubt, Step, SubtaskResult
 from planner_agent.runtime.budget import Budget
 from planner_agent.runtime.config import PARENT, saver_of, session_of, thread_of
 from planner_agent.runtime.early_reads import EarlyReads
@@ -120,6 +121,12 @@ class Run:
         self.past = Past()
         self.state = UserState(journal)
         self.hooks: Hooks | None = None
+        self.slots = Slots(limits.max_parallel) if limits.max_depth else None
+        """With sub-plans, the subtasks of all levels share these."""
+        self.outer: Run | None = None
+        """For a sub-plan's run, that of the plan around it."""
+        self.evidence: Sequence[SubtaskResult] = ()
+        """For a sub-plan's run, the results from outside it that its citations may quote."""
         self.unreachable: set[int] = set()
         """Models that have used up their retries, so that later calls fail at once."""
         self._told: set[object] = {event.get("step") for event in journal.events}
@@ -157,6 +164,17 @@ class Run:
         if self._thread and (lost := [effect for effect in shown.values() if effect.id not in known]):
             await self._thread.restore(scope, self.id, lost)
             await self.effects.recall_earlier_turns(scope)
+
+    def join(self, outer: "Run", evidence: Sequence[SubtaskResult]) -> None:
+        """Make this the run of a sub-plan. Unlike any other nested run, it is the same agent as the outer one."""
+        self.outer, self.journal.outer, self.evidence = outer, outer.journal, evidence
+        self.slots, self.hooks, self.unreachable = outer.slots, outer.hooks, outer.unreachable
+        self.state = outer.state.within(self.id)
+
+    @property
+    def levels(self) -> list["Run"]:
+        """This run, and for a sub-plan's, those of the plans around it."""
+        return [self, *self.outer.levels] if self.outer else [self]
 
     def within(self, limits: Limits, past: list[Event]) -> Self:
         """The same run, as seen by a worker that has limits of its own and has already spent `past`.

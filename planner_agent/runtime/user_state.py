@@ -5,9 +5,10 @@ saved in the journal and applied here, and every node hands on to the graph what
 """
 
 import warnings
+from collections import deque
 from collections.abc import Mapping, Sequence
 from copy import copy
-from typing import Any
+from typing import Any, Self
 
 from langchain_core.messages import BaseMessage
 
@@ -33,7 +34,10 @@ class UserState:
         """`state` is the graph's, which already holds the first `handed_on` of the journal's updates."""
         self._journal, self.channels, self._saving = journal, channels or {}, Mutex()
         state = state or {}
-        self.values = {key: state[key] for key in self.channels if key in state}
+        self._versions = deque([{key: state[key] for key in self.channels if key in state}], maxlen=1)
+        """Holds the latest values, in a place that the views from `within` share."""
+        self.place: Key = ()
+        """Sets a sub-plan's keys apart, since another plan may have an attempt of the same name."""
         self.conversation: Sequence[BaseMessage] = ()
         self.failure: Exception | None = None
         """What a node has failed with. It is raised once the graph has saved the node's changes."""
@@ -41,8 +45,21 @@ class UserState:
         for n, update in enumerate(journal.updates() if channels else ()):
             if n < handed_on:  # no checkpoint holds an untracked key, such as a count for this run
                 update = {key: value for key, value in update.items() if self._is_untracked(key)}
-            self.values = self._after(update)
+            self._versions.append(self._after(update))
             self._written.append(list(update))
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return self._versions[0]
+
+    def within(self, run: str) -> Self:
+        """The same keys, as the sub-plan with this run reads and writes them."""
+        view = copy(self)
+        view.place = ("within", run)
+        return view
+
+    def has_applied(self, key: Key) -> bool:
+        return self._journal.has_update((*self.place, *key))
 
     def shown_with(self, state: dict[str, Any]) -> dict[str, Any]:
         """What a tool sees: its subtask's `state`, under the user's keys and the conversation."""
@@ -61,10 +78,10 @@ class UserState:
         if not known:
             return
         async with self._saving.held(Scope(scope.loop)):  # a call that was made counts, also in a cancelled subtask
-            if not self._journal.has_update(key):
+            if not self.has_applied(key):
                 values = self._after(known)  # first, so that no update is saved that its reducer refuses
-                await self._journal.save_update(scope, key, known)
-                self.values = values
+                await self._journal.save_update(scope, (*self.place, *key), known)
+                self._versions.append(values)
                 self._written.append(list(known))
 
     async def changes(self, scope: Scope, handed_on: int) -> tuple[dict[str, Any], int]:

@@ -45,6 +45,8 @@ class Journal:
         """Whether it was loaded from a checkpointer."""
         self.size = 0
         """How many records the checkpointer holds."""
+        self.outer: Journal | None = None
+        """For a sub-plan, the journal of the plan around it, which has copies of its events."""
         self._saver, self._thread = saver, str(thread)
         self._address: RunnableConfig | None = None  # of its checkpoint, once that exists
         self._shelf = Shelf(saver, self._thread, name) if saver else None
@@ -289,6 +291,9 @@ class Journal:
             with self._lock:
                 if key not in self._records:
                     self.size += 1
+            if self.outer and any(event["type"] == "model_called" for event in events):
+                # A resumed run counts what it has spent from its own events.
+                await self.outer._save(scope, ("events", self.name, number), None)
         self._remember(key, value)
 
     async def _pack(self, scope: Scope, value: object) -> Any:

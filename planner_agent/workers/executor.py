@@ -1,5 +1,7 @@
 """The port through which the scheduler has subtasks run, and the executor that runs them in this process."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any, Protocol
 
 from langgraph.types import Interrupt
@@ -14,6 +16,7 @@ from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.run import CallContext, Paused
 from planner_agent.workers.foreign import run_foreign
 from planner_agent.workers.registry import DEFAULT, WorkerRegistry
+from planner_agent.workers.sub_plans import SubPlanner, run_sub_plan
 
 
 class Executor(Protocol):
@@ -37,6 +40,16 @@ class LocalExecutor:
         return LocalExecutor(registry)
 
     async def run(self, ctx: CallContext, input: SubtaskInput) -> Finished:
+        worker = self._registry.workers[input.subtask.worker or DEFAULT]
+        try:
+            if isinstance(worker, SubPlanner):  # it holds no slot, since its own subtasks need them
+                return await run_sub_plan(ctx, input, worker)
+            async with _slot(ctx):
+                return await self._work(ctx, input)
+        except (Paused, Unfinishable, Refused, Stopped) as cause:
+            return _stopped_short(ctx.attempt, input.id, cause, [])
+
+    async def _work(self, ctx: CallContext, input: SubtaskInput) -> Finished:
         name = input.subtask.worker or DEFAULT
         if subgraph := self._registry.subgraph_for(input.subtask):
             ran = await subgraph.run(ctx, input)
@@ -44,11 +57,23 @@ class LocalExecutor:
                 return Finished(ctx.attempt, ran.result)
             assert ran.stopped_by
             return _stopped_short(ctx.attempt, input.id, ran.stopped_by, steps_of(ran.history))
-        try:
-            result = await run_foreign(ctx, input, name, self._registry.workers[name], self._registry.model)
-            return Finished(ctx.attempt, result)
-        except (Paused, Unfinishable, Refused, Stopped) as cause:
-            return _stopped_short(ctx.attempt, input.id, cause, [])
+        result = await run_foreign(ctx, input, name, self._registry.workers[name], self._registry.model)
+        return Finished(ctx.attempt, result)
+
+
+@asynccontextmanager
+async def _slot(ctx: CallContext) -> AsyncIterator[None]:
+    """Each level's scheduler counts only its own subtasks, so with sub-plans `max_parallel` is also kept here."""
+    slots = ctx.run.slots
+    # After a crash, one that has shut the gate must not queue behind those that wait at it.
+    if slots is None or ctx.run.effects.has_alarm(ctx.attempt):
+        yield
+        return
+    await slots.acquire(ctx.scope)
+    try:
+        yield
+    finally:
+        slots.release(None)
 
 
 def _stopped_short(attempt: str, id: str, cause: BaseException, steps: list[Step]) -> Finished:

@@ -66,7 +66,8 @@ async def run_foreign(
     if step.outcome != "ok":
         is_reply = not is_graph and reads_as_error(step.observation)
         return result("failed", step.observation if is_reply else None, preview(step.observation))
-    if judge and input.subtask.assumes and not is_graph and (seen := await _judge(ctx, judge, input, step.observation)):
+    is_judged = input.subtask.assumes and not is_graph
+    if judge and is_judged and (seen := await judge_assumption(ctx, judge, input, step.observation)):
         return result("contradicted", step.observation, seen)
     try:
         return result("done", input.typed(step.observation, inner if is_graph else None))
@@ -83,7 +84,7 @@ def _identity(ctx: CallContext, name: str, input: SubtaskInput) -> str:
     )
 
 
-async def _judge(ctx: CallContext, model: Model, input: SubtaskInput, output: Any) -> str | None:
+async def judge_assumption(ctx: CallContext, model: Model, input: SubtaskInput, output: Any) -> str | None:
     """What in the output contradicts the assumption, if anything does."""
 
     def prompt(scale: float) -> list[BaseMessage]:

@@ -11,6 +11,7 @@ from langchain_core.runnables import Runnable
 from pydantic import BaseModel
 
 from planner_agent import prompts
+from planner_agent.citations import asks_for_citations
 from planner_agent.compat.agents import tools_of
 from planner_agent.errors import PlanError, SetupError
 from planner_agent.limits import Limits
@@ -35,6 +36,7 @@ from planner_agent.react.tool_listing import Listing
 from planner_agent.react.tools import Tool, Toolbox
 from planner_agent.runtime.graph import Graph
 from planner_agent.runtime.run import Approver
+from planner_agent.workers.sub_plans import PLANNER, SubPlanner
 from planner_agent.workers.worker import Runner, Worker
 
 DEFAULT = "default"
@@ -71,6 +73,8 @@ class WorkerRegistry:
 
         for name, worker in self.workers.items():
             runner = worker.runner
+            if isinstance(worker, SubPlanner):
+                continue
             if runner is None:
                 loop = ReactLoop(
                     model if worker.model is None else Model.of(worker.model),
@@ -113,9 +117,17 @@ class WorkerRegistry:
         return list(dict.fromkeys(tool.name for tool in tools if tool))
 
     def is_function(self, subtask: Subtask) -> bool:
-        """Whether its worker is a function."""
+        """Whether its worker is a function, or a sub-plan, which may likewise give a value that no model has seen."""
+        if self.has_sub_plan(subtask):
+            return True
         runner = self.workers[subtask.worker or DEFAULT].runner
         return runner is not None and not isinstance(runner, Runnable) and not is_computed(subtask)
+
+    def has_sub_plan(self, subtask: Subtask) -> bool:
+        return isinstance(self.workers.get(subtask.worker or DEFAULT), SubPlanner)
+
+    def may_cite(self, subtask: Subtask) -> bool:
+        return self.has_sub_plan(subtask) or asks_for_citations(subtask.output_schema)
 
     def is_one_effect(self, subtask: Subtask) -> bool:
         """Whether running it is sure to be a call with effects. What a ReAct worker will call is not known."""
@@ -176,6 +188,13 @@ class WorkerRegistry:
 
     def faults_in(self, subtask: Subtask) -> list[str]:
         name = subtask.worker or DEFAULT
+        if name == PLANNER and name not in self.workers:
+            return [
+                f"Subtask {subtask.id!r} names the worker {PLANNER!r}, but the limit max_depth allows no sub-plan at "
+                "this depth. Plan its steps here, or leave it to the default worker."
+            ]
+        if subtask.tool and self.has_sub_plan(subtask):
+            return [f"Subtask {subtask.id!r} names a tool, but the worker {PLANNER!r} takes only a task in words."]
         if name not in self.workers:
             return [f"Subtask {subtask.id!r} names an {unknown(name, self.workers, 'worker')}"]
         if name not in self.loops and (subtask.ask or subtask.until is not None):
