@@ -21,6 +21,7 @@ from .nodes.state import PlannerState as PlannerState
 from .nodes.state import next_node as next_node
 from .plan import Each as Each
 from .plan import Expr as Expr
+from .plan import Parameter as Parameter
 from .plan import Patch as Patch
 from .plan import Plan as Plan
 from .plan import Ref as Ref

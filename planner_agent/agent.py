@@ -26,6 +26,7 @@ from planner_agent.nodes.respond import RespondNode
 from planner_agent.nodes.schedule import ScheduleNode
 from planner_agent.nodes.state import AgentState, PlannerInput, PlannerOutput
 from planner_agent.nodes.turn import GOAL_OF_A_PLAN, NO_INPUT
+from planner_agent.plan.inputs import checked_inputs, filled_goal
 from planner_agent.prompts import sub_plans
 from planner_agent.react.approval import InterruptOn
 from planner_agent.react.loop import Policy
@@ -72,9 +73,12 @@ class PlannerAgent(GraphWithTools):
         messages = input.get("messages") or []
         if "results" in input and messages and convert_to_messages(messages[-1:])[0].type == "human":
             own |= {"goal": None, "plan": None}  # an old result, passed back with a new message
-        if not (own["goal"] or messages):
+        plan = None if own["plan"] is None else as_plan(own["plan"])
+        if plan and plan.parameters:  # before the thread is touched
+            inputs = checked_inputs(plan, inputs)
+        if plan and not (own["goal"] or messages):
             # Said here, or an unanswered message on the thread would be taken for the goal.
-            own["goal"] = as_plan(own["plan"]).goal or GOAL_OF_A_PLAN
+            own["goal"] = filled_goal(plan, inputs) or GOAL_OF_A_PLAN
         if isinstance(own["goal"], str):
             own["goal"] = storable(own["goal"])
         # As a node of another graph, it is given all of that graph's state.

@@ -5,6 +5,7 @@ from planner_agent.nodes.state import PlannerState
 from planner_agent.nodes.turn import PlannerRun, turn_of
 from planner_agent.plan import Patch, Plan
 from planner_agent.results import Problem, Revision
+from planner_agent.roles.given import bound
 from planner_agent.roles.planner import as_plan
 from planner_agent.runtime.run import CallContext
 from planner_agent.storage.codec import digest
@@ -27,6 +28,8 @@ async def adopt_edits(ctx: CallContext, run: PlannerRun, state: PlannerState, re
     """Tell the scheduler what has been done to the state's plan since it last looked."""
     scheduler, plan = run.scheduler, edited_plan(run, state)
     problems = list(scheduler.state.problems.values())
+    if plan is not None:  # the scheduler knows a plan from text as the agent's tools have made it
+        plan = edited_plan(run, {**state, "plan": bound(plan, registry, state["inputs"])})
     if plan is None:
         if problems and turn_of(state).next == "replan":  # the user's own edge has gone past the re-plan
             await scheduler.record(ctx, Revised(Revision(patch=Patch(), problems=problems)))

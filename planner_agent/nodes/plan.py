@@ -25,6 +25,7 @@ from planner_agent.nodes.turn import (
 )
 from planner_agent.plan import Plan
 from planner_agent.results import Effect, RunStatus, effects_from_steps, owner_of, was_made
+from planner_agent.roles.given import bound
 from planner_agent.roles.lines import NoValidLines, Written
 from planner_agent.roles.planner import Planner
 from planner_agent.roles.repair import Feedback
@@ -127,7 +128,7 @@ class PlanNode:
         # While it is under review, the state may already show a later proposal.
         if self.review and journal.given_plan() is None:
             await journal.save_given_plan(ctx.scope, situation.plan)
-        plan = journal.given_plan() or situation.plan
+        plan = bound(journal.given_plan() or situation.plan, self.planner.registry, situation.inputs)
         self.planner.check(plan, situation.inputs, ctx.run.limits)
         return plan
 

@@ -15,6 +15,7 @@ from planner_agent.facts import Templated
 from planner_agent.limits import MAX_GOAL_CHARS, Limits
 from planner_agent.nodes.state import PlannerState
 from planner_agent.plan import Plan
+from planner_agent.plan.inputs import checked_inputs, filled_goal
 from planner_agent.roles.planner import as_plan
 from planner_agent.roles.situation import Situation
 from planner_agent.runtime.config import ATTACH, saver_of, session_of, thread_of
@@ -67,7 +68,15 @@ def begin_turn(state: PlannerState, config: RunnableConfig) -> dict[str, Any]:
     """The update that opens a turn: its goal, its plan if one is given, and nothing from the turn before."""
     messages = state.get("messages", [])
     given_goal, plan = _given(state)
+    inputs, is_stale = state.get("inputs") or {}, _has_last_turns_inputs(state, config)
+    checked = {} if is_stale else inputs
+    if plan and plan.parameters:
+        checked = checked_inputs(plan, checked)
     goal = given_goal or _implied_goal(plan, messages)
+    if plan and goal in (plan.goal, filled := filled_goal(plan, checked)):
+        goal = filled  # the plan keeps its own, for a run with other inputs
+    elif plan:
+        plan = plan.model_copy(update={"goal": goal})
     if not goal.strip():
         raise PlannerError(NO_INPUT)
     if len(goal) > MAX_GOAL_CHARS:
@@ -80,11 +89,14 @@ def begin_turn(state: PlannerState, config: RunnableConfig) -> dict[str, Any]:
         keep_out_of_stream(config, message)
     history = max(n for n, message in enumerate([*messages, *added]) if message.type == "human")
     turn = Turn(id=new_run_id(config), history=history, goal=goal, given=plan is not None, next="plan")
+    if checked and _keeps_inputs(config):
+        turn.inputs = Identities().of("inputs", checked)
+    is_same = checked.keys() == inputs.keys() and all(checked[name] is inputs[name] for name in inputs)
     return {
-        **_fresh_inputs(state, turn, config),
+        **({} if is_same else {"inputs": checked}),
         "turn": turn,
         "goal": storable(goal),
-        "plan": plan.model_copy(update={"goal": goal}) if plan else None,
+        "plan": plan,
         "messages": added,
         "answer": "",
         "status": None,
@@ -117,15 +129,16 @@ def _given(state: PlannerState) -> tuple[str | None, Plan | None]:
     return goal, plan
 
 
-def _fresh_inputs(state: PlannerState, turn: Turn, config: RunnableConfig) -> dict[str, Any]:
-    """Inputs last one turn. A hand-wired graph on a thread still holds the last turn's, unless it was given others."""
+def _keeps_inputs(config: RunnableConfig) -> bool:
+    """Inputs last one turn, but a hand-wired graph on a thread does not clear them."""
+    return bool(saver_of(config)) and not session_of(config)
+
+
+def _has_last_turns_inputs(state: PlannerState, config: RunnableConfig) -> bool:
     inputs, last = state.get("inputs"), state.get("turn")
-    if not inputs or session_of(config) or not saver_of(config):
-        return {}
-    turn.inputs = Identities().of("inputs", inputs)
-    if last and last.inputs == turn.inputs and not isinstance(inputs, GivenInputs):
-        return {"inputs": {}}
-    return {}
+    if not (inputs and last and _keeps_inputs(config)) or isinstance(inputs, GivenInputs):
+        return False
+    return last.inputs == Identities().of("inputs", inputs)
 
 
 def _implied_goal(plan: Plan | None, messages: Sequence[BaseMessage]) -> str:

@@ -2,15 +2,17 @@
 
 import ast
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from planner_agent.plan.code import ref, referent, tree_of
 from planner_agent.plan.dag import unknown
-from planner_agent.plan.pending import Pending, as_value, is_literal
+from planner_agent.plan.pending import Pending, as_value, held, is_literal
 from planner_agent.plan.refs import ITEM
-from planner_agent.plan.schemas import Schema
+from planner_agent.plan.schemas import NAMED_TYPE, Schema
 from planner_agent.plan.syntax import identifier, unparse
+from planner_agent.plan.values import CONSTRUCTORS, source_of, value_of
 
 SUFFIXES = frozenset(
     ["after", "answer", "assumes", "by", "each", "label", "otherwise", "partial", "returns", "then", "until", "using"]
@@ -41,10 +43,17 @@ class Vocabulary:
     """What `.returns(Name)` may name."""
     workers_act: bool = True
     """Whether a `task` may make a call with effects."""
+    is_known: bool = True
+    """False for a text that is read before its tools are known. Any call is then taken to have effects."""
 
     def tool(self, name: str, worker: str | None = None) -> Signature | None:
         own = self.tools.get(own_tool(worker, name)) if worker else None
         return own or self.tools.get(name) or next((tool for tool in self.tools.values() if tool.name == name), None)
+
+
+def position_of(argument: str) -> int | None:
+    """Until its tool is known, an argument that is given by position is called `*0`, `*1` and so on."""
+    return int(argument[1:]) if argument[:1] == "*" and argument[1:].isdecimal() else None
 
 
 def own_tool(worker: str, alias: str) -> str:
@@ -223,6 +232,8 @@ class CallReader:
                 self._once(method, "output_schema", as_value(literal))
             case "returns", [ast.Name() | ast.Constant() as name]:
                 types = self.vocabulary.types
+                if not self.vocabulary.is_known:
+                    types = {_name(name): {NAMED_TYPE: _name(name)}}
                 if _name(name) not in types:
                     raise ValueError(f"that is an unknown type {_name(name)!r}. Known: {', '.join(types) or 'none'}")
                 self._once(method, "output_schema", types[_name(name)])
@@ -247,11 +258,13 @@ class CallReader:
 
     def _tool_arguments(self, call: ast.Call, name: str, tool: Signature | None) -> dict[str, ast.expr]:
         parameters = tool.parameters if tool else ()
+        if not self.vocabulary.is_known:
+            parameters = [f"*{n}" for n in range(len(call.args))]
         if len(call.args) > len(parameters):
             if not tool:
                 raise ValueError(f"that is an {unknown(name, self.vocabulary.tools, 'tool')}")
             raise ValueError(f"{name} takes only these arguments: {', '.join(parameters) or 'none'}")
-        real = {identifier(key): key for key in parameters} | {key: key for key in parameters}
+        real = {identifier(key): key for key in parameters if tool} | {key: key for key in parameters}
         pairs = list(zip(parameters, call.args, strict=False))
         for word in call.keywords:
             if word.arg:
@@ -264,7 +277,22 @@ class CallReader:
             raise ValueError("name each argument")
         if len(dict(pairs)) < len(pairs):
             raise ValueError("an argument is given twice")
-        return {key: self.translate(value) for key, value in pairs}
+        return {key: self._argument(value) for key, value in pairs}
+
+    def _argument(self, node: ast.expr) -> ast.expr:
+        """A value such as `date(2026, 1, 1)` is kept as it is, so that it needs no sandbox."""
+        match node:
+            case ast.List(elts=items) | ast.Tuple(elts=items) if not any(isinstance(x, ast.Starred) for x in items):
+                return ast.List(list(map(self._argument, items)))
+            case ast.Dict(keys=keys, values=values) if all(isinstance(key, ast.Constant) for key in keys):
+                empty = self.translate(ast.Dict(keys, [ast.Constant(None)] * len(keys)))
+                assert isinstance(empty, ast.Dict)
+                return ast.Dict(empty.keys, list(map(self._argument, values)))
+            case ast.Call() | ast.Set() | ast.Dict() | ast.Constant(value=bytes()):
+                with suppress(ValueError):
+                    kinds = {name: kind for name, kind in CONSTRUCTORS.items() if name not in self.vocabulary.tools}
+                    return held(source_of(value_of(node, kinds)))
+        return self.translate(node)
 
 
 def _arguments(call: ast.Call) -> list[ast.expr]:

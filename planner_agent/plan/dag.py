@@ -1,17 +1,19 @@
 """The plan, and the patch that revises it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, Self
 
 import networkx as nx
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from planner_agent.errors import PlanError
 from planner_agent.plan.code import names_in
 from planner_agent.plan.mermaid import mermaid
+from planner_agent.plan.parameters import Parameter
 from planner_agent.plan.subtask import Subtask
+from planner_agent.plan.syntax import is_name
 
 
 def unknown(name: str, known: Collection[str], kind: str) -> str:
@@ -44,6 +46,29 @@ class Patch(BaseModel):
         return bool(self.add or self.drop or self.redo or self.keep)
 
 
+class Source(BaseModel):
+    """The text that a plan was read from."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    text: str
+    file: str = ""
+    lines: tuple[int, ...] | None = None
+    """The number that each line has in the file, where that is not its own."""
+
+    def place(self, line: int | None = None) -> str:
+        """The start of a sentence about the text, or about one of its lines."""
+        if line and self.lines is not None:
+            line = self.lines[line - 1] if line <= len(self.lines) else None
+        if self.file:
+            return f"{self.file}, line {line}: " if line else f"{self.file}: "
+        return f"Line {line}: " if line else ""
+
+
+def _is_empty(value: Any) -> bool:
+    return not value
+
+
 class Plan(BaseModel):
     """A goal and a DAG of subtasks. Building an invalid one raises `PlanError`."""
 
@@ -53,11 +78,60 @@ class Plan(BaseModel):
     subtasks: list[Subtask] = []
     answer: str | None = None
     """A template: code that gives the answer's text, so that no model call need write it."""
+    name: str = Field(default="", exclude_if=_is_empty)
+    parameters: dict[str, Parameter] = Field(default={}, exclude_if=_is_empty)
+    """What a run must be given in `inputs`, in order. `{name}` in the goal stands for one."""
+    source: Source | None = Field(default=None, exclude_if=_is_empty, repr=False)
+    """A run reads this again with its agent's tools. It is no part of what makes two plans equal."""
+
+    @classmethod
+    def parse(cls, text: str, file: str = "") -> "Plan":
+        """The plan that a text in the plan language gives. Errors name the line, and `file` if there is one."""
+        from planner_agent.plan.parsing import parsed, source_of_text  # the reader builds on this module
+
+        if not isinstance(text, str):
+            raise PlanError(f"Plan.parse takes a plan's text, not a {type(text).__name__}.")
+        return parsed(source_of_text(text, str(file)))
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any]) -> "Plan":
+        """The plan that a function in the plan language gives. Its source is read, and it is never called."""
+        from planner_agent.plan.functions import source_of_function
+        from planner_agent.plan.parsing import parsed
+
+        return parsed(source_of_function(function))
+
+    def to_text(self) -> str:
+        """The text that `parse` reads back as this plan."""
+        from planner_agent.plan.printing import plan_text
+
+        return plan_text(self)
+
+    @property
+    def free_names(self) -> list[str]:
+        """The inputs that its subtasks and its template use."""
+        ids = {subtask.id for subtask in self.subtasks}
+        used = [*(name for subtask in self.subtasks for name in subtask.needs), *names_in(self.answer or "0")]
+        return [name for name in dict.fromkeys(used) if name not in ids]
+
+    @property
+    def all_parameters(self) -> dict[str, Parameter]:
+        """`parameters`, and the inputs that it uses without declaring them, as a model's plan does."""
+        return self.parameters | {name: Parameter() for name in self.free_names if name not in self.parameters}
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Plan):
+            return NotImplemented
+        is_same = all(getattr(self, key) == getattr(other, key) for key in ("goal", "name", "answer", "subtasks"))
+        return is_same and list(self.all_parameters.items()) == list(other.all_parameters.items())
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         graph = self.to_networkx()
         problems = _repeats(self.subtasks)
+        if self.name and (self.name == "_" or not is_name(self.name)):
+            problems.append(f"A plan's name must be one that a function could have, not {self.name!r}.")
+        problems += [f"{name!r} names both a subtask and a parameter." for name in self.parameters if name in graph]
         if self.answer is not None:
             names_in(self.answer)  # raises if it cannot be read
         for subtask in self.subtasks:
@@ -100,7 +174,7 @@ class Plan(BaseModel):
         ]
         if problems:
             raise PlanError(*problems)
-        return Plan(goal=self.goal, subtasks=subtasks, answer=patch.answer)
+        return Plan(**{**dict(self), "subtasks": subtasks, "answer": patch.answer})
 
     def diff(self, other: "Plan") -> Patch:
         """The patch that turns this plan into `other`."""

@@ -206,9 +206,8 @@ class Expressions:
         before = len(self.pending)
         args = self._all(node.args, scope)
         added = list(self.pending.values())[before:]
-        if isinstance(node.args[0], ast.GeneratorExp) and any(
-            each.acts and each.loop is not scope.loop for each in added
-        ):
+        acts = self._vocabulary.is_known and any(each.acts and each.loop is not scope.loop for each in added)
+        if isinstance(node.args[0], ast.GeneratorExp) and acts:
             raise ValueError(
                 f"`{function}` cannot stop calls that run side by side; to make them all, put them in a list first"
             )
@@ -315,7 +314,8 @@ class Expressions:
         before = [each for each in before if (each.id or each.key) not in sources]
         if pending.acts:
             before += self._checks
-        if "check" in pending.code:
+        # Until the tools are known, only `.after` says what waits for a named check. A run adds the effects.
+        if "check" in pending.code and (self._vocabulary.is_known or scope.is_bare):
             self._checks.append(pending)
         pending.after += map(scope.edge_to, before)
         self.allowance.spend(pending.trees)

@@ -13,9 +13,15 @@ from typing import Any
 from planner_agent.plan.code import code_of, ref, referent, referents
 from planner_agent.plan.refs import ITEM, Each, Expr, Ref, Text, as_ref
 from planner_agent.plan.subtask import Subtask
-from planner_agent.plan.syntax import call, index, rewrite
+from planner_agent.plan.syntax import call, index, parse, rewrite
+from planner_agent.plan.values import value_of
 
 COLUMN = "\0column"  # no name that a plan could hold
+
+
+def held(source: str) -> ast.expr:
+    """A value such as `date(2026, 1, 1)`: a name that holds its source, which `unparse` writes as it is."""
+    return ast.Name(f"({source})")
 
 
 def column(key: str) -> ast.expr:
@@ -133,6 +139,10 @@ def as_value(node: ast.expr) -> Any:
             return value
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as number)):
             return -number
+        case ast.Name(id=source) if source.startswith("("):
+            (statement,) = parse(source)
+            assert isinstance(statement, ast.Expr)
+            return value_of(statement.value)
         case ast.Name(id=name):  # a subtask further down has a builtin's name
             return Ref(name)
         case ast.List(elts=items) | ast.Tuple(elts=items) if not any(isinstance(each, ast.Starred) for each in items):

@@ -33,7 +33,9 @@ class _String:
 
 
 class Scanner:
-    def __init__(self) -> None:
+    def __init__(self, is_strict: bool = False) -> None:
+        """Unless it `is_strict`, it drops the Markdown and the punctuation that a model puts after a statement."""
+        self._is_strict = is_strict
         self.fields: list[str] = []
         self.fault = ""
         self._code = [_Code()]  # the statement's own, then that of each open field
@@ -70,7 +72,7 @@ class Scanner:
         code = self._code[0]
         text = "".join(code.pieces[first:]).rstrip()
         self._continues = text.endswith("\\")
-        text = text.rstrip(" \t\\" if code.depth or self._continues else " \t,;*")
+        text = text.rstrip(" \t\\" if code.depth or self._continues or self._is_strict else " \t,;*")
         code.pieces[first:] = [text, " " if self._continues else "\n"]
         if code.depth < 0:
             self.fault = self.fault or "it closes a bracket that is not open"
@@ -89,13 +91,13 @@ class Scanner:
             self.fields.append("".join(code.pieces))
             return token.end()
         ends_inline_code = mark == "`" and not code.depth and not _SUFFIX.search(line, at, at + 200)
-        if not is_field and (mark == "#" or ends_inline_code):
+        if not is_field and (mark == "#" or (ends_inline_code and not self._is_strict)):
             return len(line)
         code.pieces.append(mark)
         if mark[0] in "\"'":
             prefix = _PREFIX.search(line[max(at - 3, 0) : at])
             letters = prefix[0].lower() if prefix else ""
-            self._strings.append(_String(mark, "r" in letters, "f" in letters))
+            self._strings.append(_String(mark, "r" in letters or "b" in letters, "f" in letters))
         elif mark in "([{":
             code.depth += 1
         elif mark in ")]}":

@@ -9,6 +9,8 @@ from planner_agent.plan.classes import class_name, loaded_class
 
 Schema = type[BaseModel] | dict[str, Any]
 _CLASS = "x-python-class"
+NAMED_TYPE = "x-type-name"
+"""Stands for the type in `.returns(Name)` until the agent's types are known."""
 
 
 @lru_cache(maxsize=256)

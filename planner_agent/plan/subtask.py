@@ -148,7 +148,7 @@ class Subtask(BaseModel):
 
     @field_serializer("args", "given")
     def _write_values(self, values: Any, info: SerializationInfo) -> Any:
-        return encode(values, _is_for_json(info))
+        return encode(values, is_for_json(info))
 
     @field_validator("for_each", mode="before")
     @classmethod
@@ -163,8 +163,8 @@ class Subtask(BaseModel):
     @field_serializer("for_each")
     def _write_source(self, source: Any, info: SerializationInfo) -> Any:
         if isinstance(source, Each):
-            return {"$each": encode(list(source.sources), _is_for_json(info))}
-        if isinstance(source, list) and _is_for_json(info) and (items := encode(source, True)) != source:
+            return {"$each": encode(list(source.sources), is_for_json(info))}
+        if isinstance(source, list) and is_for_json(info) and (items := encode(source, True)) != source:
             return {"$items": items}  # a bare list has never been read for tags
         return source
 
@@ -178,7 +178,7 @@ class Subtask(BaseModel):
         return None if schema is None else stored(schema)
 
 
-def _is_for_json(info: SerializationInfo) -> bool:
+def is_for_json(info: SerializationInfo) -> bool:
     return info.mode_is_json() or info.context == FOR_JSON
 
 

@@ -24,9 +24,9 @@ _SPELT_OUT = {r"\b": r"\u0008", r"\f": r"\u000c"}
 _parsing = threading.Lock()  # before Python 3.11.8, two threads in the parser can raise SystemError
 
 
-def parse(source: str) -> list[ast.stmt]:
+def parse(source: str, is_strict: bool = False) -> list[ast.stmt]:
     """Raises SyntaxError or ValueError."""
-    scanner = Scanner()
+    scanner = Scanner(is_strict)
     for line in LINES.findall(source):
         scanner.add(line)
     return parse_scanned(scanner)

@@ -221,7 +221,7 @@ class Reader:
 
     def _read_text(self, line: str, bare: str) -> None:
         shown, named = line.strip(), _NAMED.match(bare)
-        id = named and _read_id(named[1])
+        id = named and read_id(named[1])
         is_code = bool(named or _BLOCK.match(bare) or _OTHER_CODE.match(bare))
         if self._begins_with_code is None:
             self._begins_with_code = is_code
@@ -311,7 +311,7 @@ class Reader:
         self.problems.append(f"Cannot read `{line[:200]}`: {why[:500]}{stop}")
 
 
-def _read_id(written: str) -> str:
+def read_id(written: str) -> str:
     if written[0] != '"':
         return unicodedata.normalize("NFKC", written)  # as Python's parser does to the names that refer to it
     try:

@@ -5,36 +5,44 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
+from planner_agent.plan.calls import position_of
 from planner_agent.plan.code import PROVIDED, tree_of
 from planner_agent.plan.dag import Patch, Plan
 from planner_agent.plan.refs import ITEM, Each, Expr, Ref, Text
+from planner_agent.plan.schemas import NAMED_TYPE
 from planner_agent.plan.subtask import Subtask
-from planner_agent.plan.syntax import is_name, plain_source, string_source, with_braces_doubled
+from planner_agent.plan.syntax import is_name, plain_source, with_braces_doubled
+from planner_agent.plan.values import source_of
 
 
 def write(plan: Plan | Patch, aliases: Mapping[str, str] | None = None) -> str:
     """`aliases` maps a tool's name to the one that models see."""
     patch = Patch.model_construct(add=plan.subtasks) if isinstance(plan, Plan) else plan
     named = {"drop": patch.drop, "redo": patch.redo, "keep": patch.keep}
-    lines = [f"{word}({', '.join(map(_id, ids))})" for word, ids in named.items() if ids]
+    lines = [f"{word}({', '.join(map(id_source, ids))})" for word, ids in named.items() if ids]
     lines += [write_subtask(subtask, aliases or {}) for subtask in patch.add]
     return "\n".join([*lines, "end" if plan.answer is None else f"answer = {_template(plan.answer)}"])
 
 
 def write_subtask(subtask: Subtask, aliases: Mapping[str, str]) -> str:
-    line = _head(subtask, aliases) + "".join(_suffixes(subtask))
+    return f"{id_source(subtask.id)} = {write_line(subtask, aliases)}"
+
+
+def write_line(subtask: Subtask, aliases: Mapping[str, str]) -> str:
+    """What stands after `id = `."""
+    line = _head(subtask, aliases) + "".join(suffixes_of(subtask))
     if subtask.when is not None:
-        line += f" if {_operand(subtask.when)} else None"
+        line += f" if {operand(subtask.when)} else None"
     if isinstance(source := subtask.for_each, Each):
-        items = ", ".join(map(_literal, source.sources))
+        items = ", ".join(map(value_source, source.sources))
         line = _comprehension(line, f"zip({items})" if source.sources[1:] else items, subtask.where)
     elif source is not None and not _has_each_suffix(subtask):
-        line = _comprehension(line, _literal(Ref(source) if isinstance(source, str) else source), subtask.where)
-    return f"{_id(subtask.id)} = {line}"
+        line = _comprehension(line, value_source(Ref(source) if isinstance(source, str) else source), subtask.where)
+    return line
 
 
 def _comprehension(element: str, items: str, condition: str | None) -> str:
-    return f"[{element} for {ITEM} in {items}{'' if condition is None else f' if {_operand(condition)}'}]"
+    return f"[{element} for {ITEM} in {items}{'' if condition is None else f' if {operand(condition)}'}]"
 
 
 def _has_each_suffix(subtask: Subtask) -> bool:
@@ -44,7 +52,7 @@ def _has_each_suffix(subtask: Subtask) -> bool:
 def _head(subtask: Subtask, aliases: Mapping[str, str]) -> str:
     """What it does, with its `task` and its `depends_on`."""
     tool = subtask.tool and aliases.get(subtask.tool, subtask.tool)
-    after = [_id(name) for name in subtask.depends_on]
+    after = [id_source(name) for name in subtask.depends_on]
     if subtask.args is not None:
         head = f"{tool}({', '.join(_argument(name, value) for name, value in subtask.args.items())})"
     elif subtask.compute is not None:
@@ -54,12 +62,12 @@ def _head(subtask: Subtask, aliases: Mapping[str, str]) -> str:
     elif subtask.check is not None:
         head = f"check({subtask.check}, {plain_source(subtask.task)})"
     else:
-        given = [f"given={_literal(subtask.given)}"] if subtask.given else []
+        given = [f"given={value_source(subtask.given)}"] if subtask.given else []
         if subtask.ask:
             head = f"ask({', '.join([plain_source(subtask.task), *given])})"
         else:
             head, after = f"task({', '.join([plain_source(subtask.task), *after, *given])})", []
-        head += f".using({_id(tool)})" if tool else ""
+        head += f".using({id_source(tool)})" if tool else ""
 
     has_own_text = subtask.args is None and subtask.compute is None and subtask.recall is None
     suffixes = ""
@@ -67,15 +75,15 @@ def _head(subtask: Subtask, aliases: Mapping[str, str]) -> str:
         suffixes += f".{'then' if subtask.follow_up else 'label'}({plain_source(subtask.task)})"
     if after:
         suffixes += f".after({', '.join(after)})"
-    is_followed = suffixes or _suffixes(subtask) or subtask.when is not None
+    is_followed = suffixes or suffixes_of(subtask) or subtask.when is not None
     return f"({head}){suffixes}" if subtask.compute is not None and is_followed else head + suffixes
 
 
-def _suffixes(subtask: Subtask) -> list[str]:
+def suffixes_of(subtask: Subtask) -> list[str]:
     suffixes = []
     if _has_each_suffix(subtask):
         source = subtask.for_each
-        suffixes.append(f".each({_id(source) if isinstance(source, str) else _literal(source)})")
+        suffixes.append(f".each({id_source(source) if isinstance(source, str) else value_source(source)})")
     if subtask.until is not None:
         bounds = {"every": subtask.every, "at_most": subtask.at_most}
         given = [f"{name}={value}" for name, value in bounds.items() if value is not None]
@@ -83,9 +91,11 @@ def _suffixes(subtask: Subtask) -> list[str]:
     if subtask.assumes is not None:
         suffixes.append(f".assumes({plain_source(subtask.assumes)})")
     if subtask.worker is not None:
-        suffixes.append(f".by({_id(subtask.worker)})")
-    if subtask.output_schema is not None:
-        suffixes.append(f".returns({_literal(subtask.model_dump(include={'output_schema'})['output_schema'])})")
+        suffixes.append(f".by({id_source(subtask.worker)})")
+    if isinstance(subtask.output_schema, dict) and NAMED_TYPE in subtask.output_schema:
+        suffixes.append(f".returns({id_source(subtask.output_schema[NAMED_TYPE])})")
+    elif subtask.output_schema is not None:
+        suffixes.append(f".returns({value_source(subtask.model_dump(include={'output_schema'})['output_schema'])})")
     if subtask.allow_partial:
         suffixes.append(".partial()")
     if subtask.final:
@@ -101,7 +111,7 @@ def _expression(code: str) -> ast.expr | None:
     return last.value if isinstance(last, ast.Expr) and not others else None
 
 
-def _operand(code: str) -> str:
+def operand(code: str) -> str:
     return f"({code})" if isinstance(_expression(code), ast.IfExp | ast.Lambda | ast.Tuple) else code
 
 
@@ -111,7 +121,9 @@ def _template(code: str) -> str:
 
 
 def _argument(name: str, value: Any) -> str:
-    return f"{name}={_literal(value)}" if is_name(name) else f"**{_literal({name: value})}"
+    if position_of(name) is not None:
+        return value_source(value)
+    return f"{name}={value_source(value)}" if is_name(name) else f"**{value_source({name: value})}"
 
 
 def _fits_f_string(parts: tuple[str | Ref, ...]) -> bool:
@@ -119,29 +131,27 @@ def _fits_f_string(parts: tuple[str | Ref, ...]) -> bool:
     return any(isinstance(part, Ref) for part in parts) and not runs_together and all(parts)
 
 
-def _id(name: str) -> str:
+def id_source(name: str) -> str:
     return name if is_name(name) else plain_source(name)
 
 
-def _literal(value: Any) -> str:
+def value_source(value: Any) -> str:
+    return source_of(value, _reference_or_description)
+
+
+def _reference_or_description(value: Any) -> str:
     match value:
         case Ref(id=id, path=path):
             head = id if is_name(id) and id not in PROVIDED else f"ref({plain_source(id)})"
             return head + "".join(f"[{plain_source(part)}]" for part in path)
         case Expr(code=code):
-            return _operand(code) if isinstance(_expression(code), ast.Tuple) else code
+            return operand(code) if isinstance(_expression(code), ast.Tuple) else code
         case Text(parts=parts) if _fits_f_string(parts):
             pieces = (
-                plain_source(with_braces_doubled(p))[1:-1] if isinstance(p, str) else f"{{{_literal(p)}}}"
+                plain_source(with_braces_doubled(p))[1:-1] if isinstance(p, str) else f"{{{value_source(p)}}}"
                 for p in parts
             )
             return f'f"{"".join(pieces)}"'
         case Text(parts=parts):
-            return f"text({', '.join(plain_source(p) if isinstance(p, str) else _literal(p) for p in parts)})"
-        case str():
-            return string_source(value)
-        case dict():
-            return "{" + ", ".join(f"{plain_source(key)}: {_literal(inner)}" for key, inner in value.items()) + "}"
-        case list() | tuple():
-            return f"[{', '.join(map(_literal, value))}]"
+            return f"text({', '.join(plain_source(p) if isinstance(p, str) else value_source(p) for p in parts)})"
     return plain_source(value)

@@ -14,7 +14,7 @@ from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolRuntime
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from planner_agent.compat.arguments import ANY_KEYWORD, with_all_arguments
 from planner_agent.compat.config import runtime_of, with_entries
@@ -22,6 +22,7 @@ from planner_agent.compat.tools import has_async_form, has_sync_form, injected_a
 from planner_agent.concurrency.slots import Slots
 from planner_agent.errors import SetupError
 from planner_agent.marks import ToolLike, is_read_only, to_tool
+from planner_agent.plan.schemas import conform
 from planner_agent.plan.syntax import identifier
 from planner_agent.plan.wire import RESERVED, Signature
 from planner_agent.react.built_in import accepted
@@ -130,6 +131,29 @@ class Tool:
         faults = [f"unknown argument {name!r}" for name in args if name not in known and not takes_any]
         faults += [f"missing argument {name!r}" for name in required if name not in args]
         return f"Wrong arguments: {', '.join(faults)}. The tool is {self.line}" if faults else None
+
+    def misfits(self, args: dict[str, Any]) -> dict[str, str]:
+        """By name, why each of these arguments is of the wrong type. They need not be all that it takes."""
+        found: dict[str, str] = {}
+        if self._schema is None:
+            shared = {key: self.parameters[key] for key in ("$defs", "definitions") if key in self.parameters}
+            for name, schema in self.parameters["properties"].items():
+                try:
+                    if name in args and isinstance(schema, dict):
+                        conform(jsonable(args[name]), shared | schema)
+                except ValueError as error:
+                    if error.__cause__ is None:  # otherwise the fault is the schema's
+                        found[name] = str(error).removeprefix("$: ")
+            return found
+        try:
+            self._schema.model_validate(args)
+        except ValidationError as error:
+            for each in error.errors():
+                if each["loc"] and each["loc"][0] in args and each["type"] not in ("value_error", "assertion_error"):
+                    found.setdefault(str(each["loc"][0]), each["msg"])
+        except Exception:  # a validator of the tool's own has missed the other arguments
+            return {}
+        return found
 
     def validated(self, args: dict[str, Any]) -> dict[str, Any]:
         """The arguments as the tool will see them, less those that are at their defaults."""

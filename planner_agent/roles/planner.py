@@ -17,6 +17,7 @@ from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.names import Before
 from planner_agent.plan.wire import Reader
 from planner_agent.prompts.attaching import with_media
+from planner_agent.roles.given import bound
 from planner_agent.roles.lines import Follower, Lines, Written
 from planner_agent.roles.opening import Opening
 from planner_agent.roles.repair import Feedback
@@ -99,7 +100,7 @@ class Planner:
         given = await self.role.call(ctx, (round,), {**situation.state, "plan": None}, [said for _, said in feedback])
         if isinstance(given, str):
             return given
-        plan = as_plan(given).model_copy(update={"goal": situation.goal})
+        plan = bound(as_plan(given), self.registry, situation.inputs).model_copy(update={"goal": situation.goal})
         self.check(plan, situation.inputs, ctx.run.limits)
         return plan
 

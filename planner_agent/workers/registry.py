@@ -151,10 +151,10 @@ class WorkerRegistry:
         return tuple(each for each in rules if each.names)
 
     def reader(self, inputs: Collection[str], before: Before | None = None) -> Reader:
-        return Reader(self._vocabulary, inputs, before)
+        return Reader(self.vocabulary, inputs, before)
 
     @cached_property
-    def _vocabulary(self) -> Vocabulary:
+    def vocabulary(self) -> Vocabulary:
         signatures = dict(self.all_tools.signatures)
         for name, loop in self.loops.items():
             for alias, signature in loop.tools.signatures.items():

@@ -1,0 +1,234 @@
+"""From the text that a person wrote to a plan.
+
+What a line means depends on the tools: their parameters in order, and which have effects. So a text is read twice.
+`Plan.parse` reads it without them, and the plan keeps the text. A run reads it again with its agent's `Vocabulary`.
+"""
+
+import ast
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from planner_agent.errors import PlanError
+from planner_agent.plan.calls import Vocabulary, callee, names_in_call
+from planner_agent.plan.code import names_in, variables_of
+from planner_agent.plan.dag import Patch, Plan, Source, unknown
+from planner_agent.plan.exact import are_same, exact_subtask
+from planner_agent.plan.expressions import forgotten_f
+from planner_agent.plan.names import Before, Names
+from planner_agent.plan.outline import Outline, Statement, outline_of, reported_at
+from planner_agent.plan.parameters import Parameter
+from planner_agent.plan.patching import completed, recalled
+from planner_agent.plan.refs import ITEM
+from planner_agent.plan.statements import Translator
+from planner_agent.plan.subtask import Subtask, is_computed
+from planner_agent.plan.syntax import call, unparse
+from planner_agent.plan.values import value_of
+
+NO_TOOLS = Vocabulary(is_known=False)
+RESULT = "result"
+"""The name of what `return` gives, unless that is the template."""
+_GIVE_TEXT = ("join", "format", "strip", "replace", "upper", "lower")
+_MOST_PROBLEMS = 10
+
+
+@dataclass
+class Reading:
+    """What the statements of a text come to."""
+
+    source: Source
+    vocabulary: Vocabulary
+    names: Names
+    subtasks: list[Subtask] = field(default_factory=list)
+    template: str | None = None
+    directives: dict[str, list[str]] = field(default_factory=lambda: {"drop": [], "redo": [], "keep": []})
+    statements: dict[str, Statement] = field(default_factory=dict)
+    """By id, where each subtask is from."""
+    problems: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._translator = Translator(self.vocabulary, self.names)
+
+    def read(self, statements: list[Statement]) -> "Reading":
+        braced = []
+        for statement in statements:
+            try:
+                with reported_at(self.source, statement.line):
+                    subtasks = self._translate(statement.node, statement is statements[-1])
+            except PlanError as error:
+                self.problems += error.problems
+                continue
+            self.subtasks += subtasks
+            self.statements |= dict.fromkeys((subtask.id for subtask in subtasks), statement)
+            braced += [(statement, name) for name in self._translator.braced]
+        self.problems += [
+            f"{self.source.place(statement.line)}A string lacks its `f`: {forgotten_f(name)}."
+            for statement, name in braced
+            if name in self.names and self.statements.get(name) is not statement
+        ]
+        return self
+
+    def checked(self) -> "Reading":
+        if self.problems:
+            raise PlanError(*self.problems[:_MOST_PROBLEMS])
+        return self
+
+    def place_of(self, subtask: Subtask) -> str:
+        """The start of a sentence about it. In a block, that names the line of its call."""
+        if not (statement := self.statements.get(subtask.id)):
+            return ""
+        calls = [node for node in ast.walk(statement.node) if callee(node) == subtask.task.partition("(")[0]]
+        same = [node for node in calls if unparse(node) == subtask.task]
+        return self.source.place(statement.line_of([*same, *calls, statement.node][0]))
+
+    def free_names(self) -> list[str]:
+        """Those that no line gives a value. `n = n + 1` as the first mention of `n` needs one, too."""
+        used = [name for each in self.subtasks for name in each.needs if name == each.id or name not in self.statements]
+        used += [name for name in names_in(self.template or "0") if name not in self.statements]
+        return [name for name in dict.fromkeys(used) if name not in self.names.planned]
+
+    def with_recalled(self) -> list[Subtask]:
+        return [*recalled(self.subtasks, self.template, self.names), *self.subtasks]
+
+    def patch(self) -> Patch:
+        patch = Patch.model_validate({"add": self.with_recalled(), "answer": self.template, **self.directives})
+        return completed(patch, self.names, self._translator.acting)
+
+    def _translate(self, node: ast.stmt, is_last: bool) -> list[Subtask]:
+        if any(isinstance(each, ast.Return) for each in _own_parts(node)) and not (
+            is_last and isinstance(node, ast.Return)
+        ):
+            raise ValueError("`return` must be the last line, outside any block; write `return a if test else b`")
+        match node:
+            case ast.Return(value=None | ast.Constant(value=None)) | ast.Pass():
+                return []
+            case ast.Return(value=value) | ast.Assign(targets=[ast.Name(id="answer")], value=value) if (
+                value and _is_template(value, is_returned=isinstance(node, ast.Return))
+            ):
+                if not is_last:
+                    raise ValueError("the answer must be the last line")
+                if isinstance(value, ast.Call) and callee(value) == "Template":
+                    (self.template,) = map(value_of, value.args)
+                else:
+                    self.template = self._translator.template(value)
+                return []
+            case ast.Return(value=ast.expr() as value):
+                return self._translator.subtasks(ast.Assign([ast.Name(RESULT, ast.Store())], value))
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Call(func=ast.Name(id="Subtask")) as spelt_out):
+                return [self._exact(name, spelt_out)]
+            case ast.Expr(value=ast.Call(func=ast.Name(id="drop" | "redo" | "keep" | "remember" as word)) as value) if (
+                word not in self.vocabulary.tools and (self.vocabulary.is_known or word in ("drop", "remember"))
+            ):
+                if word == "remember" or not self.names.planned:
+                    raise ValueError(f"`{word}` has no place in a plan that is written by hand")
+                self.directives[word] += map(self.names.planned_id, names_in_call(value))
+                return []
+            case ast.Expr(value=ast.Name() | ast.Constant()) | ast.AnnAssign(value=None):
+                raise ValueError("it does nothing. A comment begins with #")
+        subtasks = self._translator.subtasks(node)
+        if ITEM in self.names.inputs and any(each.for_each is not None for each in subtasks):
+            is_read = any(isinstance(each, ast.Name) and each.id == ITEM for each in ast.walk(node))
+            if is_read and ITEM not in variables_of(node) and ".each(" not in unparse(node):
+                raise ValueError(f"in a fan-out, `{ITEM}` is the item; give the parameter another name")
+        return subtasks
+
+    def _exact(self, name: str, node: ast.Call) -> Subtask:
+        """A line of the same kind is translated in its place, so that the lines below know of it."""
+        subtask = exact_subtask(name, node)
+        like: ast.expr = call("task", ast.Constant(""))
+        if subtask.check is not None and "check" not in self.vocabulary.tools:
+            like = call("check", ast.Constant(True))
+        elif is_computed(subtask):
+            like = ast.Constant(None)
+        (stand_in,) = self._translator.subtasks(ast.Assign([ast.Name(name, ast.Store())], like))
+        return subtask if name == ITEM else subtask.model_copy(update={"id": stand_in.id})
+
+
+def _own_parts(node: ast.AST) -> Iterator[ast.AST]:
+    yield node
+    for child in () if isinstance(node, ast.FunctionDef) else ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):
+            yield from _own_parts(child)
+
+
+def _is_template(node: ast.expr, is_returned: bool) -> bool:
+    """Whether it begins with a string. What is returned must also end up as one."""
+    match node:
+        case ast.Constant(value=str()) | ast.JoinedStr() | ast.Call(func=ast.Name(id="Template")):
+            return True
+        case ast.IfExp(body=first) | ast.BinOp(left=first) | ast.BoolOp(values=[first, *_]):
+            return _is_template(first, is_returned)
+        case ast.Call(func=ast.Attribute(value=first, attr=method)) if method in _GIVE_TEXT or not is_returned:
+            return _is_template(first, is_returned)
+    return False
+
+
+def source_of_text(text: str, file: str = "") -> Source:
+    return Source(text=text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), file=file)
+
+
+def reading_of(
+    source: Source, vocabulary: Vocabulary, inputs: Collection[str], before: Before | None = None
+) -> Reading:
+    """The body of a text. Its faults are in `problems`."""
+    return Reading(source, vocabulary, Names(inputs, before or Before())).read(_outline_of(source).statements)
+
+
+@lru_cache(32)
+def _outline_of(source: Source) -> Outline:
+    return outline_of(source)
+
+
+def parsed(source: Source) -> Plan:
+    """The plan, as far as it can be known without the tools."""
+    outline = _outline_of(source)
+    parameters = outline.parameters
+    reading = reading_of(source, NO_TOOLS, parameters or ()).checked()
+    free = [name for name in reading.free_names() if name not in (parameters or ())]
+    if parameters is None:
+        parameters = dict.fromkeys(free, Parameter())
+        reading = reading_of(source, NO_TOOLS, free).checked() if free else reading
+    elif free:
+        known = [*parameters, *(id for id in reading.statements if id not in free)]
+        raise PlanError(
+            *(f"{_first_use(source, name)}It uses an {unknown(name, known, 'name')}" for name in free[:_MOST_PROBLEMS])
+        )
+    try:
+        return Plan(
+            name=outline.name,
+            goal=outline.goal,
+            parameters=parameters,
+            subtasks=reading.subtasks,
+            answer=reading.template,
+            source=source,
+        )
+    except PlanError as error:
+        raise PlanError(*(f"{source.place()}{problem}" for problem in error.problems)) from None
+
+
+_as_parsed = lru_cache(32)(parsed)  # only to compare with
+
+
+def says_the_same(source: Source, plan: Plan) -> bool:
+    """Whether the plan's subtasks are still those of its text."""
+    try:
+        original = _as_parsed(source)
+    except PlanError:
+        return False
+    return original.answer == plan.answer and are_same(original.subtasks, plan.subtasks)
+
+
+def place_of(plan: Plan, name: str) -> str:
+    """The start of a sentence about a parameter: where its text first has it."""
+    if not (plan.source and says_the_same(plan.source, plan)):
+        return ""
+    outline = _outline_of(plan.source)
+    return _first_use(plan.source, name) if outline.parameters is None else plan.source.place(outline.line)
+
+
+def _first_use(source: Source, name: str) -> str:
+    for statement in _outline_of(source).statements:
+        for node in ast.walk(statement.node):
+            if isinstance(node, ast.Name) and node.id == name:
+                return source.place(max(statement.line, statement.line_of(node)))
+    return source.place()

@@ -1,0 +1,119 @@
+"""The ways in which one line of a plan might have been written, the likeliest first. `printing` tests them.
+
+The `task` of a subtask that came from text is the source of its call, with the names that its writer chose.
+"""
+
+import ast
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from itertools import permutations
+
+from planner_agent.plan.code import PROVIDED, variables_of
+from planner_agent.plan.refs import ITEM, Each, Ref
+from planner_agent.plan.subtask import LAST, Subtask
+from planner_agent.plan.syntax import parse, rewrite, unparse
+from planner_agent.plan.writing import id_source, operand, suffixes_of, value_source, write_line
+
+_MOST_VARIABLES = 4
+_SHOWN = re.compile(r"<([^<>\n]+)>")
+
+
+def phrasings(
+    subtask: Subtask, helpers: list[Subtask], known: Collection[str], aliases: Mapping[str, str]
+) -> Iterator[str]:
+    """What may stand after `id = `, or a whole block. `known` are the names that have values."""
+    nested = {helper.id: helper for helper in helpers}
+    with suppress(SyntaxError, ValueError):  # its task is no code
+        if subtask.compute is not None:
+            yield subtask.task
+        for head in _heads(subtask, nested, known):
+            yield from _around(head, subtask, nested, known)
+    if not helpers:
+        yield write_line(subtask, aliases)
+
+
+def _heads(subtask: Subtask, nested: Mapping[str, Subtask], known: Collection[str]) -> Iterator[str]:
+    """The call with its suffixes."""
+    after = list(map(id_source, subtask.depends_on))
+    suffixes = "".join(suffixes_of(subtask))
+    waits = f".after({', '.join(after)})" if after else ""
+    if subtask.check is not None:
+        head = subtask.task
+        if not head.startswith("check("):
+            head = f"check({_inlined(subtask.check, nested)}, {value_source(subtask.task)})"
+        yield head + waits + suffixes
+    elif subtask.args is not None and not subtask.follow_up:
+        yield subtask.task + waits + suffixes
+    elif subtask.args is None and subtask.compute is None and subtask.recall is None:
+        shown = list(subtask.given or ())
+        inside = [name for name in _SHOWN.findall(subtask.task) if name in known or name in shown]
+        if subtask.for_each is not None and not shown:  # the item has no name of its own in the subtask
+            inside += [name for name in _SHOWN.findall(subtask.task) if name.isidentifier()]
+        text = value_source(subtask.task)
+        if inside:
+            text = re.sub(r"[{}]", r"\g<0>\g<0>", text) if text[0] == '"' else text[1:]
+            text = "f" + _SHOWN.sub(lambda name: f"{{{name[1]}}}" if name[1] in inside else name[0], text)
+        uses = [name for name in (*after, *shown) if name not in inside]
+        if subtask.for_each is not None and not shown and not set(inside) - set(known):
+            uses.append(ITEM)
+        using = f".using({id_source(subtask.tool)})" if subtask.tool else ""
+        yield f"{'ask' if subtask.ask else 'task'}({', '.join([text, *uses])}){using}{suffixes}"
+
+
+def _around(head: str, subtask: Subtask, nested: Mapping[str, Subtask], known: Collection[str]) -> Iterator[str]:
+    """The head under its condition, and in its comprehension."""
+    if subtask.for_each is None or ".each(" in head:
+        yield head if subtask.when is None else f"{head} if {operand(_inlined(subtask.when, nested))} else None"
+        return
+    every = subtask.for_each.sources if isinstance(subtask.for_each, Each) else [subtask.for_each]
+    # A call that is nested in the head is a source too, but the head has it already.
+    sources = [each for each in every if not ((helper := _helper(each, nested)) and helper.for_each is not None)]
+    if len(sources) == 1 and (helper := _helper(sources[0], nested)) and helper.task.startswith("for "):
+        yield f"[{head} {helper.task}]"
+        return
+    items = [_inlined(value_source(Ref(each) if isinstance(each, str) else each), nested) for each in sources]
+    source = items[0] if len(items) == 1 else f"zip({', '.join(items)})"
+    for variables in _variables(head, len(items), known):
+        element = head
+        if subtask.when is not None:
+            element += f" if {operand(_with_variables(subtask.when, variables))} else None"
+        test = "" if subtask.where is None else f" if {operand(_with_variables(subtask.where, variables))}"
+        yield f"[{element} for {', '.join(variables)} in {source}{test}]"
+
+
+def _helper(source: object, nested: Mapping[str, Subtask]) -> Subtask | None:
+    return nested.get(source.id) if isinstance(source, Ref) else None
+
+
+def _variables(head: str, sources: int, known: Collection[str]) -> Iterator[tuple[str, ...]]:
+    """What the loop's variables may have been: the names in the head that have no value."""
+    tree = ast.Module(parse(head), [])
+    called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
+    names = [node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and id(node) not in called]
+    names = [name for name in dict.fromkeys(names) if name not in {LAST, "error", *variables_of(tree)}]
+    unknown = [name for name in names if name not in known and name not in PROVIDED]
+    unknown = unknown or [name for name in names if name not in known] or [ITEM]
+    if len(unknown) <= _MOST_VARIABLES:
+        yield from dict.fromkeys(permutations(unknown + ["_"] * (min(sources, _MOST_VARIABLES) - len(unknown))))
+
+
+def _with_variables(code: str, variables: tuple[str, ...]) -> str:
+    def named(node: ast.AST) -> ast.AST | None:
+        match node:
+            case ast.Name(id="item") if len(variables) == 1:
+                return ast.Name(variables[0])
+            case ast.Subscript(value=ast.Name(id="item"), slice=ast.Constant(value=int(n))) if 1 < len(variables) > n:
+                return ast.Name(variables[n])
+        return None
+
+    return unparse(rewrite(ast.Module(parse(code), []), named))
+
+
+def _inlined(code: str, nested: Mapping[str, Subtask]) -> str:
+    """The code with each nested call in the place of its id."""
+
+    def source(node: ast.AST) -> ast.AST | None:
+        return ast.Name(nested[node.id].task) if isinstance(node, ast.Name) and node.id in nested else None
+
+    return unparse(rewrite(ast.Module(parse(code), []), source)) if nested else code

@@ -1,0 +1,40 @@
+"""Fitting a plan that a person wrote to the agent that is to run it."""
+
+from collections.abc import Collection, Iterator
+
+from planner_agent.errors import PlanError
+from planner_agent.plan import Plan, Subtask
+from planner_agent.plan.binding import reading_with, with_named_arguments
+from planner_agent.plan.parsing import Reading
+from planner_agent.plan.refs import exprs_in, refs_in
+from planner_agent.workers.registry import WorkerRegistry
+
+
+def bound(plan: Plan, registry: WorkerRegistry, inputs: Collection[str]) -> Plan:
+    """The plan as it would be if this agent's model had written its text. Raises `PlanError`, with the lines."""
+    if plan.source is None:
+        return with_named_arguments(plan, registry.vocabulary)
+    reading = reading_with(plan, registry.vocabulary, inputs)
+    check_calls(reading, registry)
+    return Plan(**{**dict(plan), "subtasks": reading.subtasks, "answer": reading.template, "source": None})
+
+
+def check_calls(reading: Reading, registry: WorkerRegistry) -> None:
+    """A model's wrong call is mended by its worker. A person's is better refused before anything runs."""
+    problems = [
+        f"{reading.place_of(subtask)}{fault}"
+        for subtask in reading.subtasks
+        for fault in registry.faults_in(subtask) or _wrong_arguments(subtask, registry)
+    ]
+    if problems := [*reading.problems, *problems]:
+        raise PlanError(*problems[:10])
+
+
+def _wrong_arguments(subtask: Subtask, registry: WorkerRegistry) -> Iterator[str]:
+    tool = registry.planned_tool(subtask)
+    if tool is None or subtask.args is None:
+        return
+    if fault := tool.fault_in(args := tool.with_real_names(subtask.args)):
+        yield fault
+    literals = {name: value for name, value in args.items() if not (any(refs_in(value)) or any(exprs_in(value)))}
+    yield from (f"{tool.alias} cannot take that `{name}`: {why}." for name, why in tool.misfits(literals).items())
