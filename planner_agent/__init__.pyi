@@ -41,6 +41,8 @@ from .settling import asettle as asettle
 from .settling import aunsettled as aunsettled
 from .settling import settle as settle
 from .settling import unsettled as unsettled
+from .snapshots import asnapshot as asnapshot
+from .snapshots import snapshot as snapshot
 from .storage.savers import with_planner_types as with_planner_types
 from .view import awatch as awatch
 from .view import load_run as load_run

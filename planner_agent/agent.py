@@ -1,5 +1,6 @@
 """The factory that wires the four nodes into one graph, and the nodes one by one for a graph of your own."""
 
+import asyncio
 import warnings
 from collections.abc import Sequence
 from functools import cache as once
@@ -7,14 +8,15 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import SystemMessage, convert_to_messages
-from langchain_core.runnables import ensure_config
+from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.cache.base import BaseCache
 from langgraph.graph import END, START, StateGraph
 from langgraph.store.base import BaseStore
-from langgraph.types import Checkpointer
+from langgraph.types import Checkpointer, StateSnapshot
 
 from planner_agent import prompts
 from planner_agent.compat.config import is_nested
+from planner_agent.concurrency.scope import Scope, drive
 from planner_agent.errors import PlannerError, SetupError
 from planner_agent.limits import Limits
 from planner_agent.marks import ToolLike
@@ -24,6 +26,7 @@ from planner_agent.nodes.plan import PlanNode
 from planner_agent.nodes.replan import ReplanNode
 from planner_agent.nodes.respond import RespondNode
 from planner_agent.nodes.schedule import ScheduleNode
+from planner_agent.nodes.snapshot import brought_up_to_date
 from planner_agent.nodes.state import AgentState, PlannerInput, PlannerOutput
 from planner_agent.nodes.turn import GOAL_OF_A_PLAN, NO_INPUT
 from planner_agent.plan.inputs import checked_inputs, filled_goal
@@ -62,6 +65,16 @@ class PlannerAgent(GraphWithTools):
     registry: WorkerRegistry
     executor: Executor | None
     app: "App | None" = None
+
+    def get_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
+        """As in LangGraph, but the latest state also shows what the running node has done so far."""
+        state = super().get_state(config, subgraphs=subgraphs)
+        return drive(brought_up_to_date(Scope(None), self, config, state))
+
+    async def aget_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
+        """`get_state` for async code. LangGraph's server answers a client with this."""
+        state = await super().aget_state(config, subgraphs=subgraphs)
+        return await brought_up_to_date(Scope(asyncio.get_running_loop()), self, config, state)
 
     def prepare(self, input: dict[str, Any]) -> dict[str, Any]:
         if not any(input.get(key) for key in ("goal", "messages", "plan")):
@@ -234,7 +247,8 @@ def _wire(
     respond = RespondNode(responder_role, limits, bool(replanning), look, review_plan, gives_values=is_sub_plan)
 
     def add(name: str, logic: Logic, following: list[str], may_pause: bool) -> None:
-        builder.add_node(name, Node(name, app.around(name, logic) if app else logic), input_schema=builder.state_schema)
+        node = Node(name, app.around(name, logic) if app else logic, limits)
+        builder.add_node(name, node, input_schema=builder.state_schema)
         # A node pauses for a person by leading to itself.
         builder.add_conditional_edges(name, Router(), [*following, name] if may_pause or app else following)
 
@@ -280,7 +294,7 @@ def schedule_node(
     replan = None
     if replanner is not None:
         replan = ReplanNode(_replanner(BoundRole("replanner", replanner, shared, system_prompt), registry), limits)
-    return Node("schedule", ScheduleNode(registry, LocalExecutor(registry), limits, replan))
+    return Node("schedule", ScheduleNode(registry, LocalExecutor(registry), limits, replan), limits)
 
 
 def replan_node(

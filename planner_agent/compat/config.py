@@ -11,7 +11,7 @@ from langgraph._internal import _constants as keys
 from langgraph._internal._scratchpad import PregelScratchpad
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.runtime import DEFAULT_RUNTIME, Runtime
-from langgraph.types import Interrupt, _interrupt_id
+from langgraph.types import Interrupt, PregelTask, _interrupt_id
 
 # A namespace reads "node:task id|node:task id", so these two characters cannot be part of a name in it.
 _NOT_IN_A_NAMESPACE = str.maketrans({keys.NS_SEP: "_", keys.NS_END: "_"})
@@ -46,6 +46,12 @@ def is_nested(config: RunnableConfig) -> bool:
 def namespace_of(config: RunnableConfig) -> str:
     """The node's namespace. It is the same when the node runs again after a crash, and differs on each visit."""
     return str(configurable(config).get("checkpoint_ns", ""))
+
+
+def task_config(checkpoint: RunnableConfig, task: PregelTask) -> RunnableConfig:
+    """The thread and the namespace that a task of this checkpoint runs under."""
+    parts = [namespace_of(checkpoint), f"{task.name}{keys.NS_END}{task.id}"]
+    return with_entries(checkpoint, {"checkpoint_ns": keys.NS_SEP.join(filter(None, parts))})
 
 
 def graph_namespace(config: RunnableConfig) -> str:

@@ -1,7 +1,9 @@
 """A compiled graph with public hooks where LangGraph has only private ones."""
 
 from collections.abc import Collection
+from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
@@ -80,3 +82,20 @@ def reserve_position(full_config: RunnableConfig) -> tuple[str, dict[str, Any]]:
 def hide_keys(graph: Compiled, keys: Collection[str]) -> None:
     """Keep these state keys out of every stream."""
     graph.stream_channels = [name for name in graph.stream_channels_list if name not in keys]
+
+
+def with_private_keys(graph: Compiled, checkpointer: BaseCheckpointSaver[Any]) -> Compiled:
+    """The graph with LangGraph's own `get_state`, which reads this checkpointer and gives the hidden keys too."""
+    reader = copy(graph)
+    if isinstance(graph, AdaptedGraph):
+        vars(reader)["_state_checkpointer"] = lambda config: graph.adapt_checkpointer(checkpointer)
+    reader.stream_channels = list(graph.builder.channels)
+    for name in ("get_state", "aget_state"):
+        vars(reader)[name] = partial(getattr(CompiledStateGraph, name), reader)
+    return reader
+
+
+def state_checkpointer(graph: Compiled, config: RunnableConfig) -> BaseCheckpointSaver[Any] | None:
+    """The checkpointer that `get_state` would read."""
+    found = graph._resolve_checkpointer(ensure_config(config))
+    return found if isinstance(found, BaseCheckpointSaver) else None

@@ -98,6 +98,13 @@ def begin_turn(state: PlannerState, config: RunnableConfig) -> dict[str, Any]:
         "goal": storable(goal),
         "plan": plan,
         "messages": added,
+        **nothing_yet(),
+    }
+
+
+def nothing_yet() -> dict[str, Any]:
+    """The update that clears what the turn before has left."""
+    return {
         "answer": "",
         "status": None,
         "reason": "",

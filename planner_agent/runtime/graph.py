@@ -16,6 +16,7 @@ from planner_agent.compat.config import is_nested, with_entries
 from planner_agent.compat.graph import AdaptedGraph
 from planner_agent.concurrency.scope import GRACE, Scope, drive
 from planner_agent.errors import PlannerError, SetupError
+from planner_agent.limits import Limits
 from planner_agent.runtime.config import CACHE, SESSION, Session
 from planner_agent.runtime.durability import await_checkpoints
 from planner_agent.runtime.locking import lock_graph, lock_node
@@ -43,8 +44,9 @@ class AsyncOrSync(Runnable[Any, Any]):
 class Node(AsyncOrSync):
     """Runs its logic in a scope of its own, so that nothing it has started outlives it."""
 
-    def __init__(self, name: str, logic: Logic) -> None:
-        self.name, self._logic = name, logic
+    def __init__(self, name: str, logic: Logic, limits: Limits | None = None) -> None:
+        """A node that schedules has `limits`, for whoever replays its journal."""
+        self.name, self._logic, self.limits = name, logic, limits
 
     async def run(self, loop: asyncio.AbstractEventLoop | None, config: RunnableConfig, state: Any) -> Any:
         scope = Scope(loop, *enclosing_scopes(config), reuses=True)
@@ -115,7 +117,7 @@ class Graph(AdaptedGraph):
         return with_planner_types(checkpointer)
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
-        self._refuse_to_block_checkpointer(config)
+        refuse_to_block(self.checkpointer_for(self.full_config(config)), "`await agent.ainvoke(...)` or `astream`")
         session = self._session(Scope(None, *_batch.get()), config, options)
         try:
             input, config = drive(self._begin(session, input, config))
@@ -173,19 +175,19 @@ class Graph(AdaptedGraph):
             entries[CACHE] = self.cache
         return input, await lock_graph(session.scope, session.unlock, self, with_entries(config or {}, entries))
 
-    def _refuse_to_block_checkpointer(self, config: RunnableConfig | None) -> None:
-        try:
-            running = asyncio.get_running_loop()
-        except RuntimeError:
-            return
-        checkpointer = self.checkpointer_for(self.full_config(config))
-        if getattr(checkpointer, "loop", None) is running:
-            raise SetupError(
-                f"{type(checkpointer).__name__} needs the event loop that a sync call would block. "
-                "Use `await agent.ainvoke(...)` or `astream`."
-            )
-
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
         from planner_agent.view import graph_bundle  # LangGraph's own picture needs a public web service
 
         return graph_bundle(self.get_graph())
+
+
+def refuse_to_block(checkpointer: object, instead: str) -> None:
+    """For a sync call, which would hang if the checkpointer needed the caller's own event loop."""
+    try:
+        running = asyncio.get_running_loop()
+    except RuntimeError:
+        return
+    if getattr(checkpointer, "loop", None) is running:
+        raise SetupError(
+            f"{type(checkpointer).__name__} needs the event loop that a sync call would block. Use {instead}."
+        )

@@ -296,9 +296,13 @@ def enclosing_scopes(config: RunnableConfig) -> list[Scope]:
 
 
 def new_run_id(config: RunnableConfig) -> str:
-    """A node that runs again after a crash has the same namespace, and so finds the same journal."""
     if saver_of(config):
-        return digest(str(thread_of(config)), namespace_of(config))
+        return saved_run_id(config)
     if parent_of(config):
         return digest(graph_namespace(config))
     return uuid4().hex
+
+
+def saved_run_id(config: RunnableConfig) -> str:
+    """A node that runs again after a crash has the same namespace, and so finds the same journal."""
+    return digest(str(thread_of(config)), namespace_of(config))

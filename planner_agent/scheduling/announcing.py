@@ -105,18 +105,22 @@ class Announcer:
         has_not_run = result.reused or result.status == "skipped" or "kept_from" in about
         if has_not_run and owner_of(result.id) != result.id:
             about["item"] = preview(result.item, ITEM_CHARS)
-        if not result.taken:
-            about["taken"] = False
-        if result.fell_back:
-            about["fell_back"] = True
-        if result.children:
-            about["tally"] = dict(Counter(child.status if child.taken else "not taken" for child in result.children))
-        if result.status == "waiting":
-            about["questions"] = questions_in(interrupts)
-        output = None if result.output is None else preview(result.output)
-        replace(ctx, subtask=result.id).emit(
-            "subtask_ended", status=result.status, output=output, error=result.error, reused=result.reused, **about
-        )
+        replace(ctx, subtask=result.id).emit("subtask_ended", **ending_of(result, interrupts), **about)
+
+
+def ending_of(result: SubtaskResult, interrupts: Sequence[Any]) -> dict[str, Any]:
+    """The fields of its `subtask_ended` event."""
+    about: dict[str, Any] = {}
+    if not result.taken:
+        about["taken"] = False
+    if result.fell_back:
+        about["fell_back"] = True
+    if result.children:
+        about["tally"] = dict(Counter(child.status if child.taken else "not taken" for child in result.children))
+    if result.status == "waiting":
+        about["questions"] = questions_in(interrupts)
+    output = None if result.output is None else preview(result.output)
+    return {"status": result.status, "output": output, "error": result.error, "reused": result.reused, **about}
 
 
 def _dump(model: Subtask | Plan | Patch, exclude_defaults: bool = False) -> Any:

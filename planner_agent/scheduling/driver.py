@@ -28,6 +28,7 @@ from planner_agent.workers.registry import WorkerRegistry
 from planner_agent.workers.subtasks import run_subtask
 
 Revise = Callable[[CallContext], Coroutine[Any, Any, Revised]]
+_TICK = 0.2  # seconds
 
 
 class Inbox(Signal):
@@ -141,9 +142,12 @@ class Driver:
     async def _read_inbox(self, until: Callable[[], bool]) -> None:
         run, inbox = self._ctx.run, self._inbox
         while not (self._state.halted or until()):
-            if run.time_left() <= 0 or not await self._scope.until(lambda: inbox.items, inbox, run.time_left()):
+            if run.time_left() <= 0:
                 await self._tell(Halted(run.out_of_time))
                 return
+            await run.journal.flush(self._scope, before=run.clock - _TICK)  # so that a snapshot sees what has started
+            if not await self._scope.until(lambda: inbox.items, inbox, min(run.time_left(), _TICK)):
+                continue
             # All that has arrived is taken at once, so contradictions that come together share a re-plan.
             arrived = [inbox.items.popleft() for _ in range(len(inbox.items))]
             errors = [item for item in arrived if isinstance(item, BaseException)]

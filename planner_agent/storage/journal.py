@@ -11,6 +11,7 @@ Keys are a stored format, and no other file spells one out.
 import threading
 from collections import Counter
 from collections.abc import Iterator
+from math import inf
 from typing import Any, cast
 from uuid import UUID
 
@@ -60,6 +61,13 @@ class Journal:
         """Load the journal of this name, or begin it. Without a checkpointer it lives in memory."""
         journal = cls(name, saver, thread)
         journal._load(await journal._read(scope))
+        return journal
+
+    @classmethod
+    async def read(cls, scope: Scope, saver: BaseCheckpointSaver[Any], thread: object, name: str) -> "Journal":
+        """A copy in memory, for who does not hold the thread. Nothing that is saved in it reaches the checkpointer."""
+        journal = await cls.open(scope, saver, thread, name)
+        journal._saver = None
         return journal
 
     async def branch(self, scope: Scope, name: str, size: int) -> "Journal | None":
@@ -238,9 +246,10 @@ class Journal:
 
     # Events travel with the next record that is saved.
 
-    async def flush(self, scope: Scope) -> None:
-        """Save the events that no record has carried."""
-        if self._saver and self._saved_events < len(self.events):
+    async def flush(self, scope: Scope, before: float = inf) -> None:
+        """Save the events that no record has carried, if the first of them came `before` this time."""
+        unsaved = self.events[self._saved_events :] if self._saver else []
+        if unsaved and unsaved[0]["at"] < before:
             await self._save(scope, ("events", self.events[-1]["at"].hex()), None)
 
     @property

@@ -45,7 +45,8 @@ def show(run: Showable, reasoning: Reasoning = "full") -> View:
     result = load_run(run) if isinstance(run, str | PathLike) else run
     events = events_of(result, reasoning) + proposal(result)
     run_view = RunView(events)
-    run_view.halt("paused")
+    if result.get("paused", True):  # only a snapshot can be of a run that is going on
+        run_view.halt("paused")
     return View(run_view, events)
 
 
