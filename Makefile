@@ -28,5 +28,5 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'  # for --group
-	$(BIN)/python -m pip install --quiet --editable '.[local,mcp,postgres,temporal,bench]' --group dev
+	$(BIN)/python -m pip install --quiet --editable '.[local,documents,mcp,postgres,temporal,bench]' --group dev
 	@touch $@

@@ -4,8 +4,6 @@ from io import BytesIO, TextIOWrapper
 from os import PathLike
 from pathlib import Path
 
-import chardet
-
 from planner_agent.errors import SetupError
 
 # With every encoding to choose from, a short Western text is often taken for Baltic, Cyrillic or Mac Roman.
@@ -23,6 +21,8 @@ def read_text(path: str | PathLike[str]) -> str:
 
 def decode(data: bytes, source: str) -> str:
     """As `read_text`, for bytes in hand. An error names them as `source`."""
+    import chardet  # it is slow to load, and most programs read no file
+
     refusal = SetupError(f"{source} is not text in a known encoding. Save it as UTF-8.")
     encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
     if encoding is None:

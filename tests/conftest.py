@@ -1,8 +1,11 @@
 import asyncio
+import os
 
 import pytest
 
 from tests.support.postgres import available, postgres_server
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # some tests import ONNX Runtime, which would report to Microsoft
 
 
 @pytest.fixture(params=["sync", "async"])

@@ -4,6 +4,7 @@ import inspect
 import os
 import sys
 import traceback
+import warnings
 from collections.abc import Sequence
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from planner_agent.cli.output import say
 from planner_agent.errors import SetupError
 
 if TYPE_CHECKING:
@@ -44,9 +46,7 @@ BaseUrlOption = Annotated[
 ]
 DocsOption = Annotated[
     Path | None,
-    Option(
-        "--docs", metavar="DIR", help="Search the text and Markdown files in this folder.", rich_help_panel=TOOLS_PANEL
-    ),
+    Option("--docs", metavar="DIR", help="Search the documents in this folder.", rich_help_panel=TOOLS_PANEL),
 ]
 ToolsOption = Annotated[
     list[Path] | None,
@@ -85,7 +85,10 @@ def load_tools(docs: Path | None, files: Sequence[Path] | None) -> "list[BaseToo
 
     tools = [tool for path in files or () for tool in _tools_in(path)]
     if docs:
-        tools.append(search_documents(docs))
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as warned:
+            tools.append(search_documents(docs))
+        for warning in warned:
+            say(str(warning.message), "yellow")
     return tools if any(tool.name == calculator.name for tool in tools) else [*tools, calculator]
 
 

@@ -4,21 +4,31 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, product
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 from planner_agent.errors import SetupError
+from planner_agent.evaluation.golds import choices, chosen, golds, plain
+from planner_agent.reading import read_text
 from planner_agent.strategies.reasoning import normalise
 from planner_agent.text import as_text, preview
-from planner_agent.tools.documents import read_text
 
 Kind = Literal["hotpotqa", "fever", "questions"]
 MAX_BYTES = 1_000_000_000
-_PAIRS = (("question", "answer"), ("claim", "label"))
+_ANSWERS = ("answer", "answers", "golden_answers", "possible_answers", "answerkey", "final_answer", "solution")
+# The names of a question's field and of its answer's, the likeliest first.
+_PAIRS = (
+    *product(("question", "problem"), _ANSWERS),
+    ("claim", "label"),
+    *product(("질문", "문제"), ("정답", "답", "답변")),
+)
+_ALIASES = ("aliases", "answer_aliases")
+_WRAPPERS = ("data", "questions", "examples", "paragraphs", "qas")
 _COLUMNS = "`question` and `answer`, or `claim` and `label`"
 _TITLE_ROWS = 20
 _LABELS = ("SUPPORTS", "REFUTES", "NOT ENOUGH INFO")
@@ -32,6 +42,10 @@ class Question:
     text: str
     answers: Sequence[str]
     """Any one of them is right."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.answers, str):  # each of its letters would count as an answer
+            object.__setattr__(self, "answers", [self.answers])
 
 
 @dataclass(frozen=True)
@@ -52,12 +66,11 @@ def load_questions(path: str | PathLike[str]) -> Questions:
     items: dict[str, Question] = {}
     pages: dict[str, dict[str, None]] = {}
     kinds: dict[Kind, list[str]] = {}
-    text = read_text(path)
+    text = unicodedata.normalize("NFC", read_text(path))
     try:
         for where, record in _json(text) if re.match(r"\s*(\[\s*[{\]]|\{)", text) else _csv(text):
             if not isinstance(record, dict):
                 raise ValueError(f"{where} is not an object")
-            record = {key.strip().casefold(): value for key, value in record.items()}
             item = _question(record, where, len(items) + 1)
             if items.setdefault(item.id, item) is not item:
                 raise ValueError(f"{where} repeats the id {item.id!r}")
@@ -81,9 +94,22 @@ def _json(text: str) -> Iterator[tuple[str, Any]]:
     while position < len(text):
         value, end = decoder.raw_decode(text, position)
         position = space.match(text, end).end()  # type: ignore[union-attr]
-        for record in value if isinstance(value, list) else [value]:
+        for record in _records(value):
             number += 1
             yield f"record {number}", record
+
+
+def _records(value: Any) -> Iterator[Any]:
+    """With their field names in lower case, and out of any wrapper such as `{"data": [...]}`."""
+    if isinstance(value, dict):
+        value = {key.strip().casefold(): field for key, field in value.items()}
+        if not any(question in value for question, _ in _PAIRS):
+            value = next((value[key] for key in _WRAPPERS if isinstance(value.get(key), list)), value)
+    if isinstance(value, list):
+        for entry in value:
+            yield from _records(entry)
+    else:
+        yield value
 
 
 def _csv(text: str) -> Iterator[tuple[str, Any]]:
@@ -110,16 +136,20 @@ def _csv(text: str) -> Iterator[tuple[str, Any]]:
 
 
 def _question(record: dict[str, Any], where: str, number: int) -> Question:
-    if not (pair := next((pair for pair in _PAIRS if pair[0] in record), None)):
+    if not (pairs := [pair for pair in _PAIRS if pair[0] in record]):
         raise ValueError(f"{where} needs the fields {_COLUMNS}, but holds {preview(record, 80)}")
-    text, answer = (
-        "" if record.get(name) is None else as_text(record[name]).replace("\xa0", " ").strip() for name in pair
-    )
-    if not (text and answer):
+    pair = next((pair for pair in pairs if pair[1] in record), pairs[0])
+    text, answer = plain(record[pair[0]]), record.get(pair[1])
+    answers = golds(answer)
+    if not (text and answers):
         raise ValueError(f"{where} has no {pair[bool(text)]}")
-    aliases = record.get("aliases")
-    id = as_text(record.get("id", record.get("_id", ""))).strip()
-    return Question(id or str(number), text, [answer, *map(as_text, aliases if isinstance(aliases, list) else ())])
+    if options := choices(record):
+        text = "\n".join([text, *(f"{label}. {option}" for label, option in options.items())])
+        if not (answers := chosen(answer, options)):
+            raise ValueError(f"the answer of {where}, {answer!r}, is none of its choices, whose places count from 0")
+    answers += golds([record.get(name) for name in _ALIASES])
+    id = plain(record.get("id", record.get("_id")))
+    return Question(id or str(number), text, list(dict.fromkeys(answers)))
 
 
 def _kind(record: dict[str, Any], item: Question) -> Kind:
@@ -135,5 +165,7 @@ def _evidence(record: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
                 match page:
                     case [str(title), list(sentences)]:
                         yield title, list(map(as_text, sentences))
+        case {"context": {"title": list(titles), "sentences": list(pages)}}:  # as Hugging Face exports it
+            yield from _evidence({"context": [list(page) for page in zip(titles, pages, strict=True)]})
         case {"evidence": str(sentence), "pages": [str(title), *_]}:
             yield title, [sentence]

@@ -20,9 +20,15 @@ def _as_hotpotqa_does(answer: str) -> str:
     return " ".join(re.sub(r"\b(a|an|the)\b", " ", answer.lower().translate(_NO_PUNCTUATION)).split())
 
 
+def _as_votes_are(answer: str) -> str:
+    """Also without the zeros that end a lone decimal, so that $12.50 is 12.5 and 12.0 is 12."""
+    text = normalise(answer)
+    return text.rstrip("0").rstrip(".") if re.fullmatch(r"-?\d+\.\d+", text) else text
+
+
 def score(answer: str, golds: Sequence[str], kind: Kind) -> tuple[bool, float]:
     """Exact match and F1 over words, each against the gold answer that suits it best."""
-    given, *wanted = map(_as_hotpotqa_does if kind == "hotpotqa" else normalise, [answer, *golds])
+    given, *wanted = map(_as_hotpotqa_does if kind == "hotpotqa" else _as_votes_are, [answer, *golds])
     return given in wanted, max(_f1(given, gold) for gold in wanted)
 
 

@@ -1,19 +1,22 @@
-"""Ranked search over a folder of text and Markdown files, with SQLite's BM25."""
+"""Ranked search over a folder of documents, with SQLite's BM25."""
 
 import os
-import re
 import unicodedata
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
 from planner_agent.errors import SetupError
+from planner_agent.tools.converting import to_markdown
+from planner_agent.tools.passages import passages
 from planner_agent.tools.ranking import Ranking
+from planner_agent.tools.skipped import Skipped, some
 
-SUFFIXES = (".txt", ".md", ".markdown")
 MAX_QUERY_LENGTH = 2000
-_HEADING = re.compile(r"(#{1,6}) +(\S.{0,120})")
+_NAMED_TO_THE_MODEL = 10
+_HIDDEN = (".", "~$", "Thumbs.db", "desktop.ini", "__MACOSX")  # "~$" begins the lock of a file open in Office
 
 
 def search_documents(
@@ -24,101 +27,89 @@ def search_documents(
     name: str = "search",
     description: str = "Search the user's documents by keywords.",
 ) -> BaseTool:
-    """Index the text and Markdown files under `folder` now, and return a tool that searches them.
+    """Index the documents under `folder` now, and return a tool that searches them.
 
     The tool returns the best `max_results` passages, each of at most `passage_chars`, with its file's name.
+    A file that cannot be read is named in a warning, and to the model.
     """
     if max_results < 1 or passage_chars < 1:
         raise SetupError("max_results and passage_chars must be at least 1.")
-    passages, ranking = _index(Path(folder).expanduser(), passage_chars)
+    index = _Index(Path(folder).expanduser(), passage_chars)
+    if index.skipped:
+        warnings.warn(f"These files in {folder} are not searched:\n{index.skipped}", stacklevel=2)
+        description = f"{description} {_unread(list(index.skipped))}"
 
     def search(query: str) -> str:
         if len(query) > MAX_QUERY_LENGTH:
             raise ToolException(f"The query is over {MAX_QUERY_LENGTH} characters long. Use a few keywords.")
-        best = [passages[n] for n in ranking.best(query, max_results)]
-        return "\n\n".join(best) or f'No passage matches "{query}".'
+        found, unread = index.best(query, max_results), index.skipped_like(query)
+        if not found:
+            found, unread = [f'No passage matches "{query}".'], list(dict.fromkeys([*unread, *index.skipped]))
+        return "\n\n".join([*found, _unread(unread)] if unread else found)
 
     return StructuredTool.from_function(search, name=name, description=description, metadata={"read_only": True})
 
 
-def _index(folder: Path, passage_chars: int) -> tuple[list[str], Ranking]:
-    if not folder.is_dir():
-        raise SetupError(f"There is no folder at {folder}.")
-    passages: list[str] = []
+def _unread(names: list[str]) -> str:
+    return f"Not searched, since they could not be read: {some(names, _NAMED_TO_THE_MODEL)}."
 
-    def entries() -> Iterator[tuple[str, str]]:
-        for path in _files(folder):
-            # A file's name need not be valid Unicode, but a prompt must be.
-            source = _composed(os.fsencode(path.relative_to(folder).as_posix()).decode(errors="replace"))
-            for heading, passage in _passages(read_text(path), passage_chars):
-                passages.append(f"[{source}{heading and ' > '}{heading}] {passage}")
+
+class _Index:
+    def __init__(self, folder: Path, passage_chars: int) -> None:
+        if not folder.is_dir():
+            raise SetupError(f"There is no folder at {folder}.")
+        self.skipped = Skipped()
+        self._folder = folder
+        self._passages: list[str] = []
+        self._ranking = Ranking(self._entries(passage_chars))
+        if not self._passages:
+            raise SetupError(f"Nothing to search in {folder}: no file there has text.\n{self.skipped}".strip())
+        self._skipped_names = list(self.skipped)
+        self._skipped_ranking = Ranking((name, "") for name in self.skipped)
+
+    def best(self, query: str, limit: int) -> list[str]:
+        return [self._passages[n] for n in self._ranking.best(query, limit)]
+
+    def skipped_like(self, query: str) -> list[str]:
+        """The skipped files whose names suggest that they hold the answer."""
+        return [self._skipped_names[n] for n in self._skipped_ranking.best(query, _NAMED_TO_THE_MODEL)]
+
+    def _entries(self, passage_chars: int) -> Iterator[tuple[str, str]]:
+        for path in self._files():
+            source = self._name(path)
+            try:
+                text = _clean(to_markdown(path))
+            except SetupError as error:
+                self.skipped[source] = str(error)
+                continue
+            if not text.strip():
+                self.skipped[source] = "no text (scans and pictures are not read)"
+            for heading, passage in passages(text, passage_chars):
+                self._passages.append(f"[{source}{heading and ' > '}{heading}] {passage}")
                 yield f"{source.rpartition('.')[0]} {heading}", passage
 
-    ranking = Ranking(entries())
-    if not passages:
-        raise SetupError(f"Nothing to search in {folder}: no {', '.join(SUFFIXES)} file there has text.")
-    return passages, ranking
+    def _files(self) -> Iterator[Path]:
+        """The visible files in a fixed order, without any link that leads out of the folder."""
+        root = self._folder.resolve()
+
+        def cannot_open(error: OSError) -> None:
+            self.skipped[self._name(Path(error.filename))] = str(error.strerror)
+
+        for parent, folders, names in os.walk(self._folder, onerror=cannot_open):
+            folders[:] = sorted(name for name in folders if not name.startswith(_HIDDEN))
+            for name in sorted(name for name in [*names, *folders] if not name.startswith(_HIDDEN)):
+                path = Path(parent, name)
+                if os.path.islink(path) and not Path(os.path.realpath(path)).is_relative_to(root):
+                    self.skipped[self._name(path)] = "a link that leads out of the folder"
+                elif os.path.isfile(path):
+                    yield path
+                elif not os.path.isdir(path):
+                    self.skipped[self._name(path)] = "a broken link, or not a file"
+
+    def _name(self, path: Path) -> str:
+        return _clean(path.relative_to(self._folder).as_posix())
 
 
-def _files(folder: Path) -> Iterator[Path]:
-    """The visible documents in a fixed order, without any link that leads out of the folder."""
-    root = folder.resolve()
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
-            path = Path(parent, name)
-            if name.startswith(".") or not name.lower().endswith(SUFFIXES) or not path.is_file():
-                continue
-            if not path.is_symlink() or path.resolve().is_relative_to(root):
-                yield path
-
-
-def read_text(path: Path) -> str:
-    try:
-        return _composed(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise SetupError(f"{path} is not UTF-8 text. Save it as UTF-8, or move it elsewhere.") from error
-    except OSError as error:
-        raise SetupError(f"Cannot read {path}: {error.strerror}.") from error
-
-
-def _composed(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
-
-
-def _sections(text: str) -> Iterator[tuple[str, str]]:
-    """The text under each Markdown heading, with the trail of headings that leads to it."""
-    trail: dict[int, str] = {}
-    lines: list[str] = []
-    in_code = False
-    for line in text.splitlines(keepends=True):
-        in_code ^= line.startswith(("```", "~~~"))
-        if not in_code and (heading := _HEADING.fullmatch(line.rstrip())):
-            level = len(heading[1])
-            if lines or level <= max(trail, default=0):  # else the next trail shows this heading
-                yield " > ".join(trail.values()), "".join(lines)
-            trail = {above: title for above, title in trail.items() if above < level} | {level: heading[2]}
-            lines = []
-        elif line.strip():
-            lines.append(line)
-    if lines or trail:
-        yield " > ".join(trail.values()), "".join(lines)
-
-
-def _passages(text: str, size: int) -> Iterator[tuple[str, str]]:
-    """Pack each section's sentences into passages of at most `size` characters."""
-    for heading, section in _sections(text):
-        passage = ""
-        for sentence in re.split(r"(?<=[.!?] )|(?<=[\n。])", section):
-            for piece in [sentence] if len(sentence) <= size else _cut(sentence, size):
-                if len(passage) + len(piece) > size:
-                    yield heading, passage.strip()
-                    passage = ""
-                passage += piece
-        if passage.strip() or not section:  # a heading alone can be found too
-            yield heading, passage.strip()
-
-
-def _cut(sentence: str, size: int) -> list[str]:
-    """Cut at a space where there is one."""
-    return re.findall(rf"(?s).{{0,{size - 1}}}(?:\s|\Z)|.{{{size}}}", sentence)
+def _clean(text: str) -> str:
+    """A file's name, or a JSON string, need not be valid Unicode, but a prompt must be."""
+    return unicodedata.normalize("NFC", text.encode(errors="replace").decode())

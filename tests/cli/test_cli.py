@@ -193,3 +193,12 @@ def test_an_mcp_server_that_does_not_start(cli, mcp, message):
     with Loopback() as server:
         done = cli("run", "Hi", "--mcp", mcp, *on(server))
     assert done.exit_code == 2 and message in done.stderr.partition(f"{mcp!r}:")[2]
+
+
+def test_skipped_documents_are_named(cli):
+    Path("docs").mkdir()
+    Path("docs/a.md").write_text("Parking is free.")
+    Path("docs/b.hwp").write_text("x")
+    with Loopback(planner="answer: Hi") as server:
+        done = cli("run", "Hi", "--docs", "docs", *on(server))
+    assert done.exit_code == 0 and "b.hwp: not a supported format" in done.stderr

@@ -114,7 +114,7 @@ class Wiki(BaseHTTPRequestHandler):
         status, headers, body = server.faults.pop(0) if server.faults else (200, {}, {"query": self.query(asked)})
         if server.busy.locked():
             server.busy.release()
-        self.send_response(status)
+        self.send_response_only(status)
         for header in headers.items():
             self.send_header(*header)
         self.end_headers()
@@ -124,15 +124,22 @@ class Wiki(BaseHTTPRequestHandler):
         pages = {
             "Han River": {"extract": PAGES["Han River"].replace("\n", "\n\n\n== River mouth ==\n")},
             "서울": {"extract": PAGES["서울"]},
+            "C": {"extract": "C is a letter."},
+            "C Sharp (programming language)": {"extract": "C# is a language."},
             "Han": {"extract": "Han may refer to:", "pageprops": {"disambiguation": ""}},
         }
         if asked.get("list") == "search":
             words = asked["srsearch"].lower()
-            near = asked.get("srwhat") == "nearmatch"
-            hits = [t for t in pages if (t.lower() == words if near else words[:3] in t.lower())]
+            if asked.get("srwhat") == "nearmatch":  # it reads the words as a title
+                hits = [title for title in pages if title.lower() == words.partition("#")[0]]
+            else:
+                hits = [title for title in pages if words[:3] in title.lower() or words[-9:] in title]
             return {"search": [{"ns": 0, "title": title} for title in hits]}
-        title = "Han River" if asked["titles"] == "Hangang" and "redirects" in asked else asked["titles"]
-        return {"pages": [{"ns": 0, "title": title, **pages.get(title, {"missing": True})}]}
+        title, query = asked["titles"].partition("#")[0], {}
+        redirects = {"Hangang": {}, "Han estuary": {"tofragment": "River mouth"}, "Han end": {"tofragment": "end"}}
+        if title in redirects and "redirects" in asked:
+            title, query = "Han River", {"redirects": [{"from": title, "to": "Han River", **redirects[title]}]}
+        return {**query, "pages": [{"ns": 0, "title": title, **pages.get(title, {"missing": True})}]}
 
 
 @pytest.fixture
@@ -172,6 +179,38 @@ def test_wikipedias_rate_limit_is_kept(wiki):
     wiki.faults.append((429, {"Retry-After": "600"}, {}))
     assert all("no more requests" in seen for seen in observe(wiki.tools, search("서울"), search("Han")))
     assert len(wiki.requests) == 1
+
+
+def test_a_hash_in_a_title_does_not_give_another_page(wiki):
+    assert observe(wiki.tools, search("C# (programming language)"), search("C#")) == [
+        'Could not find C# (programming language). Similar: ["C Sharp (programming language)"]',
+        "Could not find C#. Similar: []",
+    ]
+
+
+@pytest.mark.parametrize("title", ["Han estuary", "Han end", "Han River#River_mouth"])
+def test_a_section_is_read_from_its_start(wiki, title):
+    opening, earlier = observe(wiki.tools, search(title), lookup("cold"))
+    assert opening.startswith("River end.")
+    assert earlier == "(Result 1 / 1) It is cold."
+
+
+def test_a_busy_search_is_asked_again(wiki):
+    wiki.faults.append((200, {}, {"error": {"code": "cirrussearch-too-busy-error", "info": "Search is too busy."}}))
+    assert observe(wiki.tools, search("Han River|")) == ['Could not find Han River|. Similar: ["Han River", "Han"]']
+
+
+def test_retry_after_may_be_a_date(wiki):
+    now = "Wed, 21 Oct 2015 07:28:00 GMT"
+    wiki.faults.append((503, {"Date": now, "Retry-After": "Wed, 21 Oct 2015 07:38:00 GMT"}, {}))
+    assert re.search("no more requests in the next (600|59.) s", observe(wiki.tools, search("Han River"))[0])
+
+
+def test_a_wiki_without_text_extracts_is_a_setup_error(wiki):
+    warnings = {"query": {"warnings": 'Unrecognized value for parameter "prop": extracts.'}}
+    wiki.faults.append((200, {}, {"warnings": warnings, "query": {"pages": [{"ns": 0, "title": "Han River"}]}}))
+    with pytest.raises(SetupError, match="TextExtracts"):
+        observe(wiki.tools, search("Han River"))
 
 
 def test_wikipedias_errors_are_observed_and_not_cached(wiki):

@@ -30,8 +30,8 @@ def answering(function):
 
 @pytest.fixture
 def load(tmp_path):
-    def load(text):
-        (tmp_path / "questions").write_bytes(text.encode())
+    def load(text, encoding="utf-8"):
+        (tmp_path / "questions").write_bytes(text.encode(encoding))
         return load_questions(tmp_path / "questions")
 
     return load
@@ -43,6 +43,8 @@ def load(tmp_path):
         'question,answer\n"서울, 몇?",25\n',
         "\ufeffMy quiz;\r\n\r\n Question ;ANSWER\r\n서울, 몇?;25\r\n;\r\n",
         "note\tanswer\tquestion\nx\t25\t서울, 몇?",
+        '질문,정답\n"서울, 몇?",25\n',
+        '{"version": 1, "Data": [{"question": "서울, 몇?", "answer": 25}]}',
         '{"Question": "서울, 몇?", "answer": 25}\r\n\r\n',
         '[\n {"question": "서울, 몇?",\n  "answer": "25"}\n]',
     ],
@@ -55,6 +57,8 @@ def test_files_as_people_save_them(load, text):
     ("text", "cause"),
     [
         ("", "no questions"),
+        ('{"question": "a", "answers": []}', "record 1 has no answers"),
+        ('{"question": "a", "choices": ["x", "y"], "answer": 2}', "none of its choices"),
         ("q,a\n1,2", "no header names"),
         ("question,answer\nWho?,\n", "line 2 has no answer"),
         ("question,answer\nWho, then?,Ann\n", "line 2 has more cells"),
@@ -72,6 +76,51 @@ def test_a_bad_file_is_explained(load, text, cause):
         load(text)
 
 
+@pytest.mark.parametrize(
+    ("encoding", "question", "answer"),
+    [("cp949", "수도는?", "서울"), ("cp1252", "Where?", "Café"), ("utf-16", "어디?", "Å")],
+)
+def test_files_as_excel_encodes_them(load, encoding, question, answer):
+    assert load(f"question,answer\r\n{question},{answer}\r\n", encoding).items == [Question("1", question, [answer])]
+
+
+@pytest.mark.parametrize(
+    ("fields", "right", "wrong"),
+    [
+        ({"answer": ["Oslo", "Christiania"]}, ["Oslo", "christiania"], "Oslo Christiania"),
+        ({"answer": '["Oslo", "\\uc11c\\uc6b8"]'}, ["Oslo", "서울"], "Bergen"),
+        ({"answer": "['Oslo' \"L'Aquila\"]"}, ["Oslo", "L'Aquila"], "OsloL'Aquila"),
+        ({"answer": "[1, 2]"}, ["1, 2"], "1"),
+        ({"answers": {"text": ["Oslo"], "answer_start": [7]}}, ["Oslo"], "7"),
+        ({"answers": [{"text": "Oslo", "answer_start": 7}]}, ["Oslo"], "7"),
+        ({"Answer": {"Value": "Oslo", "Aliases": ["Kristiania"], "Type": "Entity"}}, ["Oslo", "Kristiania"], "Entity"),
+        ({"answer": "Oslo", "answer_aliases": ["Kristiania"]}, ["Oslo", "Kristiania"], "Bergen"),
+        ({"golden_answers": [1814, "1905"]}, ["1814", "1905"], "18"),
+        ({"answer": "3 * 400 = <<3*400=1200>>1200 pens.\n#### 1,200\n"}, ["1200", "$1,200.00"], "12"),
+        ({"answer": "It fell. #### -5"}, ["-5"], "5"),
+        ({"solution": "So $\\boxed{12.5}$."}, ["12.50"], "125"),
+        ({"answer": False}, ["No.", "false"], "yes"),
+        ({"answer": 0}, ["0", "0.0"], "10"),
+        ({"choices": ["1", "7"], "answer": 1}, ["B", "7", "B. 7"], "1"),
+        ({"choices": {"text": ["Oslo", "Rome"], "label": ["A", "B"]}, "answerKey": "A"}, ["A", "Oslo"], "B"),
+    ],
+)
+def test_gold_answers_as_data_sets_give_them(load, fields, right, wrong):
+    questions = load(json.dumps({"question": "Well?", **fields}))
+    strategies = {said: answering(lambda q, said=said: said) for said in [*right, wrong]}
+    assert [row.strategy for row in evaluate(questions, strategies, progress=False).rows if row.exact] == right
+
+
+def test_choices_are_put_with_their_question(load):
+    (item,) = load('{"question": "Where?", "choices": ["Oslo", "Rome"], "answer": "Rome"}').items
+    assert (item.text, item.answers[0]) == ("Where?\nA. Oslo\nB. Rome", "Rome")
+
+
+def test_hotpotqa_as_hugging_face_exports_it(load):
+    record = HOTPOT | {"context": {"title": ["Nile"], "sentences": [HOTPOT["context"][0][1]]}}
+    assert load(json.dumps(record)) == load(json.dumps(HOTPOT))
+
+
 def test_fevers_own_layout_needs_tools_from_elsewhere(load):
     claim = {"id": 7, "verifiable": "VERIFIABLE", "label": "REFUTES", "claim": "c", "evidence": [[[1, 2, "Nile", 0]]]}
     questions = load(json.dumps(claim))
@@ -87,6 +136,7 @@ def test_fevers_own_layout_needs_tools_from_elsewhere(load):
         ("hotpotqa", "the long Nile river", ["Nile"], False, 0.5),
         ("hotpotqa", "yes it is", ["yes"], False, 0),
         ("questions", "35", ["3.5"], False, 0),
+        ("questions", "Oslo", "Oslo", True, 1),
         ("questions", "NYC", ["New York", "nyc"], True, 1),
     ],
 )

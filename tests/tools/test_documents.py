@@ -106,16 +106,18 @@ def test_reads_only_visible_documents_inside_the_folder(tmp_path):
     (tmp_path / "docs/file.md").symlink_to(tmp_path / "outside/d.md")
     (tmp_path / "docs/folder").symlink_to(tmp_path / "outside")
     (tmp_path / "docs/broken.md").symlink_to(tmp_path / "gone")
-    assert search_documents(tmp_path / "docs", max_results=9).invoke("secret") == "[ok.md] secret"
+    with pytest.warns(UserWarning, match="file.md, folder: a link that leads out"):
+        assert search_documents(tmp_path / "docs", max_results=9).invoke("secret") == "[ok.md] secret"
 
 
 @pytest.mark.parametrize(
     ("files", "message"),
     [
         ({}, "no folder at"),
-        ({"docs/a.pdf": "text", "docs/b.md": " \n"}, "Nothing to search"),
-        ({"docs/old.txt": "서울".encode("cp949")}, r"old\.txt is not UTF-8"),
-        ({"docs/wide.txt": "Seoul".encode("utf-16")}, r"wide\.txt is not UTF-8"),
+        (
+            {"docs/a.hwp": "text", "docs/b.md": " \n"},
+            r"Nothing to search.*\n  a\.hwp: not a supported.*\n  b\.md: no text",
+        ),
     ],
 )
 def test_a_bad_folder_is_a_setup_error(tmp_path, files, message):
