@@ -183,7 +183,7 @@ def _converse(prompt: Prompt) -> Reply:
 
 
 _ROLES: dict[str, Callable[[Prompt], Reply]] = {
-    planning.planner("", looks=True, has_template=True, acts=True)[:30]: _converse,
+    planning.planner(looks=True, has_template=True, acts=True)[:30]: _converse,
     prompts.WORKER: _work,
     prompts.RESPONDER: _answer,
     AGENT: _act,

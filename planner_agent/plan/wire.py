@@ -142,6 +142,8 @@ class Reader:
         else:
             self._finish()
             self._refuse_forgotten_f()
+            if self.subtasks and self.subtasks[-1].id == "answer" and not self.ended:  # as in `answer = ask(...)`
+                self.ended = self.wants_report = True
             if not (self.ended or self.at_template or self._after_fence):  # a closing fence also shows it whole
                 self.problems.append("The plan stops without its last line, `end`.")
         if self.problems:

@@ -9,6 +9,7 @@ from planner_agent.plan.names import helpers_of
 from planner_agent.plan.subtask import is_computed, is_one_call
 from planner_agent.prompts.attaching import crowded_out
 from planner_agent.prompts.evidence import RESULTS_CHARS, block, cut, result_text
+from planner_agent.prompts.repeats import without_repeats
 from planner_agent.refusals import doubts_in
 from planner_agent.results import SubtaskResult, leaves
 from planner_agent.text import call_text, fair_share, is_table, preview
@@ -49,7 +50,7 @@ def show_results(
         parts.append(f"[{len(telling) - len(texts)} more results do not fit. Say so.]")
     whole = {id for id, (text, is_whole) in texts.items() if is_whole and len(text) <= size}
     whole -= crowded_out({id: text for id, (text, _) in texts.items()})
-    return Shown("\n".join(parts), [id for id in telling if id not in whole])
+    return Shown(without_repeats("\n".join(parts)), [id for id in telling if id not in whole])
 
 
 def _read_by_asks(subtasks: Mapping[str, Subtask], results: Mapping[str, SubtaskResult]) -> set[str]:

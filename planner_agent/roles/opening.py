@@ -32,7 +32,8 @@ class Opening:
     ) -> list[BaseMessage]:
         """Up to the goal, and then what has been `said`: the model's message first."""
         system = prompts.join(
-            planning.planner(self.tools, self.looks, self.has_template, self.acts),
+            planning.planner(self.looks, self.has_template, self.acts),
+            self.tools,
             extras.REMEMBER if self.remembers else None,
             self.instructions,
             situation.standing_orders,

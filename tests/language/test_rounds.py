@@ -8,6 +8,7 @@ from langchain_core.messages import RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from planner_agent import Limits, Plan, PlanError, Ref, Role, Subtask, create_planner_agent, read_only
+from planner_agent.testing import ScriptedModel
 from tests.effects.shop import asked, edit
 from tests.language.office import FETCH, GOAL, ORDERS, PATIENCE, outputs
 from tests.support.loopback import Loopback, Say
@@ -269,3 +270,31 @@ def test_a_given_plan_never_binds_to_an_earlier_result(turns, run, office, threa
 
     with pytest.raises(PlanError, match="'n'"):
         run(create_planner_agent(None, office.tools, checkpointer=turns.saver), {"plan": plan}, thread)
+
+
+@pytest.mark.parametrize("ending", ["end", "report"])
+def test_a_passage_that_several_results_hold_is_read_once(run, office, ending):
+    north, south = (f"The lighthouse of the island stands on its {side} shore. " * 4 for side in ("north", "south"))
+    both = f"{north}\n{south}"
+    plan = f"a = echo({both!r})\nb = [echo(x) for x in {[south, 'Short.', 'Short.']!r}]\n{ending}"
+    agent = create_planner_agent(model := ScriptedModel(plan=plan, answer="South."), office.tools)
+
+    assert run(agent, GOAL)["results"]["b"].output[0] == south
+    shown = model.calls[-1].prompt.rpartition("<result a")[2].partition(">")[2]
+    assert (shown.count(north), shown.count(south), shown.count("-> Short.")) == (1, 1, 2)
+    assert "-> The lighthouse of the island stands on its s… [as above]" in shown
+
+
+def test_a_last_line_named_answer_needs_no_end(run, office):
+    model = ScriptedModel(plan='a = echo(1)\nanswer = ask("Say it", a)', subtasks={"answer": ["One."]}, answer="One.")
+
+    assert run(create_planner_agent(model, office.tools), GOAL)["answer"] == "One."
+    assert [call.role for call in model.calls].count("planner") == 1
+
+
+def test_an_agent_that_only_reads_is_taught_nothing_about_effects(run, office):
+    def prompt(tools):
+        run(create_planner_agent(model := ScriptedModel(plan="answer: Hello."), tools), GOAL)
+        return model.calls[0].prompt
+
+    assert ("effect" in prompt(office.tools), "effect" in prompt(office.tools[:4])) == (True, False)

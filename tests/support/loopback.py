@@ -84,7 +84,7 @@ class Request:
 
     @property
     def role(self):
-        if not self.text.startswith(planning.planner("", False, False, True)[:30]):
+        if not self.text.startswith(planning.planner(False, False, True)[:30]):
             return "responder" if self.text.startswith(prompts.RESPONDER[:30]) else "worker"
         # The three roles share one conversation, and differ in what was last asked.
         asked = next(

@@ -162,6 +162,7 @@ def test_parameters_are_short(listing):
         ("fee", "Fee, %", "Fee, %"),
         ("fee", "수수료", "수수료"),
         ("fee", "Fee\n in cents. Defaults to 5.", "Fee in cents"),
+        ("fee", "The fee. Must be in cents.", "Must be in cents"),
         ("fee", "Defaults to 6.", "Defaults to 6"),
     ],
 )

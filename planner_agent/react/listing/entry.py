@@ -5,7 +5,7 @@ from typing import Any
 
 from planner_agent.compat.arguments import ANY_KEYWORD
 from planner_agent.plan.wire import identifier
-from planner_agent.react.listing.notes import restates, shortened
+from planner_agent.react.listing.notes import shortened, without_restating
 from planner_agent.react.listing.schema_types import argument_type, literal
 
 
@@ -28,7 +28,7 @@ class Entry:
             is_required = key in schema.get("required", ())
             entry.parameters.append(_parameter(identifier(key), inner, is_required))
             note = shortened(str(inner.get("description") or ""), is_required, inner.get("default"))
-            entry.notes[identifier(key)] = "" if restates(note, key, name, about) else note
+            entry.notes[identifier(key)] = without_restating(note, key, name, about)
         if schema.get("additionalProperties") == ANY_KEYWORD:
             entry.parameters.append("**kwargs")
         return entry

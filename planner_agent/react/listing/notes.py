@@ -19,6 +19,14 @@ def shortened(note: str, is_required: bool = True, default: Any = None) -> str:
     return re.sub(r"^The (?=[a-z]|[A-Z]{2})|(?<=[\w)\]'\"`])\.$", "", note.strip())
 
 
+def without_restating(note: str, name: str, owner: str = "", description: str = "") -> str:
+    """Less a first sentence that only names the thing again."""
+    if restates(note, name, owner, description):
+        return ""
+    first, _, rest = note.partition(". ")
+    return rest if rest[:1].isupper() and restates(first, name, owner, description) else note
+
+
 def restates(note: str, name: str, owner: str = "", description: str = "") -> bool:
     """Whether the note only names the thing again, as "ID of the order to cancel" does in `cancel_order(order_id)`.
 
