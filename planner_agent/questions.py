@@ -1,17 +1,38 @@
 """What a paused run asks of a person, in words."""
 
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from planner_agent.events import Question
 from planner_agent.text import arguments_text, preview
 
+QUESTION = "ask_user"
+"""The `type` of an interrupt from the tool of that name."""
 _LONGEST = 20_000  # characters of a plan, or of one argument
 
 
 def is_review(value: Any) -> bool:
     """Whether an interrupt's value asks for decisions."""
     return isinstance(value, dict) and {"action_requests", "review_configs"} <= value.keys()
+
+
+def is_question(value: Any) -> bool:
+    """Whether an interrupt's value comes from `ask_user`."""
+    return isinstance(value, dict) and value.get("type") == QUESTION and {"question", "options"} <= value.keys()
+
+
+def option_in(reply: str, options: Sequence[str]) -> str | None:
+    """The option that the reply is, whatever its case and spacing."""
+
+    def plain(text: str) -> list[str]:
+        return unicodedata.normalize("NFKC", text).casefold().split()
+
+    return reply if reply in options else next((each for each in options if plain(each) == plain(reply)), None)
+
+
+def question_text(value: dict[str, Any]) -> str:
+    return f"{value['question']} ({' / '.join(value['options'])})" if value["options"] else str(value["question"])
 
 
 def questions_in(interrupts: Iterable[Any]) -> list[Question]:
@@ -22,7 +43,8 @@ def questions_in(interrupts: Iterable[Any]) -> list[Question]:
         if is_review(value):
             questions += [_about_action(interrupt.id, action, value) for action in value["action_requests"]]
         else:
-            questions.append({"id": interrupt.id, "kind": "question", "text": preview(value, _LONGEST)})
+            text = question_text(value) if is_question(value) else value
+            questions.append({"id": interrupt.id, "kind": "question", "text": preview(text, _LONGEST)})
     return questions
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from langgraph.types import Interrupt
 
 from planner_agent.cli.output import console, say
-from planner_agent.questions import is_review
+from planner_agent.questions import is_question, is_review, question_text
 from planner_agent.text import as_text
 
 
@@ -42,6 +42,8 @@ def _describe(action: dict[str, Any], subtask: str | None) -> str:
 
 
 def _summary(value: Any) -> str:
+    if is_question(value):
+        return question_text(value)
     if not is_review(value):
         return as_text(value)
     return "\n".join(_describe(action, value.get("subtask")) for action in value["action_requests"])
@@ -51,6 +53,9 @@ def _answer(value: Any) -> Any:
     if is_review(value):
         pairs = zip(value["action_requests"], value["review_configs"], strict=True)
         return {"decisions": [_decide(a, c["allowed_decisions"], value.get("subtask")) for a, c in pairs]}
+    if is_question(value):
+        say(f"\n{question_text(value)}", "bold")
+        return _value("Your answer", text=True)
     if isinstance(value, dict) and value.get("type") == "mcp_elicitation":
         return {"responses": {request["key"]: _fill_in(request) for request in value["requests"]}}
     say(f"\n{as_text(value)}", "bold")

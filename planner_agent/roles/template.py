@@ -14,7 +14,7 @@ from planner_agent.refusals import Doubt, doubts_in
 from planner_agent.results import SubtaskResult, leaves, was_made
 from planner_agent.roles.situation import Situation
 from planner_agent.runtime.computing import value_of
-from planner_agent.runtime.review import only_approves
+from planner_agent.runtime.review import were_foreseen
 from planner_agent.runtime.run import CallContext
 from planner_agent.sandbox import CodeError
 
@@ -28,7 +28,7 @@ async def filled_template(ctx: CallContext, situation: Situation) -> str | None:
     if ctx.run.hooks and ctx.run.hooks.reads_replies:
         return None
     is_superseded = any(each.superseded and was_made(each) for each in situation.effects)
-    if is_superseded or not all(map(only_approves, ctx.run.journal.answers())):
+    if is_superseded or not were_foreseen(ctx.run.journal):
         return None
     values = situation.inputs | {id: results[id].value for id in situation.finished}
     try:

@@ -1,6 +1,7 @@
 """Questions for a person, in the shapes of LangChain's human-in-the-loop middleware."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -8,10 +9,11 @@ from langgraph.types import Interrupt
 
 from planner_agent.compat.config import given_answers
 from planner_agent.errors import PlannerError, SetupError
-from planner_agent.questions import is_review
+from planner_agent.questions import is_question, is_review, option_in
 from planner_agent.runtime.config import saver_of
 from planner_agent.runtime.run import CallContext
 from planner_agent.storage.codec import digest
+from planner_agent.storage.journal import Journal
 from planner_agent.storage.records import Key
 from planner_agent.text import arguments_text, preview
 
@@ -42,6 +44,17 @@ def need_checkpointer(ctx: CallContext) -> None:
         )
 
 
+def by_interrupt(decisions: list[Any], questions: Sequence[Interrupt]) -> dict[str, Any] | None:
+    """One list of decisions, shared out in order. None unless it has exactly one for each open action."""
+    if not all(is_review(question.value) for question in questions):
+        return None
+    counts = {question.id: len(question.value["action_requests"]) for question in questions}
+    if sum(counts.values()) != len(decisions):
+        return None
+    left = iter(decisions)
+    return {id: {"decisions": list(islice(left, count))} for id, count in counts.items()}
+
+
 def checked_answers(config: RunnableConfig, questions: Sequence[Interrupt]) -> dict[str, Any]:
     """The answers that the graph was resumed with. All are checked before any is used, so a mistake does no harm."""
     answers = given_answers(config, questions) if questions else {}
@@ -62,7 +75,14 @@ def rejections_in(request: Any, answer: Any) -> list[str]:
     return [rejection_text(action.get("name"), each) for action, each in decided if each.get("type") == "reject"]
 
 
-def only_approves(answer: Any) -> bool:
+def were_foreseen(journal: Journal) -> bool:
+    """Whether people have done only what a plan can allow for: approve, or choose one of a question's options."""
+    asked = (each for each in journal.paused_calls() if is_question(each.value) and journal.has_answer(each.id))
+    chosen = {each.id for each in asked if option_in(journal.answer(each.id), each.value["options"]) is not None}
+    return len(chosen) == sum(not _only_approves(answer) for answer in journal.answers())
+
+
+def _only_approves(answer: Any) -> bool:
     decisions = answer.get("decisions") if isinstance(answer, dict) else None
     return isinstance(decisions, list) and all(each == {"type": "approve"} for each in decisions)
 
@@ -87,6 +107,8 @@ def rejection_text(tool: str, decision: dict[str, Any]) -> str:
 
 
 def _check(request: Any, answer: Any) -> None:
+    if is_question(request) and not (isinstance(answer, str) and answer.strip()):
+        raise PlannerError(f"Resume with the user's reply to {preview(request['question'], 200)!r}, as text.")
     if not is_review(request):
         return
     configs = request["review_configs"]

@@ -118,6 +118,16 @@ end"""
     assert "Sent by hand" in told and "Too late" in told
 
 
+def test_the_planners_question_is_put_at_the_terminal(tmp_path):
+    (tmp_path / "tools.py").write_text(f"{TOOLS}\nfrom planner_agent.tools import ask_user\nTOOLS = [send, ask_user]")
+    plan = 'room = ask_user("Which room?", ["12", "14"])\ns = send(to=room)\nend'
+    with Loopback(planner=plan) as server, terminal(tmp_path, *run(server)) as person:
+        person.expect("Which room? (12 / 14)")
+        person.expect("Your answer", "14")  # it stays text, though it reads as JSON
+        person.wait()
+    assert calls(tmp_path) == ["send 14 1"]
+
+
 def test_a_plan_is_rejected_then_edited_and_the_answer_streams(tmp_path):
     edit = "import pathlib, sys; p = pathlib.Path(sys.argv[1]); p.write_text(p.read_text().replace('second', 'third'))"
     seen = threading.Event()
