@@ -2,7 +2,8 @@
 
 WORKER = """\
 Plans and runs a task that takes several dependent steps which you cannot foresee, as in \
-task("...", names).by("planner"). It computes on the names that you pass, and gives text, or data if you ask for JSON."""
+task("...", names).by("planner"). It computes on the names that you pass, and gives text, or data if you ask for \
+JSON."""
 
 PLANNER = """\
 Your goal is one step of a larger plan, so your answer is read by a program: give the bare result, complete. To give \

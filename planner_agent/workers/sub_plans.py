@@ -87,9 +87,8 @@ def _shortfall(sub_plan: SubPlan, steps: list[Step]) -> tuple[Status, str | None
     """The status, output and error of a subtask whose sub-plan is not done."""
     if held := next((step for step in steps if step.outcome == "held"), None):
         return "skipped", None, held.observation
-    why = preview(sub_plan.answer)
-    if sub_plan.reason not in why:
-        why = prompts.join(why, sub_plan.reason)
+    said = sub_plan.answer.removesuffix(f"Not finished. {sub_plan.reason}").strip()
+    why = prompts.join(sub_plan.reason, None if said in sub_plan.reason else preview(said))
     # A person's no and a call in doubt bar the ways round a failure, so they must stay failures.
     is_barred = any(step.outcome in ("rejected", "in_doubt") for step in steps)
     if not is_barred and any(leaf.status == "contradicted" for leaf in leaves(sub_plan.results.values())):
