@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
 from contextlib import AsyncExitStack, aclosing
 from contextvars import ContextVar, copy_context
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
@@ -20,6 +21,7 @@ from planner_agent.limits import Limits
 from planner_agent.runtime.config import CACHE, SESSION, Session
 from planner_agent.runtime.durability import await_checkpoints
 from planner_agent.runtime.locking import lock_graph, lock_node
+from planner_agent.runtime.review import by_interrupt
 from planner_agent.runtime.run import enclosing_scopes
 from planner_agent.storage.savers import with_planner_types
 
@@ -173,7 +175,20 @@ class Graph(AdaptedGraph):
         entries: dict[str, Any] = {SESSION: session}
         if self.cache is not None:
             entries[CACHE] = self.cache
-        return input, await lock_graph(session.scope, session.unlock, self, with_entries(config or {}, entries))
+        locked = await lock_graph(session.scope, session.unlock, self, with_entries(config or {}, entries))
+        if isinstance(input, Command):
+            input = await self._addressed(session.scope, input, config or {})
+        return input, locked
+
+    async def _addressed(self, scope: Scope, command: Command[Any], config: RunnableConfig) -> Command[Any]:
+        """`create_agent` asks about a step's calls in one interrupt, so its callers give one list of decisions."""
+        decisions = command.resume.get("decisions") if isinstance(command.resume, dict) else None
+        full = self.full_config(config)
+        if not (isinstance(decisions, list) and decisions[1:] and self.checkpointer_for(full)) or is_nested(full):
+            return command
+        asked = (await scope.call(self.get_state, self.aget_state, config)).interrupts
+        by_id = by_interrupt(decisions, asked) if len(asked) > 1 else None
+        return replace(command, resume=by_id) if by_id else command
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, Any]:
         from planner_agent.view import graph_bundle  # LangGraph's own picture needs a public web service

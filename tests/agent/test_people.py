@@ -282,3 +282,27 @@ def test_an_agent_inside_a_tool_finishes_while_a_revision_waits(run, build, sent
     result = run(agent, Command(resume=APPROVE), thread)
 
     assert (sent, result["status"], result["in_doubt"]) == (["x"], "done", [])
+
+
+def test_one_list_of_decisions_answers_a_fan_out_only_if_it_covers_every_call(run, thread):
+    paid = []
+
+    def pay(amount: int) -> str:
+        """Pay."""
+        paid.append(amount)
+        return "paid"
+
+    model = ScriptedModel(plan="ps = [pay(n) for n in [1, 2, 3]]\nend")
+    agent = create_planner_agent(model, [pay], interrupt_on={"pay": True}, checkpointer=InMemorySaver())
+    asked = run(agent, {"goal": "Pay"}, thread)["__interrupt__"]
+    assert [each.value["action_requests"][0]["args"]["amount"] for each in asked] == [1, 2, 3]
+    yes, no = {"type": "approve"}, {"type": "reject"}
+
+    for unclear in ([yes], [yes, yes], [yes] * 4):
+        with pytest.raises(RuntimeError, match="interrupt id"):
+            run(agent, Command(resume={"decisions": unclear}), thread)
+    with pytest.raises(PlannerError, match="must be one of"):
+        run(agent, Command(resume={"decisions": [yes, yes, {"type": "maybe"}]}), thread)
+    assert paid == []
+    run(agent, Command(resume={"decisions": [no, yes, yes]}), thread)
+    assert sorted(paid) == [2, 3]
