@@ -58,6 +58,8 @@ if TYPE_CHECKING:  # LangChain's agents take a quarter of a second to import, so
     from planner_agent.middleware.stack import Stack
     from planner_agent.nodes.app import App
 
+_PRIVATE = ("turn", "earlier", "up_to")
+
 
 class PlannerAgent(GraphWithTools):
     """The compiled graph that `create_planner_agent` gives."""
@@ -82,7 +84,7 @@ class PlannerAgent(GraphWithTools):
         if not isinstance(inputs := input.get("inputs") or {}, dict):
             raise PlannerError(f"`inputs` must be a dict of named values, not {type(inputs).__name__}.")
         # Whatever the input leaves out is cleared, so that nothing of the last turn is taken as given.
-        own = {key: input.get(key) for key in ("goal", "plan", "earlier")}
+        own = {key: input.get(key) for key in ("goal", "plan", "earlier", "up_to")}
         messages = input.get("messages") or []
         if "results" in input and messages and convert_to_messages(messages[-1:])[0].type == "human":
             own |= {"goal": None, "plan": None}  # an old result, passed back with a new message
@@ -170,7 +172,7 @@ def create_planner_agent(
         roles = planning.also_told(sub_plans.PLANNER), replanning, reporting
         builder = StateGraph(AgentState, output_schema=PlannerOutput)
         _wire(builder, registry, roles, level, review_plan, stack, LocalExecutor(registry), is_sub_plan=True)
-        return PlannerAgent.adapt(builder.compile(name=PLANNER), PlannerInput, private=("turn", "earlier"))
+        return PlannerAgent.adapt(builder.compile(name=PLANNER), PlannerInput, private=_PRIVATE)
 
     registry = WorkerRegistry(shared, tools, workers_at(limits), system, interrupt_on, tool_mode, types, _policy_for)
     models = [planning.model, replanning.model, responding.model, *(loop.model for loop in registry.loops.values())]
@@ -189,7 +191,7 @@ def create_planner_agent(
     _wire(builder, registry, (planning, replanning, responding), limits, review_plan, stack, bound, format, memory, app)
 
     compiled = builder.compile(checkpointer, store=store, cache=cache, name=name)
-    agent = PlannerAgent.adapt(compiled, app.input_schema if app else PlannerInput, private=("turn", "earlier"))
+    agent = PlannerAgent.adapt(compiled, app.input_schema if app else PlannerInput, private=_PRIVATE)
     # Not by `merge_configs`, which would keep the config of any node or request in which the agent is built.
     agent.config = {"metadata": {"lc_agent_name": name}}
     agent.registry, agent.executor, agent.reach, agent.app = registry, executor, registry.reach, app

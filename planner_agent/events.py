@@ -51,6 +51,8 @@ class SubtaskPlanned(_Event):
 class PlanReady(_Event):
     type: Literal["plan_ready"]
     plan: dict[str, Any]
+    up_to: NotRequired[list[str]]
+    """The subtasks at which the run has been asked to stop."""
 
 
 class SubtaskStarted(_Event):

@@ -58,6 +58,8 @@ class Planned:
     """What a `rerun` says of the calls that these subtasks made in the earlier run."""
     is_format_1: bool = False
     exchange: Exchange = field(default_factory=Exchange)
+    up_to: list[str] = field(default_factory=list)
+    """If there are any, only these subtasks and what they need are started."""
 
 
 @dataclass(frozen=True)

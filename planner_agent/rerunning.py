@@ -12,12 +12,14 @@ from langgraph.graph.state import CompiledStateGraph
 from planner_agent.errors import PlanError
 from planner_agent.events import origin_of
 from planner_agent.facts import Directive, Earlier, Planned
-from planner_agent.plan import Patch, Plan
+from planner_agent.nodes.partial import targets_in
+from planner_agent.plan import Patch, Plan, Subtask
 from planner_agent.plan.dag import unknown
 from planner_agent.plan.subtask import is_one_call
 from planner_agent.results import Effect, Step, SubtaskResult, by_id, effects_from_steps, leaves, owner_of
+from planner_agent.roles.given import bound
 from planner_agent.scheduling.naming import children_lines
-from planner_agent.storage.codec import Unsaved
+from planner_agent.storage.codec import Unsaved, digest
 
 Thought = tuple[str, int, str]
 
@@ -25,40 +27,43 @@ Thought = tuple[str, int, str]
 def rerun(
     agent: Runnable[Any, Any],
     result: Mapping[str, Any],
-    patch: Patch | None = None,
+    patch: Patch | Plan | None = None,
     *,
     outputs: Mapping[str, Any] | None = None,
     inputs: Mapping[str, Any] | None = None,
     thought: Thought | None = None,
     repeat: Collection[str] | bool = False,
+    up_to: str | Sequence[str] | None = None,
     config: RunnableConfig | None = None,
     **options: Any,
 ) -> Any:
     """Run `result` again with a change. Unfinished subtasks run too; all other results are reused.
 
-    `outputs` corrects outputs by id, and `inputs` named inputs. `thought=(id, step, text)` replaces the thought of
-    `steps[step]`, and the subtask goes on from it. A call with effects is made again only if its subtask is named in
-    `repeat` (True names all). Other options, such as `context`, go to `invoke`.
+    `patch` may also be the whole edited plan. `outputs` corrects outputs by id, and `inputs` named inputs.
+    `thought=(id, step, text)` replaces the thought of `steps[step]`, and the subtask goes on from it. A call with
+    effects is made again only if its subtask is named in `repeat` (True names all). With `up_to`, only those subtasks
+    and what they need run. Other options, such as `context`, go to `invoke`.
     """
-    change = _Change(result, patch, outputs, inputs, thought, repeat)
-    return agent.invoke(change.as_input(agent), config, **_checked(options))
+    change = _Change(agent, result, patch, outputs, inputs, thought, repeat)
+    return agent.invoke(change.as_input(up_to), config, **_checked(options))
 
 
 async def arerun(
     agent: Runnable[Any, Any],
     result: Mapping[str, Any],
-    patch: Patch | None = None,
+    patch: Patch | Plan | None = None,
     *,
     outputs: Mapping[str, Any] | None = None,
     inputs: Mapping[str, Any] | None = None,
     thought: Thought | None = None,
     repeat: Collection[str] | bool = False,
+    up_to: str | Sequence[str] | None = None,
     config: RunnableConfig | None = None,
     **options: Any,
 ) -> Any:
     """`rerun` for async code."""
-    change = _Change(result, patch, outputs, inputs, thought, repeat)
-    return await agent.ainvoke(change.as_input(agent), config, **_checked(options))
+    change = _Change(agent, result, patch, outputs, inputs, thought, repeat)
+    return await agent.ainvoke(change.as_input(up_to), config, **_checked(options))
 
 
 def _checked(options: dict[str, Any]) -> dict[str, Any]:
@@ -71,8 +76,9 @@ def _checked(options: dict[str, Any]) -> dict[str, Any]:
 class _Change:
     def __init__(
         self,
+        agent: Runnable[Any, Any],
         result: Mapping[str, Any],
-        patch: Patch | None,
+        patch: Patch | Plan | None,
         outputs: Mapping[str, Any] | None,
         inputs: Mapping[str, Any] | None,
         thought: Thought | None,
@@ -85,9 +91,19 @@ class _Change:
         events = [event["type"] for event in self._result.get("events", ()) if not event.get("within")]
         if events and "plan_ready" not in events:
             raise PlanError("This result's plan has not been approved. Resume its run, or give the plan as input.")
-        self._patch = patch or Patch()
-        self._plan = old.apply(self._patch)
+        if not isinstance(patch, Patch | Plan | None):
+            raise PlanError(f"The change must be a Patch or a Plan, not a {type(patch).__name__}.")
+        self._agent = agent
         self._outputs, self._inputs, self._thought = dict(outputs or {}), dict(inputs or {}), thought
+        self._all_inputs = {**self._result.get("inputs", {}), **self._inputs}
+        self._only_moved: set[str] = set()
+        if isinstance(patch, Plan):
+            self._take_plan(old, patch)
+        else:
+            self._patch = Patch() if patch is None else patch
+            self._plan = old.apply(self._patch)
+            if patch is None and self._was_cut_short and not (outputs or thought or self._person_changed_a_call):
+                self._plan = old  # it only goes on, so its template holds
         self._repeat_all = repeat is True
         named = [] if isinstance(repeat, bool) else [repeat] if isinstance(repeat, str) else repeat
         self._repeated = {*named, *self._patch.redo}
@@ -99,7 +115,33 @@ class _Change:
             if id not in self._known:
                 raise PlanError(f"The result has an {unknown(str(id), self._known, 'subtask')}")
 
-    def as_input(self, agent: Runnable[Any, Any]) -> dict[str, Any]:
+    def _take_plan(self, old: Plan, new: Plan) -> None:
+        """Take the difference as the patch."""
+        for name in old.parameters.keys() - new.all_parameters.keys() - self._inputs.keys():
+            self._all_inputs.pop(name, None)
+        if registry := getattr(self._agent, "registry", None):  # as the old plan was, when it ran
+            new = bound(new, registry, self._all_inputs)
+        before = {each.id: each for each in old.subtasks}
+        # By digest, since `==` cannot compare a table that is written into a subtask.
+        added = [each for each in new.subtasks if digest(each) != digest(before.get(each.id))]
+        self._patch = Patch(add=added, drop=list(before.keys() - {each.id for each in new.subtasks}))
+        # A new check above an effect changes what that waits for. Nobody has thereby asked for another call.
+        for each in added:
+            if each.id in before and digest(_unordered(each)) == digest(_unordered(before[each.id])):
+                self._only_moved.add(each.id)
+        is_foreseen = not (self._outputs or self._thought or self._person_changed_a_call)
+        self._plan = new if is_foreseen else new.model_copy(update={"answer": None})
+
+    @property
+    def _was_cut_short(self) -> bool:
+        return any(event["type"] == "plan_ready" and "up_to" in event for event in self._result.get("events", ()))
+
+    @property
+    def _person_changed_a_call(self) -> bool:
+        return any(event.get("edited_from") or event.get("answered") for event in self._result.get("events", ()))
+
+    def as_input(self, up_to: str | Sequence[str] | None) -> dict[str, Any]:
+        self._check_reach(targets_in(up_to))
         steps, unfinished = self._steps(), self._unfinished()
         changed = {*(each.id for each in self._patch.add), *steps, *self._repeated, *self._readers_of_inputs()}
         stale = self._plan.descendants(*set(map(owner_of, changed | unfinished | self._outputs.keys())))
@@ -107,15 +149,25 @@ class _Change:
         mended = self._partly_failed(unfinished) - stale - self._repeated
         kept = self._kept((changed - mended) | unfinished | stale)
         planned = Planned(self._plan, kept, steps, self._directives(unfinished, stale))
-        app = getattr(agent, "app", None)
-        is_forgotten = app and not getattr(agent, "checkpointer", None)  # a thread still has the user's keys
+        app = getattr(self._agent, "app", None)
+        is_forgotten = app and not getattr(self._agent, "checkpointer", None)  # a thread still has the user's keys
         return {
             **(app.carried_over(self._result) if app and is_forgotten else {}),
             "plan": self._plan,
             "messages": _asked_again(self._result.get("messages", [])),
-            "inputs": {**self._result.get("inputs", {}), **self._inputs},
+            "inputs": self._all_inputs,
             "earlier": self._earlier(planned),
+            "up_to": up_to,
         }
+
+    def _check_reach(self, targets: list[str]) -> None:
+        """What is said of a subtask holds for one run, so it would be lost on one that is left for later."""
+        if not targets:
+            return
+        wanted = {*targets, *self._plan.ancestors(*targets)}
+        for id in [*self._outputs, *sorted(self._repeated), *self._patch.keep, *(self._thought or ())[:1]]:
+            if owner_of(str(id)) not in wanted:
+                raise PlanError(f"`up_to` stops before {id!r}. Say what to do with it in the rerun that reaches it.")
 
     def _steps(self) -> dict[str, list[Step]]:
         if not self._thought:
@@ -180,8 +232,10 @@ class _Change:
         """What each subtask that runs again may do about the calls that it has made."""
         subtasks = {each.id: each for each in self._plan.subtasks}
         # A worker that was cut short goes on with its task, as does one whose line or thought a person has written.
-        going_on = [id for id in unfinished - stale if not is_one_call(subtasks[owner_of(id)])]
-        written = [*going_on, *(each.id for each in self._patch.add), *(self._thought or ())[:1]]
+        begun = [id for id in unfinished - stale if self._known[id].status != "pending" or self._known[id].steps]
+        going_on = [id for id in begun if not is_one_call(subtasks[owner_of(id)])]
+        rewritten = [each.id for each in self._patch.add if each.id not in self._only_moved]
+        written = [*going_on, *rewritten, *(self._thought or ())[:1]]
         directives: dict[str, Directive] = {self._line(str(id)): "written" for id in written}
         for owner in self._partly_failed(unfinished):
             done = (child.id for child in self._known[owner].children if child.id not in unfinished)
@@ -223,6 +277,10 @@ class _Change:
             )
             ledger.append(effect.model_copy(update={"waived": True}) if is_waived else effect)
         return Earlier(planned, ledger=ledger, origin=origin_of(self._result.get("events", ())))
+
+
+def _unordered(subtask: Subtask) -> Subtask:
+    return subtask.model_copy(update={"depends_on": []})
 
 
 def _effect_steps(result: SubtaskResult) -> list[Step]:

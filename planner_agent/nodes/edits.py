@@ -1,6 +1,7 @@
 """A plan that a person, or a node of the user's own, has written into the state."""
 
 from planner_agent.facts import Planned, Revised
+from planner_agent.nodes.partial import cut_short
 from planner_agent.nodes.state import PlannerState
 from planner_agent.nodes.turn import PlannerRun, turn_of
 from planner_agent.plan import Patch, Plan
@@ -44,4 +45,4 @@ async def adopt_edits(ctx: CallContext, run: PlannerRun, state: PlannerState, re
     registry.check(plan, state["inputs"], run.limits)
     if not run.journal.events:
         ctx.emit("run_started", goal=plan.goal, origin=ctx.run.id)
-    await scheduler.record(ctx, Planned(plan))
+    await scheduler.record(ctx, cut_short(Planned(plan), state.get("up_to"), registry))

@@ -12,6 +12,7 @@ from planner_agent.limits import Limits
 from planner_agent.models.faults import Refused
 from planner_agent.nodes.answer import AnswerStream
 from planner_agent.nodes.draft import Draft, may_write_beside
+from planner_agent.nodes.partial import cut_short
 from planner_agent.nodes.state import AgentState, PlannerState
 from planner_agent.nodes.turn import (
     PlannerRun,
@@ -95,7 +96,7 @@ class PlanNode:
             self.planner.check(plan, situation.inputs, run.limits, known_good=unchanged)
             effects = earlier.ledger or effects_from_steps(earlier.effects)
             since = await run.effects_of_kin(ctx.scope, effects)
-            planned = _without_overtaken(earlier.planned, since)
+            planned = cut_short(_without_overtaken(earlier.planned, since), state.get("up_to"), self.planner.registry)
             await run.effects.inherit(ctx.scope, [*effects, *since], planned.kept)
             await run.scheduler.record(ctx, planned)
             return None
@@ -112,7 +113,9 @@ class PlanNode:
         if isinstance(written.value, str):
             return written.value
         planned = _planned(written)
-        await run.scheduler.record(ctx, await self._review(ctx, situation, planned, update) if self.review else planned)
+        if self.review:
+            planned = await self._review(ctx, situation, planned, update)
+        await run.scheduler.record(ctx, cut_short(planned, state.get("up_to"), self.planner.registry))
         return None
 
     async def _write(self, ctx: CallContext, situation: Situation, draft: Draft) -> Written[Plan | str]:

@@ -66,7 +66,8 @@ class ReplanNode:
         async def revise(ctx: CallContext) -> Revised:
             if not may_replan:
                 return _revised(problems, note=f"The limit max_replans={self.limits.max_replans} was reached.")
-            if not self.replanner.role:
+            # A repair might make effects that a run which is to stop early was not asked for.
+            if not self.replanner.role or (now.up_to and any(problem.subtask for problem in problems)):
                 return _revised(problems)
             ctx.emit_once(f"replan {number}", "replan_started", problems=problems_json(problems))
             if not (

@@ -89,6 +89,9 @@ class RespondNode:
     ) -> Answer | None:
         """From the cheapest source that can be trusted. None if the planner has written more lines instead."""
         responder, said = self.responder, situation.said
+        if up_to := run.scheduler.state.up_to:
+            reached = (situation.results[id] for id in up_to if id in situation.results)
+            return Answer("\n".join(f"{each.id}: {preview(each.output)}" for each in reached if each.status == "done"))
         if text := direct_answer(situation):
             return Answer(text)
         if responder.is_plain and (text := await filled_template(ctx, situation)):

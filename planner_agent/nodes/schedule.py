@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END
 
 from planner_agent.concurrency.scope import Scope
-from planner_agent.errors import PlannerError
+from planner_agent.errors import PlannerError, SetupError
 from planner_agent.limits import Limits
 from planner_agent.nodes.edits import adopt_edits
 from planner_agent.nodes.replan import ReplanNode
@@ -50,6 +50,8 @@ class ScheduleNode:
 
     async def __call__(self, scope: Scope, config: RunnableConfig, state: PlannerState) -> dict[str, Any]:
         plan = None if state.get("plan") is None else as_plan(state["plan"])
+        if state.get("up_to") is not None and not session_of(config):
+            raise SetupError("`up_to` needs `create_planner_agent`, the one graph in which `rerun` can go on.")
         ended = state.get("turn")
         if ended and plan and not plan.subtasks and ended.next != "schedule":  # the planner has answered by itself
             return {"turn": ended.then("respond", answered=True)} if ended.next == END else {}

@@ -19,16 +19,21 @@ def _mark_as_given(old: dict[str, Any], new: dict[str, Any] | None) -> dict[str,
     return GivenInputs(new or {})
 
 
-class PlannerInput(TypedDict, total=False):
-    """One of `goal`, `messages` and `plan` is needed. Only `messages` carries over to the next turn."""
-
+class _Work(TypedDict, total=False):
     goal: str | None
     messages: Annotated[list[AnyMessage], add_messages]
     plan: Plan | None
     inputs: Annotated[dict[str, Any], _mark_as_given]
 
 
-class PlannerOutput(PlannerInput, total=False):
+class PlannerInput(_Work, total=False):
+    """One of `goal`, `messages` and `plan` is needed. Only `messages` carries over to the next turn."""
+
+    up_to: str | list[str] | None
+    """With a `plan`: run only these subtasks and what they need."""
+
+
+class PlannerOutput(_Work, total=False):
     answer: str
     structured_response: Any
     """The answer as `response_format`, or None."""
@@ -49,7 +54,7 @@ class PlannerOutput(PlannerInput, total=False):
     events: list[Event]
 
 
-class PlannerState(PlannerOutput, total=False):
+class PlannerState(PlannerInput, PlannerOutput, total=False):
     """The state of a graph that is wired by hand: the agent's input and result. Subclass it to add keys."""
 
     turn: Turn | None

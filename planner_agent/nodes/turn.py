@@ -13,6 +13,7 @@ from planner_agent.concurrency.scope import Scope, Task
 from planner_agent.errors import PlannerError
 from planner_agent.facts import Templated
 from planner_agent.limits import MAX_GOAL_CHARS, Limits
+from planner_agent.nodes.partial import targets_in
 from planner_agent.nodes.state import PlannerState
 from planner_agent.plan import Plan
 from planner_agent.plan.inputs import checked_inputs, filled_goal
@@ -79,6 +80,8 @@ def begin_turn(state: PlannerState, config: RunnableConfig) -> dict[str, Any]:
         plan = plan.model_copy(update={"goal": goal})
     if not goal.strip():
         raise PlannerError(NO_INPUT)
+    if targets_in(state.get("up_to")) and plan is None:
+        raise PlannerError("`up_to` names subtasks, so it needs a `plan` in the input.")
     if len(goal) > MAX_GOAL_CHARS:
         raise PlannerError(f"The goal has over {MAX_GOAL_CHARS:,} characters. Pass large data in `inputs`.")
 

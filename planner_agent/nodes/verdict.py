@@ -15,7 +15,7 @@ _MOST_EXPLAINED, _MOST_NAMED = 5, 10
 def verdict(state: SchedulerState, in_doubt: list[InDoubt], effects: list[Effect]) -> tuple[RunStatus, str]:
     """The status and the reason. If it is done, any lines after the first are things that the answer should say."""
     results = by_id(state.results().values())
-    shortfalls = _unmet(state)
+    shortfalls = _left_for_later(state) + _unmet(state)
     shortfalls += [f"In doubt: {call_text(doubt.call)} may or may not have taken effect." for doubt in in_doubt]
     if state.revisions and not state.plans[-1].subtasks:
         shortfalls.append("A re-plan dropped every subtask.")
@@ -75,9 +75,21 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + more
 
 
+def _is_left(result: SubtaskResult, state: SchedulerState) -> bool:
+    return result.status == "pending" and result.id in state.left_for_later
+
+
+def _left_for_later(state: SchedulerState) -> list[str]:
+    if not state.up_to:
+        return []
+    left = [result.id for result in state.unmet() if _is_left(result, state)]
+    rest = f"Not run yet: {_some(left)}." if left else "The answer has not been written."
+    return [f"Stopped on request at {_some(state.up_to)}. {rest}"]
+
+
 def _unmet(state: SchedulerState) -> list[str]:
     """The root causes are explained, and the subtasks that they kept from running are only named."""
-    unmet = state.unmet()
+    unmet = [result for result in state.unmet() if not _is_left(result, state)]
     causes = [result for result in unmet if result.status in ("failed", "contradicted") or result.steps] or unmet
     explained = [result for result in causes if result.error not in state.notes][:_MOST_EXPLAINED]
     lines = list(map(_explain, explained))

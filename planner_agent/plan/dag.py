@@ -28,6 +28,12 @@ def _repeats(subtasks: Iterable[Subtask]) -> list[str]:
     return [f"The id {id!r} is used {n} times; give each subtask its own." for id, n in counts.items() if n > 1]
 
 
+def _reached(graph: "nx.DiGraph[str]", ids: Collection[str]) -> set[str]:
+    if missing := [id for id in ids if id not in graph]:
+        raise PlanError(f"The plan has an {unknown(missing[0], graph, 'subtask')}")
+    return {edge[1] for edge in nx.edge_bfs(graph, ids)} if ids else set()
+
+
 class Patch(BaseModel):
     """A revision. An added subtask whose id exists replaces that subtask."""
 
@@ -204,10 +210,11 @@ class Plan(BaseModel):
 
     def descendants(self, *ids: str) -> set[str]:
         """Every subtask that needs one of `ids`, directly or not."""
-        graph = self.to_networkx()
-        if missing := [id for id in ids if id not in graph]:
-            raise PlanError(f"The plan has an {unknown(missing[0], graph, 'subtask')}")
-        return {edge[1] for edge in nx.edge_bfs(graph, ids)} if ids else set()
+        return _reached(self.to_networkx(), ids)
+
+    def ancestors(self, *ids: str) -> set[str]:
+        """Every subtask that one of `ids` needs, directly or not."""
+        return _reached(self.to_networkx().reverse(copy=False), ids)
 
     def to_networkx(self) -> "nx.DiGraph[str]":
         """A graph with an edge from each dependency to its dependant. Nodes carry their `subtask`."""

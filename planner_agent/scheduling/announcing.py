@@ -21,7 +21,8 @@ def announce_fact(ctx: CallContext, fact: Fact) -> None:
         case Drafted(subtask):
             replace(ctx, subtask=subtask.id).emit("subtask_planned", spec=_dump(subtask))
         case Planned(plan):
-            ctx.emit("plan_ready", plan=_dump(plan, exclude_defaults=True))
+            up_to = {"up_to": fact.up_to} if fact.up_to else {}
+            ctx.emit("plan_ready", plan=_dump(plan, exclude_defaults=True), **up_to)
         case Templated(str(code)):
             ctx.emit("template_written", code=code)
         case Revised(revision):

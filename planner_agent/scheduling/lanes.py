@@ -27,7 +27,7 @@ class Lanes:
         self._lane_of.clear()
         self._next_child.clear()
         if any(self._resource_of(node.subtask) is not None for node in nodes.values()):
-            for node in _needs_first(nodes):
+            for node in needs_first(nodes):
                 self.add(node)
 
     def has(self, node: Node) -> bool:
@@ -53,7 +53,7 @@ class Lanes:
         return first
 
 
-def _needs_first(nodes: Mapping[str, Node]) -> Iterator[Node]:
+def needs_first(nodes: Mapping[str, Node]) -> Iterator[Node]:
     """The written order, but with what a node needs before it. A stack, since a chain may be very long."""
     seen: set[str] = set()
     stack = [(node, False) for node in reversed([*nodes.values()])]

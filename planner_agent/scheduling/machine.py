@@ -66,6 +66,10 @@ class SchedulerState:
         self.rejections: dict[str, str] = {}
         """The calls that were turned down, by subtask."""
         self.halted = False
+        self.up_to: list[str] = []
+        """Where the run has been asked to stop."""
+        self.left_for_later: set[str] = set()
+        """The subtasks that those do not need. They stay pending."""
         self.running: set[str] = set()
         self.retired: set[str] = set()
         """The keys of the attempts that a revision has taken out of the plan."""
@@ -107,6 +111,7 @@ class SchedulerState:
                 self._draft(subtask)
             case Planned(plan):
                 self._rework.begin(fact)
+                self.up_to = fact.up_to
                 self.plans.append(plan)
                 self._rebuild(drafted=set(self._nodes))
             case Templated(code, replans):
@@ -237,6 +242,7 @@ class SchedulerState:
             require(not node.settled or (attempt and attempt.finished), "only finished work settles", node)
             if attempt and attempt.status == "pending":
                 is_held_back = self._lanes.has(node) or (node.parent and node in self._fan_outs[node.parent].held_back)
+                is_held_back = is_held_back or node.subtask.id in self.left_for_later
                 require(node in queued or is_held_back, "a pending attempt waits for a slot", node)
             if attempt and attempt.finished and not self.is_draft:
                 require(node.settled != (node.id in self.problems), "finished work is settled or a problem", node)
@@ -270,6 +276,8 @@ class SchedulerState:
             node = heappop(self._queue)[2]
             assert node.attempt
             if node.attempt.status != "pending":  # it was queued twice, or finished in a replay
+                continue
+            if node.subtask.id in self.left_for_later:
                 continue
             if not self._lanes.may_start(node):  # it is queued again when its turn has come
                 continue
@@ -551,6 +559,9 @@ class SchedulerState:
                 self._earlier_lines[fan_out.id] |= started_lines(fan_out)
         self._nodes, self._by_key, self._queue, self._fan_outs = {}, {}, [], {}
         self._subtasks = {subtask.id: subtask for subtask in plan.subtasks}
+        if self.up_to:
+            targets = self._subtasks.keys() & self.up_to
+            self.left_for_later = self._subtasks.keys() - targets - plan.ancestors(*targets)
         self._dependants.clear()
         self.problems.clear()
         ranks = longest_chains(plan)
