@@ -10,6 +10,8 @@ from planner_agent.plan import Patch, Plan
 Status = Literal["pending", "running", "waiting", "done", "failed", "skipped", "cancelled", "contradicted"]
 RunStatus = Literal["done", "partial", "failed"]
 Outcome = Literal["ok", "error", "contradiction", "rejected", "in_doubt", "held"]
+Reasoning = Literal["full", "summary", "hidden"]
+"""How much of each thought is shown."""
 
 
 class _Record(BaseModel):

@@ -15,6 +15,7 @@ from planner_agent.cli.options import TOOLS_PANEL, BaseUrlOption, DocsOption, Mo
 from planner_agent.cli.output import say
 from planner_agent.errors import SetupError
 from planner_agent.limits import Limits
+from planner_agent.results import Reasoning
 
 _DEFAULTS = Limits()
 
@@ -26,6 +27,9 @@ def _option(panel: str, help: str, *names: str, metavar: str | None = None) -> A
 JsonOption = Annotated[bool, _option("Output", "Print the result as JSON.", "--json")]
 HtmlOption = Annotated[Path | None, _option("Output", "Write the run as one offline page.", metavar="FILE")]
 SaveOption = Annotated[Path | None, _option("Output", "Write the run for `show`.", metavar="RUN.json")]
+ReasoningOption = Annotated[
+    Reasoning | None, _option("Output", "How much of each thought the JSON and the files hold. Default: full.")
+]
 RunsOption = Annotated[Path, Option(envvar="PLANNER_AGENT_RUNS_DIR", metavar="DIR", help="Where runs are kept.")]
 
 
@@ -46,6 +50,7 @@ def run(
     json: JsonOption = False,
     html: HtmlOption = None,
     save: SaveOption = None,
+    reasoning: ReasoningOption = None,
     max_parallel: Annotated[int, _option("Limits", "Subtasks at once.", metavar="N")] = _DEFAULTS.max_parallel,
     max_replans: Annotated[int, _option("Limits", "Re-plans after a problem.", metavar="N")] = _DEFAULTS.max_replans,
     max_model_calls: Annotated[int, _option("Limits", "Model calls.", metavar="N")] = _DEFAULTS.max_model_calls,
@@ -87,7 +92,7 @@ def run(
         approve=approve or [],
         limits=limits,
     )
-    with store.create(runs_dir, _with_output(settings, json, html, save)) as kept:
+    with store.create(runs_dir, _with_output(settings, json, html, save, reasoning)) as kept:
         _carry_on(kept)
 
 
@@ -98,11 +103,12 @@ def resume(
     json: JsonOption = False,
     html: HtmlOption = None,
     save: SaveOption = None,
+    reasoning: ReasoningOption = None,
     runs_dir: RunsOption = store.DEFAULT_FOLDER,
 ) -> None:
     """Go on with a paused, stopped, killed or settled run, with the options that it was started with."""
     with store.reopen(runs_dir, run) as kept:
-        kept.settings = _with_output(kept.settings, json, html, save)
+        kept.settings = _with_output(kept.settings, json, html, save, reasoning)
         _carry_on(kept)
 
 
@@ -147,6 +153,7 @@ def runs(runs_dir: RunsOption = store.DEFAULT_FOLDER) -> None:
 def show(
     file: Annotated[Path, Argument(metavar="RUN.json", help="A file from --save or save_run().")],
     html: HtmlOption = None,
+    reasoning: ReasoningOption = None,
 ) -> None:
     """Print a saved run's plan, rounds, re-plans and answer."""
     from planner_agent import view
@@ -157,7 +164,7 @@ def show(
     if answer := result.get("answer"):
         print(f"\n{printable(answer)}")
     if html:
-        say(f"Wrote {view.save_html(result, html)}")
+        say(f"Wrote {view.save_html(result, html, reasoning=reasoning or 'full')}")
 
 
 def _as_utf8(text: str) -> str:
@@ -165,13 +172,16 @@ def _as_utf8(text: str) -> str:
     return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
-def _with_output(settings: store.Settings, json: bool, html: Path | None, save: Path | None) -> store.Settings:
+def _with_output(
+    settings: store.Settings, json: bool, html: Path | None, save: Path | None, reasoning: Reasoning | None
+) -> store.Settings:
     """A file that cannot be written is refused now, and not after the run has been paid for."""
     files = {name: path.absolute() for name, path in {"html": html, "save": save}.items() if path}
     for name, path in files.items():
         if path.is_dir() or not path.parent.is_dir():
             raise SetupError(f"--{name} needs a file's name in a folder that exists, not {path}.")
-    return settings.model_copy(update={"as_json": json or settings.as_json, **files})
+    kept = {"as_json": json or settings.as_json, "reasoning": reasoning or settings.reasoning}
+    return settings.model_copy(update={**kept, **files})
 
 
 def _carry_on(kept: store.KeptRun) -> None:

@@ -24,6 +24,7 @@ from planner_agent.storage.journal import Journal
 from planner_agent.storage.savers import with_planner_types
 from planner_agent.text import jsonable
 from planner_agent.view import save_html, save_run
+from planner_agent.view.reasoning import shown_steps
 from planner_agent.view.terminal import progress
 from planner_agent.view.text import printable
 
@@ -77,7 +78,11 @@ class _Sitting:
                 say(f"\nStopped. To go on: {kept.command('resume')}")
             raise
         if state.interrupts:
-            now = {"events": self._events(), "in_doubt": self._doubts.left_in(state.values)}
+            now = {
+                "__interrupt__": state.interrupts,
+                "events": self._events(),
+                "in_doubt": self._doubts.left_in(state.values),
+            }
             return self._report(state.values | now, state.interrupts)
         kept.set_state(state.values["status"])
         return self._report(state.values, ())
@@ -134,7 +139,9 @@ class _Sitting:
         if settings.as_json:
             report = {"run": kept.id, **{key: result.get(key) for key in _REPORTED}}
             report |= {"status": code.name, "questions": [question.value for question in questions]}
-            self._write(json.dumps(jsonable(report), ensure_ascii=False, indent=2) + "\n")
+            self._write(
+                json.dumps(shown_steps(jsonable(report), settings.reasoning), ensure_ascii=False, indent=2) + "\n"
+            )
         elif not (questions or self._spoken):
             self._write(f"{result['answer']}\n")
         for doubt in result.get("in_doubt", ()):
@@ -143,5 +150,5 @@ class _Sitting:
             say(f"Paused. To answer, run this in a terminal: {kept.command('resume')}")
         for path, save in ((settings.save, save_run), (settings.html, save_html)):
             if path:
-                say(f"Wrote {save(result, path)}", "dim")
+                say(f"Wrote {save(result, path, reasoning=settings.reasoning)}", "dim")
         return code

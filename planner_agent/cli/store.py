@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from planner_agent.errors import SetupError
 from planner_agent.limits import Limits
+from planner_agent.results import Reasoning
 
 DEFAULT_FOLDER = user_data_path("planner-agent", appauthor=False) / "runs"
 UNFINISHED = "unfinished"
@@ -36,6 +37,7 @@ class Settings(BaseModel):
     as_json: bool = False
     html: Path | None = None
     save: Path | None = None
+    reasoning: Reasoning = "full"
 
 
 class _InUse(SetupError):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
+from planner_agent.view.labels import short_labels
 from planner_agent.view.layout import Box, Edge, Point, layout
 from planner_agent.view.markup import Content, Markup, Picture, join, tag
 from planner_agent.view.text import clip, one_line, width, wrap
@@ -42,6 +43,10 @@ class Card:
     details: tuple[str, ...] = ()
     trouble: str = ""
     badge: str = ""
+    value: str = ""
+    subplan: str | None = None
+    """The key of the sub-plan that its last line opens."""
+    subplan_note: str = ""
     stacked: bool = False
     critical: bool = False
     terminal: bool = False
@@ -53,6 +58,11 @@ def icon(status: str, x: float, y: float) -> Markup:
     return tag("g.icon", disc, transform=f"translate({x:.1f} {y:.1f})")
 
 
+def titles(ids: Iterable[str]) -> dict[str, str]:
+    """Each id, cut to fit its card."""
+    return short_labels(ids, _ROOM - 20, _TITLE)
+
+
 def _note_fits(card: Card) -> bool:
     return not card.note or 20 + width(card.title, _TITLE) + max(_NOTE, width(card.note, 11) + 4) <= _ROOM
 
@@ -61,9 +71,11 @@ def _lines(card: Card) -> list[tuple[str, str]]:
     return [
         *(("words", line) for line in wrap(card.text, _ROOM, 12, 4)),
         *(("detail", line) for detail in card.details for line in wrap(detail, _ROOM, 11, 2)),
+        *(("value", line) for line in wrap(card.value, _ROOM, 11, 2)),
         *(("trouble", line) for line in wrap(card.trouble, _ROOM, 11, 3)),
         *(("badge", line) for line in wrap(card.badge, _ROOM, 11, 1)),
         *([] if _note_fits(card) else [("note", card.note)]),
+        *(("opener", line) for line in wrap(card.subplan_note, _ROOM, 11, 1)),
     ]
 
 
@@ -88,10 +100,11 @@ def _card(card: Card, lines: list[tuple[str, str]], box: Box) -> Markup:
             tag("text.title", clip(card.title, _ROOM - 20, _TITLE), x=_PAD + 20, y=22.5),
             tag("text.note.end", card.note, x=_WIDTH - _PAD, y=22) if _note_fits(card) else None,
         ]
+    name = card.id if "…" in card.title else card.title
     marks = {"critical": card.critical, "terminal": card.terminal}
     return tag(
         ".".join(["g.card", *(name for name, applies in marks.items() if applies)]),
-        tag("title", one_line(f"{card.title}: {card.text}" if card.text else card.title, 1000)),
+        tag("title", one_line(f"{name}: {card.text}" if card.text else name, 1000)),
         [rect("frame.behind", 6), rect("frame.behind", 3)] if card.stacked else None,
         rect("frame"),
         rect("tint"),
@@ -100,6 +113,7 @@ def _card(card: Card, lines: list[tuple[str, str]], box: Box) -> Markup:
         transform=f"translate({box.x:.1f} {box.y:.1f})",
         data_id=card.id,
         data_status=card.status,
+        data_subplan=card.subplan,
     )
 
 

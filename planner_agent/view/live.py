@@ -8,19 +8,25 @@ from contextvars import copy_context
 from threading import Event as Flag
 from threading import Thread
 from time import thread_time
-from typing import Any, Literal, cast, get_args, get_type_hints
+from typing import Any, cast, get_args, get_type_hints
 
 from rich.console import Console
 
 from planner_agent.events import Event
+from planner_agent.questions import questions_in
+from planner_agent.results import Reasoning
+from planner_agent.view.clock import Clock
 from planner_agent.view.notebook import bundle
-from planner_agent.view.run_view import RunView, proposal
-from planner_agent.view.saved import Reasoning, check_reasoning, events_of
+from planner_agent.view.reading import proposal
+from planner_agent.view.reasoning import check_reasoning, shown_events
+from planner_agent.view.run_view import Halt, RunView
 from planner_agent.view.terminal import Take, progress
 
 _STREAM = {"stream_mode": ["custom", "updates", "values"], "subgraphs": False, "version": "v1"}
 _FIELDS = {get_args(get_type_hints(kind)["type"])[0]: kind.__required_keys__ for kind in get_args(Event)}
 _PAUSE = 0.25
+_TICK = 1.0
+"""Seconds between redraws while nothing happens but that the clock runs."""
 _SHARE = 0.02
 """Of the run's time, the most that redrawing may take. A large plan is redrawn less often."""
 
@@ -29,8 +35,7 @@ def watch(
     agent: Any, input: Any, config: Any = None, *, reasoning: Reasoning = "full", **kwargs: Any
 ) -> dict[str, Any]:
     """Like `agent.invoke`, with one live output in a notebook, and progress on standard error elsewhere."""
-    with _screen(reasoning) as take, closing(agent.stream(input, config, **_STREAM, **kwargs)) as stream:
-        reader = _Reader(input, take)
+    with _reading(input, reasoning) as reader, closing(agent.stream(input, config, **_STREAM, **kwargs)) as stream:
         for mode, chunk in stream:
             reader.read(mode, chunk)
         return reader.finish()
@@ -40,8 +45,7 @@ async def awatch(
     agent: Any, input: Any, config: Any = None, *, reasoning: Reasoning = "full", **kwargs: Any
 ) -> dict[str, Any]:
     """Like `agent.ainvoke`; see `watch`."""
-    with _screen(reasoning) as take:
-        reader = _Reader(input, take)
+    with _reading(input, reasoning) as reader:
         async with aclosing(agent.astream(input, config, **_STREAM, **kwargs)) as stream:
             async for mode, chunk in stream:
                 reader.read(mode, chunk)
@@ -51,12 +55,11 @@ async def awatch(
 class _Reader:
     """Passes on a stream's events, and builds from the rest what `invoke` would have returned."""
 
-    def __init__(self, input: Any, take: Take) -> None:
-        self.take = take
+    def __init__(self, input: Any, take: Take, interrupts: list[Any]) -> None:
+        self.take, self.interrupts = take, interrupts
         # On a new turn, the state's first events may be those of the turn before.
         self.resuming = input is None or getattr(input, "resume", None) is not None
         self.values: dict[str, Any] = {}
-        self.interrupts: list[Any] = []
 
     def read(self, mode: str, chunk: Any) -> None:
         if not isinstance(chunk, Mapping):
@@ -78,43 +81,55 @@ class _Reader:
         return self.values | ({"__interrupt__": self.interrupts} if self.interrupts else {})
 
 
-def _screen(reasoning: Reasoning) -> AbstractContextManager[Take]:
+@contextmanager
+def _reading(input: Any, reasoning: Reasoning) -> Iterator[_Reader]:
+    interrupts: list[Any] = []
+    with _screen(reasoning, interrupts) as take:
+        yield _Reader(input, take, interrupts)
+
+
+def _screen(reasoning: Reasoning, interrupts: list[Any]) -> AbstractContextManager[Take]:
     check_reasoning(reasoning)
     ipython = sys.modules.get("IPython")
     if ipython and hasattr(ipython.get_ipython(), "kernel"):
-        return _cell(sys.modules["IPython.display"].display, reasoning)
-    return progress(Console(stderr=True))
+        return _cell(sys.modules["IPython.display"].display, reasoning, interrupts)
+    return progress(Console(stderr=True), interrupts)
 
 
 @contextmanager
-def _cell(display: Callable[..., Any], reasoning: Reasoning) -> Iterator[Take]:
+def _cell(display: Callable[..., Any], reasoning: Reasoning, interrupts: list[Any]) -> Iterator[Take]:
     """One output, replaced in place by a thread of its own, so that the run never waits for a picture."""
-    run_view, finished = RunView(), Flag()
+    run_view, finished, clock = RunView(), Flag(), Clock()
     inbox: deque[Event] = deque()
     output = display(bundle(run_view), raw=True, display_id=True)
 
     def catch_up() -> None:
-        for event in events_of({"events": [inbox.popleft() for _ in range(len(inbox))]}, reasoning):
+        for event in shown_events([inbox.popleft() for _ in range(len(inbox))], reasoning):
             run_view.add(event)
+
+    def take(event: Event, *, past: bool = False) -> None:
+        inbox.append(event)
+        clock.hear(event)
 
     def paint() -> None:
         pause = _PAUSE
         while not finished.wait(pause):
-            if inbox:
+            if inbox or clock.now - run_view.now >= _TICK:
                 began = thread_time()
                 catch_up()
+                run_view.tick(clock.now)
                 output.update(bundle(run_view), raw=True)
                 pause = max(_PAUSE, (thread_time() - began) / _SHARE)
 
     painter = Thread(target=copy_context().run, args=[paint], name="planner-agent-watch", daemon=True)
     painter.start()
-    unended: Literal["paused", "stopped"] = "stopped"
+    unended: Halt = "stopped"
     try:
-        yield lambda event, past=False: inbox.append(event)
+        yield take
         unended = "paused"
     finally:
         finished.set()
         painter.join()
         catch_up()
-        run_view.halt(unended)
+        run_view.halt(unended, questions_in(interrupts))
         output.update(bundle(run_view), raw=True)

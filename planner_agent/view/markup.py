@@ -9,7 +9,7 @@ from importlib.resources import files
 from math import ceil
 from typing import NamedTuple
 
-from planner_agent.view.text import printable
+from planner_agent.view.text import readable
 
 _HARMLESS = re.compile(r"[\w .,:()/·-]*")  # most text, and the quick way out
 
@@ -22,7 +22,7 @@ Content = str | None | Iterable["Content"]
 
 
 def _escaped(text: str) -> str:
-    return text if _HARMLESS.fullmatch(text) else escape(printable(text))
+    return text if _HARMLESS.fullmatch(text) else escape(readable(text))
 
 
 def _flat(content: Content) -> str:
@@ -91,6 +91,6 @@ class Picture(NamedTuple):
     def img(self) -> Markup:
         """For notebooks, which strip inline SVG when untrusted. It shrinks a little to fit, then scrolls."""
         source = "data:image/svg+xml;base64," + b64encode(self.svg().encode()).decode()
-        style = f"max-width:100%;min-width:{0.65 * self.width:.0f}px;height:auto;margin:0"
+        style = f"max-width:100%;min-width:{0.85 * self.width:.0f}px;height:auto;margin:0"
         image = tag("img", src=source, alt=self.label, width=ceil(self.width), style=style)
         return tag("div", image, style="overflow:auto;max-height:820px")

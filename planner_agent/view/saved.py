@@ -1,29 +1,28 @@
-"""Runs as versioned JSON, and what is shown of a model's reasoning."""
+"""Runs as versioned JSON."""
 
 import json
-import re
 from collections.abc import Mapping
 from math import isfinite
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from planner_agent.errors import PlannerError
-from planner_agent.events import Event
+from planner_agent.events import Event, Question
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.subtask import FOR_JSON
-from planner_agent.results import Effect, InDoubt, Revision, RunStatus, Step, SubtaskResult, leaves
+from planner_agent.results import Effect, InDoubt, Reasoning, Revision, RunStatus, SubtaskResult, leaves
 from planner_agent.text import is_only_described, jsonable, key_text
 from planner_agent.usage import usage_of
+from planner_agent.view.reading import events_of, questions_of
+from planner_agent.view.reasoning import shown_steps
 from planner_agent.view.run_view import RunView
-from planner_agent.view.text import one_line
 
-Reasoning = Literal["full", "summary", "hidden"]
 File = str | PathLike[str]
 
-FORMAT, VERSION = "planner-agent-run", 1
+FORMAT, VERSION = "planner-agent-run", 2
 _DEEPEST = 100
 
 
@@ -44,55 +43,29 @@ class _Run(BaseModel):
     in_doubt: list[InDoubt] = []
     described: list[str] = []
     """The subtasks whose values are kept only as a description."""
+    questions: list[Question] = []
+    """What a paused run asks, in words."""
     events: list[Annotated[Event, Field(discriminator="type")]]
 
 
-def _thought(text: str, reasoning: Reasoning) -> str:
-    if reasoning == "summary":
-        return one_line(re.split(r"(?<=[^\d\s][.!?])\s|(?<=[。！？])|\n", text.strip(), maxsplit=1)[0], 160)
-    return text if reasoning == "full" else ""
-
-
-def events_of(result: Mapping[str, Any], reasoning: Reasoning) -> list[Event]:
-    """A result's events, with each thought whole, cut to its first sentence, or left out."""
-    check_reasoning(reasoning)
-    if not isinstance(result, Mapping) or "events" not in result:
-        kind = type(result).__name__
-        raise TypeError(f"Expected the result of a planner agent, with its 'events'; this {kind} has none.")
-    events: list[Event] = []
-    for event in result["events"]:
-        if event["type"] != "thought":
-            events.append(event)
-        elif reasoning != "hidden":
-            events.append(event | {"text": _thought(event["text"], reasoning)})
-    return events
-
-
-def check_reasoning(reasoning: Reasoning) -> None:
-    if reasoning not in get_args(Reasoning):
-        raise ValueError(f"reasoning must be 'full', 'summary' or 'hidden', not {reasoning!r}.")
-
-
-def _plain(value: Any, reasoning: Reasoning, inside: tuple[int, ...] = ()) -> Any:
-    """The JSON form, with `reasoning` applied to every step, however deep it lies."""
+def _plain(value: Any, inside: tuple[int, ...] = ()) -> Any:
+    """The JSON form."""
     if id(value) in inside or len(inside) > _DEEPEST:
         return "…"
     try:
-        return _opened(value, reasoning, (*inside, id(value)))
+        return _opened(value, (*inside, id(value)))
     except Exception:  # reading an object runs its own code
         return jsonable(value)
 
 
-def _opened(value: Any, reasoning: Reasoning, inside: tuple[int, ...]) -> Any:
-    if isinstance(value, Step):
-        value = value.model_copy(update={"thought": _thought(value.thought, reasoning)})
+def _opened(value: Any, inside: tuple[int, ...]) -> Any:
     if isinstance(value, BaseModel):
         # A subtask's own serialisers write its refs and schemas.
         value = value.model_dump(exclude_defaults=True, context=FOR_JSON) if isinstance(value, Subtask) else dict(value)
     if isinstance(value, dict):
-        return {key_text(key): _plain(inner, reasoning, inside) for key, inner in value.items()}
+        return {key_text(key): _plain(inner, inside) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(inner, reasoning, inside) for inner in value]
+        return [_plain(inner, inside) for inner in value]
     return str(value) if isinstance(value, float) and not isfinite(value) else jsonable(value)
 
 
@@ -100,10 +73,14 @@ def save_run(result: Mapping[str, Any], path: File, *, reasoning: Reasoning = "f
     """Writes a run as JSON. Outputs and steps are kept whole; what has no JSON form is described."""
     events = events_of(result, reasoning)
     run = {key: result[key] for key in _Run.model_fields if result.get(key) is not None} | {"events": events}
+    run.pop("questions", None)
+    if questions := questions_of(result):
+        run["questions"] = questions
     described = [each.id for each in leaves(result.get("results", {}).values()) if is_only_described(each.value)]
     if described:
         run["described"] = list(dict.fromkeys([*run.get("described", ()), *described]))
-    text = json.dumps({"format": FORMAT, "version": VERSION, **_plain(run, reasoning)}, ensure_ascii=False, indent=1)
+    data = shown_steps(_plain(run), reasoning)
+    text = json.dumps({"format": FORMAT, "version": VERSION, **data}, ensure_ascii=False, indent=1)
     # A lone surrogate becomes the JSON escape that reads back as itself.
     Path(path).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
     return Path(path)
@@ -117,10 +94,10 @@ def load_run(path: File) -> dict[str, Any]:
         raise PlannerError(f"{path} is not JSON, or is cut short: {error}") from None
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise PlannerError(f"{path} is not a saved run: save_run() did not write it.")
-    if (version := data.get("version")) != VERSION:
+    if (version := data.get("version")) not in range(1, VERSION + 1):
         newer = isinstance(version, int) and version > VERSION
         advice = "Upgrade planner-agent to read it." if newer else "The file is damaged."
-        raise PlannerError(f"{path} has format version {version!r}, and this release reads {VERSION}. {advice}")
+        raise PlannerError(f"{path} has format version {version!r}, and this release reads up to {VERSION}. {advice}")
     try:
         run = _Run.model_validate(data)
         RunView(run.events)  # checks the plans and patches inside the events

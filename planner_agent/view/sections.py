@@ -1,14 +1,17 @@
-"""The parts made of text, which notebooks and the HTML file share: heading, re-plans and traces."""
+"""The parts made of text, which notebooks and the HTML file share: heading, questions, revisions and the plan's lines.
 
-from collections.abc import Iterator
+On the page, an element shows from the position in its `data-since` until the one in its `data-until`.
+"""
 
-from planner_agent.events import Event, ModelCalled
+from planner_agent.events import ModelCalled
 from planner_agent.plan import Subtask
 from planner_agent.usage import usage_of
-from planner_agent.view.captions import clauses, detail
+from planner_agent.view.captions import QUESTIONS, line_of
+from planner_agent.view.changes import PlanChange, cause_of
+from planner_agent.view.graphs import TEMPLATE_ID
 from planner_agent.view.markup import Content, Markup, join, tag
-from planner_agent.view.run_view import PlanChange, RunView, Template
-from planner_agent.view.tasks import Attempt, Task
+from planner_agent.view.run_view import Asking, RunView
+from planner_agent.view.tasks import Task
 from planner_agent.view.text import count, duration, one_line
 
 _MOST_NAMES = 40
@@ -18,7 +21,20 @@ def pill(status: str) -> Markup:
     return tag("span.pill", status.replace("_", " "), data_status=status)
 
 
-def _spend(calls: list[ModelCalled]) -> list[str]:
+def status_of(task: Task) -> Markup:
+    """The page keeps it in step with a replay."""
+    return tag("span", pill(task.status), " ", tag("span.facts", task.note), data_status_of=task.id)
+
+
+def link(id: str, words: str | None = None) -> Markup:
+    return tag("code.link", words or id, data_id=id)
+
+
+def entry(term: str, *content: Content, since: int | None = None) -> Markup:
+    return join([tag("dt", term, data_since=since), tag("dd", content, data_since=since)])
+
+
+def spend(calls: list[ModelCalled]) -> list[str]:
     usage = usage_of(calls)
     facts = [count(usage.calls, "model call")] if usage.calls else []
     facts += [count(usage.tokens, "token")] if usage.tokens else []
@@ -26,129 +42,84 @@ def _spend(calls: list[ModelCalled]) -> list[str]:
 
 
 def facts(run_view: RunView) -> str:
-    return " · ".join(run_view.summary() + _spend(run_view.calls))
+    return " · ".join(run_view.summary() + spend(run_view.calls))
 
 
 def heading(run_view: RunView) -> Markup:
+    has_fallen_short = run_view.status != "done" and run_view.reason
     return tag(
         "div.heading",
-        tag("div.goal", tag("b", one_line(run_view.goal, 600)), dir="auto") if run_view.goal else None,
+        tag("div.goal", tag("b", one_line(run_view.goal, 2000)), dir="auto") if run_view.goal else None,
         tag("div.facts", None if run_view.status == "planned" else (pill(run_view.status), " "), facts(run_view)),
-        tag("div.facts", run_view.reason) if run_view.status != "done" and run_view.reason else None,
+        tag("div.facts.reason", run_view.reason, dir="auto") if has_fallen_short else None,
     )
 
 
-def _name(id: str) -> Markup:
-    return tag("code.link", id, data_id=id)
+def question(asking: Asking) -> Markup:
+    who = link(asking.task.id, asking.who) if asking.task else asking.who
+    return tag(
+        "div.question",
+        tag("div", who, " ", QUESTIONS[asking.question["kind"]]),
+        tag("div.text.seen", asking.question["text"], dir="auto"),
+        data_board=asking.run_view.key,
+    )
 
 
-def _entry(term: str, *content: Content, at: float | None = None) -> Markup:
-    return join([tag("dt", term, data_at=at), tag("dd", content, data_at=at)])
+def listing(run_view: RunView) -> Markup:
+    """The plan as text, a line for each subtask."""
+    tasks = (task for task in run_view.tasks.values() if task.status != "dropped")
+    lines = [_line(task.id, task.status, line_of(task.spec)) for task in tasks]
+    if run_view.template:
+        lines.append(_line(TEMPLATE_ID, "template", f"answer = {run_view.template.code}"))
+    return tag("div.listing", lines)
 
 
-def _changed(verb: str, group: list[Subtask]) -> Markup:
-    listed = (tag("div", _name(spec.id), " ", one_line(spec.task)) for spec in group[:_MOST_NAMES])
-    return _entry(verb, tag(f"div.{verb}", listed, _more(group)))
+def _line(id: str, status: str, text: str) -> Markup:
+    name, equals, rest = text.partition(" = ")
+    return tag("div.source", tag("b", name), equals, rest, data_id=id, data_status=status)
 
 
-def _more(group: list[Subtask]) -> str:
-    return f"and {len(group) - _MOST_NAMES:,} more" if len(group) > _MOST_NAMES else ""
-
-
-def revision(replan: PlanChange) -> Markup:
+def revision(change: PlanChange) -> Markup:
     causes = (
         tag(
             "div.cause",
-            tag("div.facts", problem.kind, (" in ", _name(problem.subtask)) if problem.subtask else None),
+            tag("div.facts", cause_of(problem), (" in ", link(problem.subtask)) if problem.subtask else None),
             tag("div.text", problem.observation, dir="auto"),
+            data_kind=problem.kind,
         )
-        for problem in replan.problems
+        for problem in change.problems
     )
-    kept = [(_name(spec.id), " ") for spec in replan.kept[:_MOST_NAMES]]
-    changes = [_changed(verb, group) for verb, group in replan.changes.items()]
-    if changes:
-        outcome = tag("dl", changes, _entry("kept", kept, _more(replan.kept)) if kept else None)
-    else:
-        outcome = tag("div", "Re-planning…" if replan.end is None else "The plan was not changed.")
+    title = tag("b", change.name.capitalize()), tag("span.facts", f" at {duration(change.start)} ")
     return tag(
         "div.revision",
-        tag("div", tag("b", f"Re-plan {replan.number}"), tag("span.facts", f" at {duration(replan.start)}"), causes),
-        outcome,
-        data_at=replan.start,
+        tag("div", title, pill("edited by a person") if change.was_edited else None, tag("div.causes", causes)),
+        tag("div", _outcome(change), data_since=change.position),
+        data_since=change.since,
     )
 
 
-def _step(event: Event) -> Iterator[Markup]:
-    inner = [*event["within"][1:], event["subtask"] or "plan and answer"] if event.get("within") else []
-    where = tag("div.facts", "in " + " › ".join(inner)) if inner else None
-    at = event["at"]
-    if event["type"] == "thought":
-        yield _entry("thought", where, tag("div.text.thought", event["text"], dir="auto"), at=at)
-    elif event["type"] == "model_called":
-        tokens = [(event["input_tokens"], "in"), (event["output_tokens"], "out")]
-        said = [f"{number:,} tokens {way}" for number, way in tokens if number is not None]
-        said = ["from the cache"] if event["cached"] else [duration(event["seconds"]), *said]
-        yield _entry("model", where, tag("div.facts", " · ".join(said)), at=at)
-    elif event["type"] in ("tool_started", "tool_ended"):
-        call = tag("div.text.call", tag("b", event["tool"]), f"({event['args']})")
-        yield _entry("action", where, call, at=at - event["seconds"] if event["type"] == "tool_ended" else at)
-    if event["type"] == "tool_ended":
-        outcome = None if event["outcome"] == "ok" else (pill(event["outcome"]), " ")
-        seen = tag("div.text.seen", event["observation"], dir="auto")
-        yield _entry("observation", seen, tag("div.facts", outcome, duration(event["seconds"])), at=at)
+def _outcome(change: PlanChange) -> Content:
+    if not change.changes:
+        return "Re-planning…" if change.end is None else "The plan was not changed."
+    groups = {**change.changes, "kept": change.kept}
+    return tag("dl", (entry(verb, _group(change, verb, group)) for verb, group in groups.items() if group))
 
 
-def _attempt(task: Task, number: int, attempt: Attempt) -> Iterator[Markup]:
-    if len(task.attempts) > 1:
-        earlier = tag("div.text", attempt.spec.task) if attempt.spec.task != task.spec.task else None
-        yield tag(
-            "div.attempt", tag("b", f"Attempt {number}"), " ", pill(attempt.status), earlier, data_at=attempt.start
-        )
-    entries = [entry for event in (*attempt.events, *attempt.unfinished.values()) for entry in _step(event)]
-    if ended := attempt.ended:
-        seen = {event["observation"] for event in attempt.events[-1:] if event["type"] == "tool_ended"}
-        output = "output"
-        if attempt.status == "contradicted":
-            output = "saw"
-        elif attempt.fell_back:
-            output = "fallback"
-        for term, text in ((output, ended["output"]), ("error", ended["error"])):
-            if text and text not in seen:
-                seen.add(text)
-                entries.append(_entry(term, tag("div.text.result", text, dir="auto"), at=ended["at"]))
-    yield tag("dl.steps", entries)
+def _group(change: PlanChange, verb: str, group: list[Subtask]) -> Markup:
+    shown = group[:_MOST_NAMES]
+    listed: list[Content]
+    if verb == "replaced":
+        listed = [tag("div", link(spec.id), " ", _difference(change.before[spec.id], spec)) for spec in shown]
+    elif verb in ("added", "dropped"):
+        listed = [tag("div", link(spec.id), " ", one_line(spec.task)) for spec in shown]
+    else:
+        listed = [(link(spec.id), " ") for spec in shown]
+    more = f"and {len(group) - len(shown):,} more" if len(group) > len(shown) else None
+    return tag("div", listed, more, data_verb=verb)
 
 
-def template_trace(template: Template) -> Markup:
-    about = "The plan's template for the answer." + (" It was not used." if template.is_discarded else "")
-    return join([tag("div.facts", about), tag("div.text.call", template.code)])
-
-
-def trace_title(task: Task) -> Markup:
-    return join([tag("b", task.id), " ", pill(task.status), " ", tag("span.facts", task.note)])
-
-
-def trace(task: Task) -> Markup:
-    """What a subtask was asked, and each thought, action and observation of each attempt."""
-    spec = task.spec
-    calls = [event for attempt in task.attempts for event in attempt.events if event["type"] == "model_called"]
-    about = " · ".join(filter(None, [detail(spec), task.badge, *_spend(calls)]))
-    links = [_entry("part of", _name(task.parent.id))] if task.parent else []
-    links += [_entry("needs", ((_name(id), " ") for id in spec.needs))] if spec.needs and not task.parent else []
-    links += [_entry("assumes", tag("div.text", spec.assumes))] if spec.assumes else []
-    links += [_entry(word, tag("div.text.call", text)) for word, text in clauses(spec).items()]
-    if children := task.items:
-        links.append(
-            _entry(
-                "items",
-                (tag("div", _name(c.id), " ", pill(c.status), " ", one_line(c.spec.task, 80)) for c in children),
-            )
-        )
-    return join(
-        [
-            tag("div.text", spec.task, dir="auto"),
-            tag("div.facts", about) if about else None,
-            tag("dl", links) if links else None,
-            (_attempt(task, number, attempt) for number, attempt in enumerate(task.attempts, 1)),
-        ]
-    )
+def _difference(old: Subtask, new: Subtask) -> Content:
+    before, after = (line_of(spec).partition(" = ")[2] for spec in (old, new))
+    if before == after:
+        return one_line(new.task), tag("span.facts", " (unchanged)")
+    return tag("del.text.call", before), tag("ins.text.call", after)

@@ -7,11 +7,15 @@ from typing import Any
 
 from planner_agent.events import Event
 from planner_agent.plan import Plan
+from planner_agent.results import Reasoning
 from planner_agent.view.graphs import dag
-from planner_agent.view.notebook import as_text, bundle
+from planner_agent.view.notebook import bundle
 from planner_agent.view.page import page
-from planner_agent.view.run_view import RunView, proposal
-from planner_agent.view.saved import File, Reasoning, check_reasoning, events_of, load_run
+from planner_agent.view.plain import as_text
+from planner_agent.view.reading import read
+from planner_agent.view.reasoning import check_reasoning
+from planner_agent.view.run_view import RunView
+from planner_agent.view.saved import File, load_run
 
 Showable = Plan | Mapping[str, Any] | File
 
@@ -43,11 +47,7 @@ def show(run: Showable, reasoning: Reasoning = "full") -> View:
         check_reasoning(reasoning)
         return View(RunView.of_plan(run), [])
     result = load_run(run) if isinstance(run, str | PathLike) else run
-    events = events_of(result, reasoning) + proposal(result)
-    run_view = RunView(events)
-    if result.get("paused", True):  # only a snapshot can be of a run that is going on
-        run_view.halt("paused")
-    return View(run_view, events)
+    return View(*read(result, reasoning))
 
 
 def save_html(run: Showable, path: File, *, reasoning: Reasoning = "full") -> Path:

@@ -1,17 +1,21 @@
-"""What a view knows of one subtask: its attempts, its items, and the few words that sum them up."""
+"""What a view knows of one subtask: its versions, its attempts, its items, and the few words that sum them up.
+
+A *position* is an event's index in its run. A replay goes by positions, since many events share one moment.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from planner_agent.events import Event, ModelCalled, SubtaskEnded, ToolStarted
+from planner_agent.events import Event, ModelCalled, Question, SubtaskEnded
 from planner_agent.plan import Subtask
 from planner_agent.plan.subtask import is_computed
 from planner_agent.results import Status
 from planner_agent.view.text import count, duration
 
 Shown = Status | Literal["not taken", "dropped"]
-OPEN = ("running", "waiting")
+OPEN: tuple[Shown, ...] = ("running", "waiting")
+UNFINISHED = ("pending", *OPEN)
 _JUDGED = ("done", "failed", "contradicted")
 
 
@@ -26,19 +30,52 @@ def model_span(call: ModelCalled) -> Span:
     return Span("model", max(0, call["at"] - call["seconds"]), call["at"], call["role"])
 
 
+class Entry(NamedTuple):
+    """A line of a trace, with the positions at which it began and ended."""
+
+    event: Event
+    since: int
+    ended_at: int
+
+
+class Version(NamedTuple):
+    spec: Subtask
+    badge: str
+    since: int
+
+
 @dataclass
 class Attempt:
-    """One go at a subtask. A pause does not end it; a replacement does."""
+    """One go at a subtask. A pause does not end it; a revision that changes its work does."""
 
     spec: Subtask
     start: float
+    since: int
     status: Shown = "running"
     ended: SubtaskEnded | None = None
-    events: list[Event] = field(default_factory=list)
-    unfinished: dict[tuple[str | None, ...], ToolStarted] = field(default_factory=dict)
+    ended_at: int = 0
+    voided: float | None = None
+    """When a revision changed the subtask, or what it rests on."""
+    entries: list[Entry] = field(default_factory=list)
+    unfinished: dict[tuple[str | None, str, str], Entry] = field(default_factory=dict)
+    """The tool calls that have begun, by subtask, tool and arguments."""
+    inner_calls: list[Event] = field(default_factory=list)
+    """The model and tool calls of its sub-plans, which have traces of their own."""
+    subplans: list[str] = field(default_factory=list)
+    """Keys of `RunView.subplans`."""
+
+    @property
+    def events(self) -> list[Event]:
+        return [*(entry.event for entry in self.entries), *self.inner_calls]
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in UNFINISHED and self.voided is None
 
     def end(self, now: float) -> float:
-        return max(self.start, self.ended["at"] if self.ended else now)
+        if self.ended:
+            return max(self.start, self.ended["at"])
+        return max(self.start, now if self.voided is None else self.voided)
 
     @property
     def fell_back(self) -> bool:
@@ -58,11 +95,12 @@ class Attempt:
 
     def spans(self, now: float) -> list[Span]:
         """The time spent working. What is left of the attempt is waiting."""
-        end = self.end(now)
-        spans = [Span("tool", call["at"], max(call["at"], end), call["tool"]) for call in self.unfinished.values()]
-        for event in self.events:
+        end, spans = self.end(now), []
+        for event in (*self.events, *(entry.event for entry in self.unfinished.values())):
             if event["type"] == "model_called":
                 spans.append(model_span(event))
+            elif event["type"] == "tool_started":
+                spans.append(Span("tool", event["at"], max(event["at"], end), event["tool"]))
             elif event["type"] == "tool_ended":
                 spans.append(Span("tool", max(0, event["at"] - event["seconds"]), event["at"], event["tool"]))
         if not spans and self.spec.for_each is None and self.status in _JUDGED:
@@ -70,33 +108,67 @@ class Attempt:
         return spans
 
 
-@dataclass
+@dataclass(eq=False)
 class Task:
     """A subtask, or one child of a fan-out, through all revisions."""
 
     id: str
-    spec: Subtask
+    versions: list[Version]
     status: Shown = "pending"
-    badge: str = ""
-    """Which re-plan or round brought it in or took it out."""
     attempts: list[Attempt] = field(default_factory=list)
     children: dict[str, "Task"] = field(default_factory=dict)
+    total: int | None = None
+    """How many items it has now. Runs of release 0.1.0 do not say."""
     tally: Counter[str] = field(default_factory=Counter)
-    """The statuses of the children that belong to the current attempt."""
-    parent: "Task | None" = field(default=None, repr=False, compare=False)
-    counted: bool = False
+    """The statuses of the items that it has now."""
+    parent: "Task | None" = field(default=None, repr=False)
+    index: int = 0
+    """An item's place in its list."""
 
-    def forget_items(self) -> None:
-        """Count them afresh. Their rows and traces stay."""
-        self.tally.clear()
-        for child in self.children.values():
-            child.counted = False
+    @property
+    def spec(self) -> Subtask:
+        return self.versions[-1].spec
+
+    @property
+    def badge(self) -> str:
+        """What the latest revision to touch it has done."""
+        return self.versions[-1].badge
+
+    def describe(self, spec: Subtask, badge: str, position: int) -> None:
+        if not self.attempts and not self.badge and not badge:  # a draft, or a stand-in for one
+            self.versions.clear()
+        elif (spec, badge) == (self.spec, self.badge):
+            return
+        self.versions.append(Version(spec, badge, position))
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether it is one of the items that its fan-out has now."""
+        return self.parent is not None and (self.parent.total is None or self.index < self.parent.total)
 
     @property
     def items(self) -> list["Task"]:
         """The children in the order of their items, less those that were only ever filtered out."""
         taken = (c for c in self.children.values() if any(attempt.status != "not taken" for attempt in c.attempts))
-        return sorted(taken, key=lambda child: (len(child.id), child.id))
+        return sorted(taken, key=lambda child: child.index)
+
+    @property
+    def events(self) -> list[Event]:
+        """Of all its attempts, and its items'."""
+        tasks = (self, *self.children.values())
+        return [event for task in tasks for attempt in task.attempts for event in attempt.events]
+
+    @property
+    def _ended(self) -> SubtaskEnded | None:
+        return self.attempts[-1].ended if self.attempts else None
+
+    @property
+    def output(self) -> str:
+        return (self._ended["output"] or "") if self._ended and self.status in ("done", "contradicted") else ""
+
+    @property
+    def questions(self) -> list[Question]:
+        return self._ended.get("questions", []) if self._ended and self.status == "waiting" else []
 
     @property
     def trouble(self) -> str:
@@ -112,38 +184,47 @@ class Task:
             return ""
         return duration(self.attempts[-1].end(0) - self.attempts[-1].start)
 
+    def note_at(self, now: float) -> str:
+        """Its note, or for how long it has been running."""
+        if self.status == "running" and self.attempts and not self.note:
+            return duration(max(0, now - self.attempts[-1].start))
+        return self.note
+
     @property
     def outcome(self) -> str:
         """What its status leaves unsaid."""
-        if self.tally.total():
+        if self.total or self.tally.total():
             return self._item_counts()
-        if self.status not in _JUDGED or not self.attempts:
+        if self.status not in _JUDGED or not (ended := self._ended):
             return ""
-        last = self.attempts[-1]
-        if last.ended and last.ended["reused"]:
+        if ended["reused"]:
             return "reused"
-        if last.fell_back:
+        if ended.get("edited"):
+            return "edited"
+        if "kept_from" in ended:
+            return "kept"
+        if ended.get("fell_back"):
             return "fell back"
-        if self.spec.for_each is not None and last.ended and last.ended["output"] == "[]":
+        if self.spec.for_each is not None and ended["output"] == "[]":
             return "no items"
         if self.spec.check is not None and self.status != "failed":
             return "passed" if self.status == "done" else "false"
         if self.spec.until is not None:
-            return count(sum(event["type"] == "tool_ended" for event in last.events), "call")
+            return count(sum(entry.event["type"] == "tool_ended" for entry in self.attempts[-1].entries), "call")
         return ""
 
     def _item_counts(self) -> str:
-        done, left_out, total = self.tally["done"], self.tally["not taken"], self.tally.total()
-        if isinstance(self.spec.for_each, list):
-            total = len(self.spec.for_each)
-        elif self.status in OPEN:
-            return f"{done} done"  # items are heard of only as they start, so the total is not yet known
+        done, left_out, total = self.tally["done"], self.tally["not taken"], self.total or self.tally.total()
+        if self.total is None and self.status in UNFINISHED:
+            return f"{done} done"
         if not left_out:
             counts = f"{done}/{total}"
         elif done + left_out == total:
             counts = f"{done} of {total} taken"
         else:
             counts = f"{done}/{total - left_out}, {left_out} not taken"
-        if self.status not in OPEN and (fell_back := sum(item.attempts[-1].fell_back for item in self.items)):
+        if self.status in UNFINISHED:
+            return counts
+        if fell_back := sum(item.attempts[-1].fell_back for item in self.items if item.is_counted):
             counts += f", {fell_back} fell back"
-        return counts
+        return f"{counts}, reused" if self._ended and self._ended["reused"] else counts

@@ -9,12 +9,23 @@ from rich.cells import cell_len
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
+# What programs print to colour their output, redraw a line or make a link. It holds none of their words.
+_STYLING = r"ESC(?:\[[\d;:]*[mKGA]|\[\?25[hl]|\(B|\]8;[^\s\x07\x1b\\]*(?:\x07|\x1b\\))"
+_RAW_STYLING = re.compile(_STYLING.replace("ESC", r"\x1b"))
+_QUOTED_STYLING = re.compile(_STYLING.replace("ESC", r"(?<!\\)\\u001b"))
+
+
 def printable(text: str) -> str:
-    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
+    return _UNPRINTABLE.sub("\ufffd", _RAW_STYLING.sub("", text).replace("\r\n", "\n"))
+
+
+def readable(text: str) -> str:
+    """Printable, and without the colour codes in a value that is shown as JSON. Not for what a person approves."""
+    return printable(_QUOTED_STYLING.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def one_line(text: str, limit: int = 300) -> str:
-    line = printable(" ".join(text.split()))
+    line = readable(" ".join(text.split()))
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 

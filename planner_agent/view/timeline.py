@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from math import floor, log10
 
 from planner_agent.view.diagram import MARGIN, icon, legend
+from planner_agent.view.labels import short_labels
 from planner_agent.view.markup import Markup, Picture, join, tag
 from planner_agent.view.run_view import RunView
 from planner_agent.view.tasks import Attempt, Span, Task
@@ -39,22 +40,22 @@ def _attempt(run_view: RunView, attempt: Attempt) -> Iterator[Markup]:
     elif attempt.status != "not taken" and (attempt.events or end > attempt.start or attempt.status == "done"):
         yield _bar(run_view, "wait", attempt.start, end, "attempt")
     yield from (_bar(run_view, *span) for span in attempt.spans(run_view.now))
-    if attempt.status not in ("done", "running"):
+    if attempt.status not in ("done", "running", "pending"):
         mark = icon(attempt.status, round(_x(run_view, end), 1), _ROW / 2)
         yield tag("g", tag("title", one_line(attempt.trouble or attempt.status)), mark, data_status=attempt.status)
 
 
-def _row(run_view: RunView, task: Task, y: float) -> Markup:
+def _row(run_view: RunView, task: Task, label: str, y: float) -> Markup:
     indent = MARGIN + (14 if task.parent else 0)
-    name = f"{task.id.removeprefix(task.parent.id)} {task.spec.task}" if task.parent else task.id
-    note = task.status if task.status == "not taken" else task.note
+    name = f"{task.id.removeprefix(task.parent.id)} {task.spec.task}" if task.parent else label
+    note = task.status if task.status == "not taken" else task.note_at(run_view.now).partition(", ")[0]
     return tag(
         "g.row.gone" if task.status == "dropped" else "g.row",
         tag("title", one_line(f"{task.id}: {task.spec.task}")),
         tag("rect.lane", x=MARGIN - 8, width=_LEFT + _PLOT + _RIGHT - MARGIN, height=_ROW, rx=5),
         tag("text.detail" if task.parent else "text.name", clip(name, _LEFT - indent - 12, 12), x=indent, y=16),
         (_attempt(run_view, attempt) for attempt in task.attempts),
-        tag("text.note.end", clip(note, _RIGHT - 14, 10), x=_LEFT + _PLOT + _RIGHT - MARGIN + 8, y=16),
+        tag("text.note.end", note, x=_LEFT + _PLOT + _RIGHT - MARGIN + 8, y=16),
         transform=f"translate(0 {y})",
         data_id=task.id,
     )
@@ -82,21 +83,23 @@ def _axis(run_view: RunView, bottom: float) -> Iterator[Markup]:
 
 
 def _revisions(run_view: RunView, bottom: float) -> Iterator[Markup]:
-    """A band for each re-plan, and a line where each further round begins."""
+    """A band for each re-plan and steer, and a line where each further round begins."""
     free = 0.0
     for change in run_view.revisions:
         left, right = _x(run_view, change.start), _x(run_view, run_view.now if change.end is None else change.end)
+        style = change.kind.replace("-", "")
         if change.kind == "round":
             yield tag("path.round", d=f"M{left:.1f} {_TOP - 4}V{bottom}")
         else:
-            yield tag("rect.replan", x=left, y=_TOP - 4, width=max(2, right - left), height=bottom - _TOP + 4)
+            yield tag(f"rect.{style}", x=left, y=_TOP - 4, width=max(2, right - left), height=bottom - _TOP + 4)
         if left >= free:  # close labels would collide
-            yield tag("text.round" if change.kind == "round" else "text.replan", change.name, x=left, y=bottom + 14)
+            yield tag(f"text.{style}", change.name, x=left, y=bottom + 14)
             free = left + 62
 
 
 def timeline(run_view: RunView) -> Picture:
     rows = [task for task in run_view.rows() if task.attempts]
+    labels = short_labels(run_view.tasks, _LEFT - MARGIN - 12, 12)
     own = run_view.own_spans()
     spans = own + [span for task in rows for attempt in task.attempts for span in attempt.spans(run_view.now)]
     totals = {kind: sum(span.end - span.start for span in spans if span.kind == kind) for kind in _KINDS}
@@ -120,7 +123,7 @@ def timeline(run_view: RunView) -> Picture:
         ),
         _revisions(run_view, bottom),
         tag("g", _planner_row(run_view, own), transform=f"translate(0 {_TOP})") if first > _TOP else None,
-        (_row(run_view, task, first + _ROW * index) for index, task in enumerate(rows)),
+        (_row(run_view, task, labels.get(task.id, ""), first + _ROW * index) for index, task in enumerate(rows)),
         explained,
     ]
     return Picture(join(content), _LEFT + _PLOT + _RIGHT, end + MARGIN, f"Timeline: {verdict}")

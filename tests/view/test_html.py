@@ -1,54 +1,17 @@
 """The HTML file, in headless Chromium."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
-from planner_agent import Plan, Subtask, save_html
+from planner_agent import Plan, Subtask
 from tests.support.runs import THOUGHT, awkward_run, outing
+from tests.view.pages import card, traced
 from tests.view.runs import shop
-
-CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on PATH")
 
 
 @pytest.fixture(scope="module")
 def runs():
-    # Made before Playwright starts its own event loop on this thread.
     goal = {"goal": "Plan an outing"}
     return {"outing": outing().invoke(goal), "awkward": awkward_run(), "shop": shop().invoke({"goal": "Refund"})}
-
-
-@pytest.fixture(scope="module")
-def browser(runs):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens a run's page, and fails the test on any console message or request."""
-    page, noise, path = browser.new_page(offline=True), [], tmp_path / "run.html"
-    for kind in ("console", "pageerror", "dialog"):
-        page.on(kind, lambda message: noise.append(message))
-    page.on("request", lambda request: request.url == path.as_uri() or noise.append(request.url))
-
-    def open(run):
-        page.goto(save_html(run, path).as_uri())
-        return page
-
-    yield open
-    page.close()
-    assert not noise
-
-
-def card(page, id):
-    return page.locator(f'.stage.current .card[data-id="{id}"]')
-
-
-def traced(page):
-    return [trace.get_attribute("data-trace") for trace in page.locator(".trace:visible").all()]
 
 
 def test_a_click_anywhere_shows_that_trace(visit, runs):
@@ -90,7 +53,7 @@ def test_the_slider_replays_statuses_and_revisions(visit, runs):
     page.click("text=First plan")
     assert card(page, "museums").count() == 0
     assert card(page, "parks").get_attribute("data-status") == "done"
-    assert "future" in page.locator(".revision").last.get_attribute("class")
+    assert not page.locator(".revision").last.is_visible()
     page.click("#play")
     page.wait_for_selector('.stage.current[data-name="Re-plan 2"]')
 

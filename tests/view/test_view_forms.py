@@ -1,19 +1,17 @@
 """How plans that compute, branch, loop and go on for further rounds are shown."""
 
-import io
 import re
 from xml.etree import ElementTree
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
-from rich.console import Console
 
 from planner_agent import Patch, Plan, Subtask, create_planner_agent, load_run, save_run, show
 from planner_agent.plan.mermaid import mermaid
 from planner_agent.testing import ScriptedModel
 from planner_agent.view.run_view import RunView
-from planner_agent.view.terminal import progress
 from tests.support.pictures import AWKWARD, assert_tidy, marked
+from tests.view.pages import printed
 from tests.view.runs import CHAINED, TOOLS, shop
 
 
@@ -30,14 +28,6 @@ def cards(run):
         card.get("data-id"): (card.get("data-status"), " ".join(e.text or "" for e in card if e.tag.endswith("text")))
         for card in marked(root, "card")
     }
-
-
-def printed(events, terminal=False):
-    console = Console(file=io.StringIO(), width=120, height=40, force_terminal=terminal, _environ={"TERM": "xterm"})
-    with progress(console) as take:
-        for event in events:
-            take(event)
-    return console.file.getvalue()
 
 
 def event(type, subtask=None, at=0, **fields):

@@ -28,7 +28,8 @@ from planner_agent import (
 from planner_agent.testing import ScriptedModel
 from planner_agent.view.terminal import progress
 from tests.support.pictures import assert_tidy, marked
-from tests.support.runs import THOUGHT, awkward_run, book, outing
+from tests.support.runs import awkward_run, book, outing
+from tests.view.pages import words
 
 
 @pytest.fixture(scope="module")
@@ -42,10 +43,6 @@ def statuses(run):
     return {card.get("data-id"): card.get("data-status") for card in marked(root, "card")}
 
 
-def words(html):
-    return " ".join(re.sub(r"<[^>]+>", " ", html).split())
-
-
 def test_the_dag_agrees_with_the_result_and_keeps_what_was_dropped(result):
     final = {subtask.id: result["results"][subtask.id].status for subtask in result["plan"].subtasks}
     assert statuses(result) == final | {"parks": "dropped", "pick": "dropped"}
@@ -55,7 +52,7 @@ def test_the_dag_agrees_with_the_result_and_keeps_what_was_dropped(result):
 def test_each_replan_stands_next_to_its_cause(result):
     text = words(show(result)._repr_mimebundle_()["text/html"])
     assert "날씨 비가 온다 dropped parks Find parks pick Pick a park added museums Find museums" in text
-    assert "tickets Sold out online replaced tickets Ask at the door kept 날씨 museums reviews" in text
+    assert re.search("Sold out online replaced tickets .*Get tickets.*Ask at the door.* kept 날씨 museums", text)
 
 
 def timeline_of(run):
@@ -145,7 +142,7 @@ def test_outputs_are_saved_whole_or_described(tmp_path):
         (lambda text: "", "not JSON"),
         (lambda text: "[" * 100_000, "not JSON"),
         (lambda text: '{"cells": []}', "not a saved run"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.*Upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "version 3.*Upgrade"),
         (lambda text: text.replace('"at":', '"when":', 1), "damaged at .*at: Field required"),
         (lambda text: text.replace('"subtask": "parks"', '"subtask": "["'), "damaged"),
         (lambda text: json.dumps(json.loads(text) | {"results": 3}), "damaged at results"),
@@ -156,14 +153,6 @@ def test_other_files_are_refused(result, tmp_path, spoil, message):
     path.write_text(spoil(path.read_text("utf-8")), "utf-8")
     with pytest.raises(PlannerError, match=message):
         load_run(path)
-
-
-def test_a_nested_agent_is_traced_inside_its_subtask():
-    inner = Worker(outing(), description="Plans outings")
-    agent = create_planner_agent(ScriptedModel(), [], workers={"inner": inner})
-    run = agent.invoke({"plan": Plan(subtasks=[Subtask(id="trip", task="Plan a trip", worker="inner")])})
-    assert statuses(run) == {"trip": "done"}
-    assert f"in museums {THOUGHT}" in words(show(run).to_html())
 
 
 @pytest.fixture(params=["sync", "async"])
