@@ -41,17 +41,17 @@ def questions_in(interrupts: Iterable[Any]) -> list[Question]:
     for interrupt in interrupts:
         value = interrupt.value
         if is_review(value):
-            questions += [_about_action(interrupt.id, action, value) for action in value["action_requests"]]
+            questions += [_about_action(interrupt.id, action) for action in value["action_requests"]]
         else:
             text = question_text(value) if is_question(value) else value
             questions.append({"id": interrupt.id, "kind": "question", "text": preview(text, _LONGEST)})
     return questions
 
 
-def _about_action(id: str, action: Any, review: dict[str, Any]) -> Question:
+def _about_action(id: str, action: Any) -> Question:
     if not (isinstance(action, dict) and isinstance(action.get("args"), dict)):  # a tool may ask in any shape
         return {"id": id, "kind": "question", "text": preview(action, _LONGEST)}
     name = action.get("name")
-    if name in ("plan", "revision") and "subtask" in review and review["subtask"] is None:
+    if name in ("plan", "revision") and f"Review this {name}:" in str(action.get("description")):
         return {"id": id, "kind": "plan", "text": preview(action.get("description"), _LONGEST)}
     return {"id": id, "kind": "call", "text": f"{name}({arguments_text(action['args'], _LONGEST)})"}

@@ -16,6 +16,7 @@ from planner_agent.compat.config import configurable, graph_place, outermost_ste
 from planner_agent.compat.graph import Compiled, state_checkpointer, with_private_keys
 from planner_agent.compat.savers import with_exact_types
 from planner_agent.concurrency.scope import Scope
+from planner_agent.endings import ending_of
 from planner_agent.errors import PlanError, PlannerError, SetupError
 from planner_agent.events import Event, SubtaskEnded, SubtaskStarted
 from planner_agent.facts import Answered
@@ -30,7 +31,6 @@ from planner_agent.runtime.graph import Node, refuse_to_block
 from planner_agent.runtime.run import saved_run_id
 from planner_agent.runtime.thread_ledger import ThreadLedger
 from planner_agent.runtime.turn import Turn
-from planner_agent.scheduling.announcing import ending_of
 from planner_agent.scheduling.attempts import UNFINISHED
 from planner_agent.scheduling.scheduler import Scheduler
 from planner_agent.storage.journal import Journal

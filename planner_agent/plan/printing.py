@@ -52,6 +52,12 @@ def patch_text(patch: Patch, vocabulary: Vocabulary, inputs: Collection[str], be
     return "".join(f"{line}\n" for line in lines + writer.lines(patch.add) + writer.template(patch.answer, patch.add))
 
 
+def lines_of(subtasks: list[Subtask], vocabulary: Vocabulary) -> "list[Line]":
+    """For a view, which links each line to its subtasks. A name that none of them has is taken to be an input."""
+    inputs = {name for each in subtasks for name in each.needs} - {each.id for each in subtasks}
+    return _Writer(vocabulary, inputs, Before(), is_function=False).best_lines(subtasks)
+
+
 def def_line(name: str, parameters: dict[str, Parameter]) -> str:
     parts, has_default = [], False
     for key, parameter in parameters.items():
@@ -80,7 +86,7 @@ def docstring(goal: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class _Line:
+class Line:
     subtasks: list[Subtask]
     """The last is the line's own, and the others are the calls that are nested in it."""
     text: str
@@ -100,18 +106,21 @@ class _Writer:
         self._aliases = {tool.name: alias for alias, tool in vocabulary.tools.items() if is_name(alias)}
 
     def lines(self, subtasks: list[Subtask]) -> list[str]:
+        return [line.text for line in self.best_lines(subtasks)]
+
+    def best_lines(self, subtasks: list[Subtask]) -> list[Line]:
         spelt_out = _above_their_checks(subtasks)
         *natural, plain = self._styles(subtasks)
         for style in natural:
             lines = list(self._lines(subtasks, style, spelt_out))
             if not self._misread(lines):
-                return [line.text for line in lines]
+                return lines
         for _ in range(_MOST_PASSES):
             lines = list(self._lines(subtasks, plain, spelt_out))
             if not (misread := self._misread(lines)):
-                return [line.text for line in lines]
+                return lines
             spelt_out |= misread
-        return [self._exact(subtask).text for subtask in subtasks]
+        return [self._exact(subtask) for subtask in subtasks]
 
     def template(self, code: str | None, subtasks: list[Subtask]) -> list[str]:
         if code is None:
@@ -141,7 +150,7 @@ class _Writer:
             return self._aliases.get(subtask.tool, subtask.tool)
         return "task" if subtask.check is None else "check"
 
-    def _lines(self, subtasks: list[Subtask], style: _Style, spelt_out: Collection[str]) -> Iterator[_Line]:
+    def _lines(self, subtasks: list[Subtask], style: _Style, spelt_out: Collection[str]) -> Iterator[Line]:
         above: dict[str, list[Subtask]] = {}  # by name, its versions
         for subtask in self._before.plan.subtasks:
             above.setdefault(name_of(subtask.id), []).append(subtask)
@@ -155,7 +164,7 @@ class _Writer:
                     yield (each.id not in spelt_out and self._line([each], style, above)) or self._exact(each)
                 above.setdefault(name_of(each.id), []).append(each)
 
-    def _line(self, group: list[Subtask], style: _Style, above: dict[str, list[Subtask]]) -> _Line | None:
+    def _line(self, group: list[Subtask], style: _Style, above: dict[str, list[Subtask]]) -> Line | None:
         """It is read back with only the subtasks that it uses, or time would grow with the square of their number."""
         *helpers, own = [_without(each, style) for each in group]
         names = {name_of(name) for each in group for name in (each.id, *each.needs)}
@@ -168,12 +177,12 @@ class _Writer:
             for text in [phrase] if _is_block(phrase) else texts:
                 reading = self._read(text, context)
                 if reading and are_same(reading.subtasks, [*helpers, own]):
-                    return _Line(group, phrase if own.id in style.bare else text)
+                    return Line(group, phrase if own.id in style.bare else text)
         return None
 
-    def _exact(self, subtask: Subtask) -> _Line:
+    def _exact(self, subtask: Subtask) -> Line:
         try:
-            return _Line([subtask], f"{id_source(subtask.id)} = {exact_source(subtask, self._vocabulary.is_known)}")
+            return Line([subtask], f"{id_source(subtask.id)} = {exact_source(subtask, self._vocabulary.is_known)}")
         except ValueError as error:
             raise PlanError(f"Subtask {subtask.id!r} cannot be kept: {error}.") from None
 
@@ -185,7 +194,7 @@ class _Writer:
             return reading.read(outline_of(source).statements).checked()
         return None
 
-    def _misread(self, lines: list[_Line]) -> set[str]:
+    def _misread(self, lines: list[Line]) -> set[str]:
         """The subtasks that the whole text does not give back."""
         source = Source(text="\n".join(line.text for line in lines))
         reading = Reading(source, self._vocabulary, Names(self._inputs, self._before))

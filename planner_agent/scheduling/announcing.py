@@ -1,13 +1,12 @@
 """The events that tell what the state machine has heard and done, so that they alone give every status."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from planner_agent.endings import ending_of
 from planner_agent.facts import Drafted, Fact, Finished, Planned, Revised, Templated
 from planner_agent.plan import Patch, Plan, Subtask
-from planner_agent.questions import questions_in
 from planner_agent.results import Problem, SubtaskResult, owner_of
 from planner_agent.runtime.run import CallContext
 from planner_agent.scheduling.attempts import Attempt, Node
@@ -107,21 +106,6 @@ class Announcer:
         if has_not_run and owner_of(result.id) != result.id:
             about["item"] = preview(result.item, ITEM_CHARS)
         replace(ctx, subtask=result.id).emit("subtask_ended", **ending_of(result, interrupts), **about)
-
-
-def ending_of(result: SubtaskResult, interrupts: Sequence[Any]) -> dict[str, Any]:
-    """The fields of its `subtask_ended` event."""
-    about: dict[str, Any] = {}
-    if not result.taken:
-        about["taken"] = False
-    if result.fell_back:
-        about["fell_back"] = True
-    if result.children:
-        about["tally"] = dict(Counter(child.status if child.taken else "not taken" for child in result.children))
-    if result.status == "waiting":
-        about["questions"] = questions_in(interrupts)
-    output = None if result.output is None else preview(result.output)
-    return {"status": result.status, "output": output, "error": result.error, "reused": result.reused, **about}
 
 
 def _dump(model: Subtask | Plan | Patch, exclude_defaults: bool = False) -> Any:

@@ -1,18 +1,10 @@
 """The words that say what kind of subtask a card is, and on what terms it runs."""
 
 from planner_agent.plan import Each, Ref, Subtask
-from planner_agent.plan.writing import write_subtask
 from planner_agent.view.text import count
 
 QUESTIONS = {"call": "asks to call:", "plan": "asks for a review:", "question": "asks:"}
 """By a question's kind, the words between who asks and what."""
-_LONGEST_LINE = 2000
-
-
-def line_of(spec: Subtask) -> str:
-    """The subtask in the plan language."""
-    line = write_subtask(spec, {})
-    return line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + "…"
 
 
 def detail(spec: Subtask) -> str:

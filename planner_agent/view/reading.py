@@ -1,13 +1,12 @@
 """From a result to the events and questions that its pictures are drawn from."""
 
-from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
-from planner_agent.events import Event, Question, SubtaskEnded
+from planner_agent.endings import ending_of
+from planner_agent.events import Event, Question
 from planner_agent.questions import questions_in
 from planner_agent.results import Reasoning, SubtaskResult
-from planner_agent.text import preview
 from planner_agent.view.reasoning import check_reasoning, shown_events
 from planner_agent.view.run_view import RunView
 
@@ -44,41 +43,21 @@ def read(result: Mapping[str, Any], reasoning: Reasoning) -> tuple[RunView, list
                 events.append(event)
                 run_view.add(event)
     questions = questions_of(result)
-    run_view.halt("paused" if questions or run_view.questions() else "unfinished", questions)
+    is_paused = result.get("paused", bool(questions or run_view.questions()))  # a snapshot knows
+    run_view.halt("paused" if is_paused else "unfinished", questions)
     return run_view, events
 
 
-def _lost_endings(run_view: RunView, subtask: SubtaskResult) -> list[SubtaskEnded]:
+def _lost_endings(run_view: RunView, subtask: SubtaskResult) -> list[Event]:
     """A result is saved before its event, so a crash may have kept the one and lost the other."""
     lost = [each for each in (*subtask.children, subtask) if _differs(run_view, each)]
     if lost and lost[-1] is not subtask and subtask.status not in ("pending", "running", "waiting"):
         lost.append(subtask)  # to close the fan-out again
-    return [_ending(each, run_view.now) for each in lost]
+    now = {"type": "subtask_ended", "at": run_view.now}
+    return [cast(Event, {**now, "subtask": each.id, **ending_of(each, ())}) for each in lost]
 
 
 def _differs(run_view: RunView, result: SubtaskResult) -> bool:
     if result.status in ("pending", "running") or (result.children and result.status == "waiting"):
         return False
-    return run_view.task(result.id).status != _shown(result)
-
-
-def _shown(result: SubtaskResult) -> str:
-    return result.status if result.taken else "not taken"
-
-
-def _ending(result: SubtaskResult, at: float) -> SubtaskEnded:
-    event: SubtaskEnded = {
-        "type": "subtask_ended",
-        "at": at,
-        "subtask": result.id,
-        "status": result.status,
-        "output": None if result.output is None else preview(result.output),
-        "error": result.error,
-        "reused": result.reused,
-        "taken": result.taken,
-        "fell_back": result.fell_back,
-        "item": preview(result.item, 200),
-    }
-    if result.children:
-        event["tally"] = dict(Counter(map(_shown, result.children)))
-    return event
+    return run_view.task(result.id).status != (result.status if result.taken else "not taken")

@@ -3,14 +3,17 @@
 On the page, an element shows from the position in its `data-since` until the one in its `data-until`.
 """
 
+import json
+
 from planner_agent.events import ModelCalled
 from planner_agent.plan import Subtask
 from planner_agent.usage import usage_of
-from planner_agent.view.captions import QUESTIONS, line_of
+from planner_agent.view.captions import QUESTIONS
 from planner_agent.view.changes import PlanChange, cause_of
 from planner_agent.view.graphs import TEMPLATE_ID
 from planner_agent.view.markup import Content, Markup, join, tag
 from planner_agent.view.run_view import Asking, RunView
+from planner_agent.view.source import source_lines, source_of
 from planner_agent.view.tasks import Task
 from planner_agent.view.text import count, duration, one_line
 
@@ -66,17 +69,20 @@ def question(asking: Asking) -> Markup:
 
 
 def listing(run_view: RunView) -> Markup:
-    """The plan as text, a line for each subtask."""
-    tasks = (task for task in run_view.tasks.values() if task.status != "dropped")
-    lines = [_line(task.id, task.status, line_of(task.spec)) for task in tasks]
+    """The plan as text. A line with calls nested in it stands for several subtasks, and its own is the last."""
+    lines = []
+    for line in source_lines([task.spec for task in run_view.tasks.values() if task.status != "dropped"]):
+        *nested, own = (spec.id for spec in line.subtasks)
+        lines.append(_line(own, run_view.tasks[own].status, line.text, nested))
     if run_view.template:
-        lines.append(_line(TEMPLATE_ID, "template", f"answer = {run_view.template.code}"))
+        lines.append(_line(TEMPLATE_ID, "template", f"answer = {run_view.template.code}", []))
     return tag("div.listing", lines)
 
 
-def _line(id: str, status: str, text: str) -> Markup:
+def _line(id: str, status: str, text: str, nested: list[str]) -> Markup:
     name, equals, rest = text.partition(" = ")
-    return tag("div.source", tag("b", name), equals, rest, data_id=id, data_status=status)
+    words = (tag("b", name), equals, rest) if equals and name.isidentifier() else text
+    return tag("div.source", words, data_id=id, data_status=status, data_nested=json.dumps(nested) if nested else None)
 
 
 def revision(change: PlanChange) -> Markup:
@@ -119,7 +125,7 @@ def _group(change: PlanChange, verb: str, group: list[Subtask]) -> Markup:
 
 
 def _difference(old: Subtask, new: Subtask) -> Content:
-    before, after = (line_of(spec).partition(" = ")[2] for spec in (old, new))
-    if before == after:
+    if old == new:
         return one_line(new.task), tag("span.facts", " (unchanged)")
+    before, after = (source_of(spec) for spec in (old, new))
     return tag("del.text.call", before), tag("ins.text.call", after)

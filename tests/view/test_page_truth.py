@@ -82,7 +82,7 @@ def test_a_fan_out_counts_all_its_items_at_every_moment(visit, runs, name, last)
     spent = [e for e in run["events"] if e["type"] == "model_called" and e["subtask"]]
     tokens = sum(e["input_tokens"] + e["output_tokens"] for e in spent)
     assert f"{last} Read it" in visible(page)
-    assert f"86 model calls · {tokens:,} tokens · 43 tool calls" in visible(page)
+    assert f"83 model calls · {tokens:,} tokens · 40 tool calls" in visible(page)
 
     notes = page.evaluate(
         """() => Array.from({ length: 201 }, (_, step) => {

@@ -35,7 +35,8 @@ const stageIndex = () => board.stages.findIndex((stage) => !stage.dataset.ends |
 const stage = () => board.stages[stageIndex()];
 const cards = () => all(".card", stage());
 const lines = () => all(".source", board.listings[stageIndex()]);
-const withId = (elements, id) => elements.find((element) => element.dataset.id === id);
+const idsOf = ({ dataset }) => [dataset.id, ...JSON.parse(dataset.nested ?? "[]")]; // a line may hold several calls
+const withId = (elements, id) => elements.find((element) => idsOf(element).includes(id));
 
 // The status and the note that a subtask had at the position on show.
 function stateOf(id, on = board) {

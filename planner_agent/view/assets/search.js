@@ -31,8 +31,8 @@ function drawMatches() {
   const ids = new Set(isSearching() ? matchingIds() : []);
   const owners = new Set([...ids].map(ownerOf));
   for (const element of [...cards(), ...lines(), ...board.rows]) {
-    const { id } = element.dataset;
-    element.classList.toggle("unmatched", isSearching() && !ids.has(id) && !owners.has(id));
+    const isMatch = idsOf(element).some((id) => ids.has(id) || owners.has(id));
+    element.classList.toggle("unmatched", isSearching() && !isMatch);
   }
   byId("found").value = isSearching() ? `${owners.size} of ${cards().length}` : "";
 }

@@ -50,7 +50,7 @@ function drawSelection() {
 function mark(elements, id) {
   const stop = withId(elements, id) ?? elements.find((element) => !element.matches(".unmatched"));
   for (const element of elements) {
-    element.classList.toggle("selected", element.dataset.id === id);
+    element.classList.toggle("selected", idsOf(element).includes(id));
     element.setAttribute("tabindex", element === stop ? 0 : -1);
   }
 }
@@ -58,7 +58,9 @@ function mark(elements, id) {
 // The critical edge comes first.
 function neighbours(here, there) {
   const edges = all(".edge.selected", stage()).filter((edge) => edge.dataset[here] === ownerOf(selected));
-  return edges.sort((a, b) => b.matches(".critical") - a.matches(".critical")).map((edge) => edge.dataset[there]);
+  const byName = (a, b) => a.dataset[there].localeCompare(b.dataset[there], "en", { numeric: true });
+  edges.sort((a, b) => b.matches(".critical") - a.matches(".critical") || byName(a, b));
+  return edges.map((edge) => edge.dataset[there]);
 }
 
 // They differ from one revision to the next, so they are read from the DAG on show.
