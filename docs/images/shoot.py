@@ -20,7 +20,7 @@ rated = [reviews(m) for m in ["National Museum", "Leeum", "MMCA Seoul"]]
 best = max(rated, key=lambda r: r["stars"])
 open = check(best["open"], "It is open on Saturday")
 ticket = book(best["name"]) if best["fee"] else None
-answer = f"It will rain, so go to the {best['name']}."
+answer = f"It will rain, so go to the {best['name']}. {'Here is your ticket.' if ticket else 'It is free.'}"
 """
 
 

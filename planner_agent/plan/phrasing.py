@@ -65,7 +65,9 @@ def _around(head: str, subtask: Subtask, nested: Mapping[str, Subtask], known: C
     """The head under its condition, and in its comprehension."""
     if subtask.for_each is None or ".each(" in head:
         yield head if subtask.when is None else f"{head} if {operand(_inlined(subtask.when, nested))} else None"
-        return
+        if not isinstance(subtask.for_each, list):
+            return
+        head = head.replace(suffixes_of(subtask)[0], "", 1)  # a comprehension over a literal list is read as `each`
     every = subtask.for_each.sources if isinstance(subtask.for_each, Each) else [subtask.for_each]
     # A call that is nested in the head is a source too, but the head has it already.
     sources = [each for each in every if not ((helper := _helper(each, nested)) and helper.for_each is not None)]

@@ -42,7 +42,7 @@ from planner_agent.testing import ScriptedModel
 from tests.support.paths import ROOT
 
 STORED = ROOT / "tests" / "stored"
-FOLDERS = sorted(STORED.iterdir())
+FOLDERS = sorted(STORED.glob("[0-9]*"))
 THREAD = {"configurable": {"thread_id": "stored"}}
 APPROVAL = {"decisions": [{"type": "approve"}]}
 APPROVE = Command(resume=APPROVAL)

@@ -17,6 +17,7 @@ from planner_agent import (
     Ref,
     Subtask,
     Worker,
+    as_tool,
     awatch,
     create_planner_agent,
     load_run,
@@ -27,8 +28,10 @@ from planner_agent import (
 )
 from planner_agent.testing import ScriptedModel
 from planner_agent.view.terminal import progress
+from tests.support.paths import ROOT
 from tests.support.pictures import assert_tidy, marked
 from tests.support.runs import awkward_run, book, outing
+from tests.view import stories
 from tests.view.pages import words
 
 
@@ -256,3 +259,16 @@ assert result["status"] == "done"
     assert any("running: " in data["text/plain"] and "<img" in data["text/html"] for data in live)
     assert "Late answer" in last["text/html"]
     assert "private aside" not in str(messages)
+
+
+def test_a_stored_run_of_format_2_opens():
+    text = str(show(ROOT / "tests" / "stored" / "saved_run_2.json"))
+    for part in ("[done] texts", "2/2", "run again texts", "The run asks for a review: Review this revision:"):
+        assert part in text
+
+
+def test_agents_that_one_subtask_calls_at_once_have_a_sub_plan_each():
+    helper = as_tool(stories.agent('a = echo(text="hi")\nend', [stories.echo], latency=0.01), name="helper")
+    calls = [("helper", {"goal": "One"}), ("helper", {"goal": "Two"})]
+    run = stories.agent('job = task("Ask both")\nend', [helper], {"job": [calls, "Done"]}).invoke(stories.GOAL)
+    assert str(show(run)).count("\n    [done] a: ") == 2
