@@ -1,5 +1,6 @@
 """The one place where a file that a person saved becomes text."""
 
+import re
 from io import BytesIO, TextIOWrapper
 from os import PathLike
 from pathlib import Path
@@ -31,3 +32,9 @@ def decode(data: bytes, source: str) -> str:
         return TextIOWrapper(BytesIO(data), encoding).read()
     except UnicodeError as error:
         raise refusal from error
+
+
+def unfenced(text: str) -> str:
+    """Without the Markdown fence around data that was copied from a chat or a README. Lines keep their numbers."""
+    fenced = re.fullmatch(r"(\s*)```\w*(\n.*\n)```\s*", text, re.S)
+    return fenced[1] + fenced[2] if fenced else text

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from planner_agent.errors import SetupError
-from planner_agent.reading import read_text
+from planner_agent.reading import read_text, unfenced
 
 _VARIABLE = re.compile(r"\$\{(?:(env|input|command|config):(?!-))?([\w./-]+)(?::-((?:[^{}]|\{[^{}]*\})*))?\}")
 _EXPANDED = ("command", "args", "cwd", "env", "envFile", "url", "headers", "auth")
@@ -33,7 +33,7 @@ def read_servers(path: Path) -> dict[str, Server]:
     import json5
 
     try:
-        document = json5.loads(read_text(path))  # VS Code allows comments and trailing commas
+        document = json5.loads(unfenced(read_text(path)))  # VS Code allows comments and trailing commas
     except ValueError as error:
         raise SetupError(f"It is not valid JSON: {str(error).replace('<string>:', 'line ')}.") from None
     entries, inputs = _layout(document)
@@ -72,7 +72,7 @@ def _server(entry: dict[str, Any], variables: "_Variables") -> Server:
     if url := next((config[key] for key in _URL_KEYS if key in config), None):
         config["url"] = url
     config |= {key: variables.expand(config[key]) for key in _EXPANDED if key in config}
-    if "command" in config:
+    if config.get("command"):
         if not (isinstance(config["command"], str) and isinstance(args := config.get("args", []), list)):
             raise SetupError("needs a string as its `command`, and a list as its `args`.")
         config["args"] = [str(arg) for arg in args]  # a port is often written as a number

@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from planner_agent.errors import SetupError
 from planner_agent.evaluation.golds import choices, chosen, golds, plain
-from planner_agent.reading import read_text
+from planner_agent.reading import read_text, unfenced
 from planner_agent.strategies.reasoning import normalise
 from planner_agent.text import as_text, preview
 
@@ -31,6 +31,9 @@ _ALIASES = ("aliases", "answer_aliases")
 _WRAPPERS = ("data", "questions", "examples", "paragraphs", "qas")
 _COLUMNS = "`question` and `answer`, or `claim` and `label`"
 _TITLE_ROWS = 20
+_JSON_START = re.compile(r"\s*(?://.*\n\s*)*(?:\[\s*[{\]/]|\{)")
+# A comment or a trailing comma. Strings are matched too, so that nothing inside them is taken for either.
+_TYPED_BY_HAND = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?)|//.*|,(?=(?:\s|//.*+)*+[\]}])')
 _LABELS = ("SUPPORTS", "REFUTES", "NOT ENOUGH INFO")
 
 
@@ -66,9 +69,9 @@ def load_questions(path: str | PathLike[str]) -> Questions:
     items: dict[str, Question] = {}
     pages: dict[str, dict[str, None]] = {}
     kinds: dict[Kind, list[str]] = {}
-    text = unicodedata.normalize("NFC", read_text(path))
+    text = unicodedata.normalize("NFC", unfenced(read_text(path)))
     try:
-        for where, record in _json(text) if re.match(r"\s*(\[\s*[{\]]|\{)", text) else _csv(text):
+        for where, record in _json(text) if _JSON_START.match(text) else _csv(text):
             if not isinstance(record, dict):
                 raise ValueError(f"{where} is not an object")
             item = _question(record, where, len(items) + 1)
@@ -89,6 +92,7 @@ def load_questions(path: str | PathLike[str]) -> Questions:
 
 def _json(text: str) -> Iterator[tuple[str, Any]]:
     """One list, or one value after another, on a line each or not."""
+    text = _TYPED_BY_HAND.sub(r"\1", text)
     decoder, space, number = json.JSONDecoder(parse_float=str), re.compile(r"\s*"), 0
     position = len(text) - len(text.lstrip())
     while position < len(text):

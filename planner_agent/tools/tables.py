@@ -6,6 +6,7 @@ workbook's "00123" as 123, "NA" as NaN and 123456789012.25 as 1.234568e+11.
 
 import csv
 import io
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -13,15 +14,16 @@ from contextlib import closing
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
+from statistics import multimode
 from typing import Any
 
-from planner_agent.reading import read_text
+from planner_agent.reading import read_text, unfenced
 
 _TOP_ROWS = 20  # where the separator and the header are looked for
 
 
 def csv_table(path: Path) -> str:
-    text = read_text(path)
+    text = re.sub(r"\Asep=.\n", "", unfenced(read_text(path)))  # a hint for Excel
 
     def rows(separator: str) -> Iterator[list[str]]:
         return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
@@ -60,15 +62,22 @@ def _shown(cell: Any) -> str:
 
 
 def _table(cells: Iterable[Iterable[str]]) -> str:
-    """Rows of one cell above the header are a title, and stay plain text."""
+    """Titles and notes above the header stay plain text."""
     rows = [[" ".join(cell.split()) for cell in row] for row in cells]
     rows = [row for row in rows if any(row)]
     used = sorted({column for row in rows for column, cell in enumerate(row) if cell})
-    header = next((n for n, row in enumerate(rows[:_TOP_ROWS]) if sum(map(bool, row)) > 1), 0)
-    lines = ["".join(row) for row in rows[:header]]
+    header = _header(rows[:_TOP_ROWS])
+    lines = [" ".join(filter(None, row)).lstrip("# ") for row in rows[:header]]
     for number, row in enumerate(rows[header:]):
         kept = (row[column].replace("|", "\\|") if column < len(row) else "" for column in used)
         lines.append(f"| {' | '.join(kept)} |")
         if number == 0:
             lines.append("|" + " --- |" * len(used))
     return "\n".join(lines)
+
+
+def _header(rows: list[list[str]]) -> int:
+    """The first row that is as full as most. Its first cell may be empty, as over a column of row numbers."""
+    filled = [1 + sum(map(bool, row[1:])) for row in rows]
+    usual = max(multimode(count for count in filled if count > 1), default=0)
+    return next((number for number, count in enumerate(filled) if count >= usual), 0)

@@ -72,9 +72,9 @@ def test_a_file_whose_servers_are_all_off_adds_no_tools(cli):
     ],
 )
 def test_variables(read, written, value):
-    local = read({"command": written, "args": [written], "env": {"A": written}}).config
+    local = read({"command": f" {written}", "args": [written], "env": {"A": written}}).config
     remote = read({"httpUrl": written, "headers": {"A": written}}).config
-    assert {local["command"], *local["args"], local["env"]["A"], remote["url"], remote["headers"]["A"]} == {value}
+    assert {local["command"][1:], *local["args"], local["env"]["A"], remote["url"], remote["headers"]["A"]} == {value}
 
 
 def test_an_argument_that_the_server_fills_in_itself_is_left(read):

@@ -43,6 +43,8 @@ def load(tmp_path):
         'question,answer\n"서울, 몇?",25\n',
         "\ufeffMy quiz;\r\n\r\n Question ;ANSWER\r\n서울, 몇?;25\r\n;\r\n",
         "note\tanswer\tquestion\nx\t25\t서울, 몇?",
+        '```csv\nquestion,answer\n"서울, 몇?",25\n```\n',
+        '// Mine\n[{"question": "서울, 몇?", "see": "http://a,]", "answer": 25,}, // one\n]',
         '질문,정답\n"서울, 몇?",25\n',
         '{"version": 1, "Data": [{"question": "서울, 몇?", "answer": 25}]}',
         '{"Question": "서울, 몇?", "answer": 25}\r\n\r\n',

@@ -105,7 +105,7 @@ def test_a_row_far_down_a_table_comes_with_its_header(tmp_path, name):
     if name == "a.docx":
         docx(tmp_path / name, "Leave", rows)
     else:
-        write(tmp_path, {name: "\n".join(["Leave", *map(",".join, rows)])})
+        write(tmp_path, {name: "\n".join(["sep=,", "Leave", "# Saved: today", *map(",".join, rows)])})
     assert found(tmp_path, "P150", passage_chars=40) == f"[{name}] | name | days |\n| Dr. P150 | 150 |"
 
 
@@ -155,3 +155,9 @@ assert search_documents(sys.argv[1]).invoke("leave").count("Leave") == 2
 """
     env = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
     subprocess.run([sys.executable, "-c", program, tmp_path], env=env, check=True)
+
+
+@pytest.mark.parametrize("top", ["Saved,today\nname,kind,days", "Who,,How long\nname,kind,days", ",kind,days"])
+def test_the_header_is_told_from_the_rows_above_it(tmp_path, top):
+    write(tmp_path, {"a.csv": "\n".join([top, *(f"P{n},paid,{n}" for n in range(50))])})
+    assert found(tmp_path, "P40", passage_chars=45).endswith("| kind | days |\n| P40 | paid | 40 |")
