@@ -15,6 +15,7 @@ from planner_agent.cli.options import TOOLS_PANEL, BaseUrlOption, DocsOption, Mo
 from planner_agent.cli.output import say
 from planner_agent.errors import SetupError
 from planner_agent.limits import Limits
+from planner_agent.reading import decode
 from planner_agent.results import Reasoning
 
 _DEFAULTS = Limits()
@@ -63,7 +64,7 @@ def run(
 
     Exit codes: 0 done, 1 failed, 2 set-up fault, 3 partial, 4 paused, 130 Ctrl-C.
     """
-    goal = _as_utf8(sys.stdin.read() if goal == "-" else goal)
+    goal = decode(sys.stdin.buffer.read(), "The goal") if goal == "-" else _as_utf8(goal)
     if not goal.strip():
         raise SetupError("The goal is empty.")
     if base_url and urlsplit(base_url).password:

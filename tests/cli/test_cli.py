@@ -202,3 +202,9 @@ def test_skipped_documents_are_named(cli):
     with Loopback(planner="answer: Hi") as server:
         done = cli("run", "Hi", "--docs", "docs", *on(server))
     assert done.exit_code == 0 and "b.hwp: not a supported format" in done.stderr
+
+
+def test_a_piped_goal_in_korean_windows_encoding(cli):
+    with Loopback(planner="answer: Hi") as server:
+        cli("run", "-", *on(server), input="연차는 며칠인가요?".encode("cp949"))
+    assert "연차는 며칠인가요?" in server.asked("planner")[0].text
