@@ -7,6 +7,7 @@ from .citations import Citation as Citation
 from .composing import as_node as as_node
 from .composing import as_tool as as_tool
 from .errors import Contradiction as Contradiction
+from .errors import NoRunError as NoRunError
 from .errors import PlanError as PlanError
 from .errors import PlannerError as PlannerError
 from .errors import SetupError as SetupError
@@ -43,6 +44,8 @@ from .settling import settle as settle
 from .settling import unsettled as unsettled
 from .snapshots import asnapshot as asnapshot
 from .snapshots import snapshot as snapshot
+from .steering import asteer as asteer
+from .steering import steer as steer
 from .storage.savers import with_planner_types as with_planner_types
 from .view import awatch as awatch
 from .view import load_run as load_run

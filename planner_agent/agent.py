@@ -259,8 +259,7 @@ def _wire(
     add("plan", plan, after_plan, may_pause=review_plan or bool(planning.function))
     add("schedule", schedule, ["plan", "replan", "respond"], may_pause=True)
     add("replan", replan, ["schedule"], may_pause=review_plan or bool(replanning.function))
-    after_respond = ["schedule", "replan", END] if look else ["replan", END]
-    add("respond", respond, after_respond, may_pause=bool(responding.function) or (review_plan and looks))
+    add("respond", respond, ["schedule", "replan", END], may_pause=bool(responding.function) or (review_plan and looks))
 
 
 def plan_node(

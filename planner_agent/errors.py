@@ -16,6 +16,10 @@ class ThreadBusyError(PlannerError):
     """Another run is under way on the thread. This one has done nothing, and can be tried again."""
 
 
+class NoRunError(PlannerError):
+    """The thread has no run to steer: it has ended, or has not yet begun. Nothing has been changed."""
+
+
 class PlanError(PlannerError):
     """A plan or a patch is invalid. `problems` holds one sentence for each fault."""
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from planner_agent.plan import Plan, Subtask
-from planner_agent.results import Effect, Revision, Step, SubtaskResult
+from planner_agent.plan import Patch, Plan, Subtask
+from planner_agent.results import Effect, Problem, Revision, Step, SubtaskResult
 
 Directive = Literal["written", "listed", "redo", "keep", "format 1"]
 """What a patch or a `rerun` has said of a subtask: it wrote it, or it named it in `redo` or in `keep`.
@@ -94,8 +94,25 @@ class Answered:
 
 
 @dataclass(frozen=True)
+class Steered:
+    """A person has given the run a new instruction. It is saved in the run's log of steers, not among its facts."""
+
+    id: str
+    message: str
+    patch: Patch | None = None
+    """Set where the person wrote the change, which `message` then describes."""
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(kind="steer", observation=self.message)
+
+
+@dataclass(frozen=True)
 class Revised:
-    """The re-planner has dealt with the revision's problems. With an empty patch, `note` says why."""
+    """The re-planner has dealt with the revision's problems. With an empty patch, `note` says why.
+
+    A steer may need no change. So only a `note` says that one could not be followed, and that halts the run.
+    """
 
     revision: Revision
     note: str = ""
@@ -134,7 +151,9 @@ class Ready:
     """The driver is ready to start work. A replay never says so, and therefore starts nothing."""
 
 
-Fact = Drafted | Planned | Templated | Finished | Answered | Revised | Halted | Prioritized | Resourced | Ready
+Fact = (
+    Drafted | Planned | Templated | Finished | Answered | Steered | Revised | Halted | Prioritized | Resourced | Ready
+)
 
 
 @dataclass(frozen=True)

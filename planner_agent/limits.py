@@ -8,6 +8,8 @@ Price = Annotated[tuple[NonNegativeFloat, ...], Field(min_length=2, max_length=4
 
 MAX_AGENT_NESTING = 8
 MAX_GOAL_CHARS = 1_000_000
+MAX_STEER_CHARS = 10_000
+MAX_STEERS = 100  # of one run
 MAX_REPLY_CHARS = 1_000_000
 MAX_CALLS_A_TURN = 128
 MAX_ITERATOR_ITEMS = 5_000_000

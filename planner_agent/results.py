@@ -93,9 +93,9 @@ class SubtaskResult(_Record):
 
 
 class Problem(_Record):
-    """A reason to re-plan. A `gap` found while answering, or a person's `edit`, has no subtask."""
+    """A reason to re-plan. A `gap` found while answering, or a person's `edit` or `steer`, has no subtask."""
 
-    kind: Literal["contradiction", "failure", "gap", "edit"]
+    kind: Literal["contradiction", "failure", "gap", "edit", "steer"]
     subtask: str | None = None
     observation: str
 
@@ -110,6 +110,15 @@ class Revision(_Record):
     def observation(self) -> str:
         """What was seen that caused the patch."""
         return "\n".join(problem.observation for problem in self.problems)
+
+
+def is_steer(problems: Iterable[Problem]) -> bool:
+    """A steer is always the only problem of its revision."""
+    return any(problem.kind == "steer" for problem in problems)
+
+
+def steers_in(revisions: Iterable[Revision]) -> list[str]:
+    return [revision.observation for revision in revisions if is_steer(revision.problems)]
 
 
 class SubPlan(_Record):

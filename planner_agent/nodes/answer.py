@@ -1,17 +1,19 @@
 """Streaming the answer, and ending the turn."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, RemoveMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage, RemoveMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END
 from langgraph.graph.message import REMOVE_ALL_MESSAGES, push_message
 
+from planner_agent import prompts
 from planner_agent.compat.config import as_current
 from planner_agent.compat.streams import keep_out_of_stream, takes_chunks, wants_tokens
-from planner_agent.nodes.turn import account
+from planner_agent.nodes.steering import close_steers, not_followed
+from planner_agent.nodes.turn import PlannerRun, account
 from planner_agent.results import RunStatus
 from planner_agent.runtime.config import session_of
 from planner_agent.runtime.run import CallContext, parent_of
@@ -46,6 +48,16 @@ class AnswerStream:
 
     async def finish(self, turn: Turn, answer: str, status: RunStatus, reason: str) -> dict[str, Any]:
         """The state update that ends the turn."""
+        run = cast(PlannerRun, self._ctx.run)
+        left, listed = await close_steers(self._ctx, run)
+        if left:
+            note = "\n".join(not_followed(steer.message) for steer in left)
+            answer, reason = prompts.join(answer, note), f"{reason}\n{note}"
+            status = "partial" if status == "done" else status
+        # Steers join the conversation, where the thread's next turns find them.
+        said = [HumanMessage(steer.message, id=steer.id) for steer in run.steers.after(0)]
+        for message in said:
+            keep_out_of_stream(self._ctx.config, message)
         before = None
         if hooks := self._ctx.run.hooks:
             answer, before = await hooks.conclude(self._ctx, answer, self.id)
@@ -58,7 +70,12 @@ class AnswerStream:
         self._ctx.emit("run_ended", status=status, reason=reason, answer=answer)
         name = self._ctx.config.get("metadata", {}).get("lc_agent_name")
         ended = {"answer": answer, "status": status, "reason": reason, "turn": turn.then(END)}
-        return {"messages": [*edits, AIMessage(answer, id=self.id, name=name)], **ended, **account(self._ctx.run)}
+        return {
+            "messages": [*edits, *said, AIMessage(answer, id=self.id, name=name)],
+            **ended,
+            **listed,
+            **account(run),
+        }
 
 
 def replacing_all(config: RunnableConfig, messages: Sequence[BaseMessage]) -> list[BaseMessage]:

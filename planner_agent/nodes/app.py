@@ -91,6 +91,11 @@ class App:
         """The input that gives the user's keys the values that they have in this result."""
         return {key: replacing(self.channels[key], result[key]) for key in self.input_keys if key in result}
 
+    def redacted(self, scope: Scope, config: RunnableConfig, text: str) -> str:
+        """What a person says in mid-run, as it may be stored."""
+        rules = [rule for rule in self._stack.pii if rule.apply_to_input] if self._stack else []
+        return str(redact_value(CallContext(scope, config, Run("", self._limits, Journal())), rules, text))
+
     def add_first_node(self) -> str:
         """Gives the name of the node at which a turn begins."""
         if not (self._stack and (self._stack.before_agent or self._stack.pii)):

@@ -25,6 +25,7 @@ from planner_agent.nodes.turn import (
     updated,
 )
 from planner_agent.plan import Plan
+from planner_agent.plan.wire import ANSWER
 from planner_agent.results import Effect, RunStatus, effects_from_steps, owner_of, was_made
 from planner_agent.roles.given import bound
 from planner_agent.roles.lines import NoValidLines, Written
@@ -74,7 +75,10 @@ class PlanNode:
                 ctx, state, update, stream, reason.partition("\nThe planner wrote:")[0], "failed", reason
             )
         if answer is not None:
-            return await self._end(ctx, state, update, stream, answer, "done", "No tool was needed.")
+            if not self.answers or await run.may_end(scope):
+                return await self._end(ctx, state, update, stream, answer, "done", "No tool was needed.")
+            stream.restart()  # a steer has come, which the re-planner takes up from an empty plan
+            await run.scheduler.record(ctx, Planned(Plan(goal=turn.goal), exchange=Exchange([f"{ANSWER} {answer}"])))
         await run.journal.flush(scope)  # so that the turn counts a record, and a lost journal is noticed
         following = turn.then("schedule", reviewed=self.review)
         return update | {"plan": plans[0] if plans else None, "turn": following, "earlier": None}

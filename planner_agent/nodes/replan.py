@@ -1,5 +1,6 @@
 """The `replan` node: it turns contradictions and failures into a revision, while the other subtasks go on."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
@@ -14,9 +15,10 @@ from planner_agent.models.faults import Refused
 from planner_agent.nodes.draft import Draft, may_write_beside
 from planner_agent.nodes.edits import edited_plan
 from planner_agent.nodes.state import PlannerState
+from planner_agent.nodes.steering import not_followed, with_dependants
 from planner_agent.nodes.turn import PlannerRun, open_turn, progress, situation_in, turn_of
 from planner_agent.plan import Patch
-from planner_agent.results import Problem, Revision
+from planner_agent.results import Problem, Revision, is_steer
 from planner_agent.roles.lines import Written
 from planner_agent.roles.repair import Feedback
 from planner_agent.roles.replanner import Replanner
@@ -62,20 +64,30 @@ class ReplanNode:
         seen |= {"effects": run.effects.report(now.shown_attempts()), "contradictions": problems}
         situation = situation_in(cast(PlannerState, {"inputs": {}, **state, **seen}), run)
         number, may_replan = now.replans, now.may_replan(problems, self.limits.max_replans)
+        steer = now.open_steer if is_steer(problems) else None
+        # A steer may take the number of a re-plan that was begun before a pause, but not its records or its review.
+        name = f"steer {number}" if steer else number
 
         async def revise(ctx: CallContext) -> Revised:
             if not may_replan:
                 return _revised(problems, note=f"The limit max_replans={self.limits.max_replans} was reached.")
             # A repair might make effects that a run which is to stop early was not asked for.
-            if not self.replanner.role or (now.up_to and any(problem.subtask for problem in problems)):
+            if not (self.replanner.role or steer) or (now.up_to and any(problem.subtask for problem in problems)):
                 return _revised(problems)
-            ctx.emit_once(f"replan {number}", "replan_started", problems=problems_json(problems))
+            ctx.emit_once(f"replan {name}", "replan_started", problems=problems_json(problems))
+            if steer and steer.patch:
+                with suppress(PlanError):  # a revision has overtaken it, so the re-planner must see what was meant
+                    patch = with_dependants(steer.patch, situation.plan)
+                    self.replanner.check(patch, situation, self.limits)
+                    return Revised(Revision(patch=patch, problems=problems))
+            if not self.replanner.role:
+                return _revised(problems, note="There is no re-planner.")
             if not (
                 self.replanner.role.model and self.replanner.opening.has_template and may_write_beside(ctx, self.review)
             ):
-                return await self._write(ctx, situation, number, None)
+                return await self._write(ctx, situation, name, None)
             draft = Draft(self.replanner.registry, as_fact=partial(_revised, problems))
-            await draft.write_beside(ctx, run, lambda lasting: self._write(lasting, situation, number, draft))
+            await draft.write_beside(ctx, run, lambda lasting: self._write(lasting, situation, name, draft))
             return cast(Revised, draft.inbox.items[0])
 
         return revise
@@ -89,9 +101,9 @@ class ReplanNode:
             await driver.replan(ctx, revise)
         run.driver = driver
 
-    async def _write(self, ctx: CallContext, situation: Situation, number: int, draft: Draft | None) -> Revised:
+    async def _write(self, ctx: CallContext, situation: Situation, name: int | str, draft: Draft | None) -> Revised:
         """With an empty patch, its note says why."""
-        place = (number, digest([problem.subtask for problem in situation.problems]))
+        place = (name, digest([problem.subtask for problem in situation.problems]))
 
         async def write(round: int, feedback: Feedback) -> Written[Patch]:
             return await self.replanner.write(ctx, situation, (*place, round), feedback, draft)
@@ -102,12 +114,15 @@ class ReplanNode:
         try:
             written = await write(0, [])
             if written.value and self.review:
-                written = await reviewed_patch(ctx, number, written, check, write)
+                written = await reviewed_patch(ctx, name, written, check, write)
         except (PlanError, Unfinishable, Refused, Rejected) as error:
             return _revised(situation.problems, note=f"The plan was not revised. {preview(str(error), 600)}")
-        return _revised(situation.problems, written, "" if written.value else "The re-planner found no other way.")
+        is_dealt_with = written.value or is_steer(situation.problems)
+        return _revised(situation.problems, written, "" if is_dealt_with else "The re-planner found no other way.")
 
 
 def _revised(problems: list[Problem], written: Written[Patch] | None = None, note: str = "") -> Revised:
     written = written or Written(Patch(), Exchange())
+    if note and is_steer(problems):
+        note = f"{not_followed(problems[0].observation)} {note}"
     return Revised(Revision(patch=written.value, problems=problems), note, exchange=written.exchange)

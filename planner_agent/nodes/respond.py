@@ -24,6 +24,7 @@ from planner_agent.roles.responder import GAP, Answer, Responder, listing, partl
 from planner_agent.roles.situation import Situation
 from planner_agent.roles.template import filled_template, named_value
 from planner_agent.runtime.run import CallContext, Paused
+from planner_agent.runtime.turn import Turn
 from planner_agent.text import preview
 
 
@@ -48,6 +49,8 @@ class RespondNode:
                 'Route with add_conditional_edges("schedule", next_node, ...), so that the graph can pause.'
             )
         ctx, run = await open_turn(scope, config, state, self.limits)
+        if run.is_steered:
+            return _back_to_schedule(turn)
         turn.await_answer(run)
         situation, stream = situation_in(state, run), AnswerStream(ctx)
         status: RunStatus = situation.status or "partial"
@@ -72,6 +75,9 @@ class RespondNode:
             if may_replan:
                 return {"contradictions": [gap], "status": None, "turn": turn.then("replan")}
             answer.text, answer.flaw = None, f"Missing: {gap.observation}"
+        if not await run.may_end(scope):
+            stream.restart()
+            return _back_to_schedule(turn)
         reason = situation.reason
         if answer.flaw and status == "done":
             status, reason = "partial", "\n".join([answer.flaw, *reason.splitlines()[1:]])
@@ -92,7 +98,8 @@ class RespondNode:
         if up_to := run.scheduler.state.up_to:
             reached = (situation.results[id] for id in up_to if id in situation.results)
             return Answer("\n".join(f"{each.id}: {preview(each.output)}" for each in reached if each.status == "done"))
-        if text := direct_answer(situation):
+        must_heed_steers = situation.steers and responder.role
+        if not must_heed_steers and (text := direct_answer(situation)):
             return Answer(text)
         if responder.is_plain and (text := await filled_template(ctx, situation)):
             return Answer(text, await named_value(ctx, situation) if self.gives_values else None)
@@ -115,6 +122,10 @@ class RespondNode:
                 return answer
             gap = answer.text.removeprefix(GAP).strip()
         return await Looking(self.look, run, situation, stream, self.review, gap).answer(ctx)
+
+
+def _back_to_schedule(turn: Turn) -> dict[str, Any]:
+    return {"turn": turn.then("schedule"), "status": None, "answer": ""}
 
 
 class _Relay:

@@ -7,6 +7,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END
 
+from planner_agent import prompts
 from planner_agent.concurrency.scope import Scope
 from planner_agent.errors import PlannerError, SetupError
 from planner_agent.limits import Limits
@@ -29,6 +30,7 @@ from planner_agent.plan.subtask import is_one_call
 from planner_agent.react.input import SubtaskInput
 from planner_agent.results import SubtaskResult
 from planner_agent.roles.planner import as_plan
+from planner_agent.roles.situation import steers_text
 from planner_agent.runtime.config import session_of
 from planner_agent.runtime.run import CallContext, Paused
 from planner_agent.runtime.turn import Turn
@@ -63,23 +65,26 @@ class ScheduleNode:
         await adopt_edits(ctx, run, state, self.registry)
         if not (now.plans or run.draft):
             return {"turn": turn.then("plan")}  # the run died while the plan was being written
-        if now.replans == turn.replans:  # an edit of the plan may have made the questions void
+        # An edit of the plan, or a steer that has come during the pause, may make the questions void.
+        if now.replans == turn.replans and len(now.steers) <= turn.steers:
             turn.await_answer(run)
 
         try:
             await self._run_subtasks(ctx, run, state)
-            questions = [] if now.problems else [question for asked in now.waiting.values() for question in asked]
+            questions = [] if now.next_problems else [question for asked in now.waiting.values() for question in asked]
         except Paused as paused:
             questions = paused.questions
 
-        if not now.problems:
+        if not now.next_problems:
             await _await_templates(ctx, run)
         update |= progress(run, turn.goal)
-        turn = note_plan(turn, update["plan"], config).model_copy(update={"replans": now.replans})
+        turn = note_plan(turn, update["plan"], config).model_copy(
+            update={"replans": now.replans, "steers": len(now.steers)}
+        )
         if questions:
             return update | {"turn": await turn.pause(ctx, "schedule", questions)}
         await run.journal.flush(scope)
-        if now.problems:
+        if now.next_problems:
             return update | {"turn": turn.then("replan"), "status": None}
         status, reason = verdict(now, run.effects.in_doubt(), update["effects"])
         if (meant := run.scheduler.conversation.meant_to_call) is not None:
@@ -102,7 +107,7 @@ class ScheduleNode:
             else:
                 await driver.run()
                 while now.needs_replan:
-                    problems = list(now.problems.values())
+                    problems = now.next_problems
                     if session and not now.is_free(problems) and now.may_replan(problems, self.limits.max_replans):
                         run.driver = driver
                         return
@@ -172,7 +177,7 @@ def _input_maker(
             attachments=attachments,
             steps=start.steps,
             reviewed=turn_of(state).reviewed,
-            orders=orders,
+            orders=prompts.join(orders, steers_text(run.scheduler.state.revisions)),
             empty_replies=start.empty_replies,
             earlier=earlier if hears else "",
             earlier_media=media if hears else [],

@@ -29,6 +29,7 @@ from planner_agent.results import Effect, SubtaskResult, owner_of
 from planner_agent.runtime.config import thread_of
 from planner_agent.runtime.graph import Node, refuse_to_block
 from planner_agent.runtime.run import saved_run_id
+from planner_agent.runtime.steers import Steers
 from planner_agent.runtime.thread_ledger import ThreadLedger
 from planner_agent.runtime.turn import Turn
 from planner_agent.scheduling.attempts import UNFINISHED
@@ -45,7 +46,7 @@ Latest = dict[str, SubtaskStarted | SubtaskEnded]
 async def snapshot_of(scope: Scope, graph: Compiled, config: RunnableConfig) -> dict[str, Any]:
     if scope.loop is None:
         refuse_to_block(state_checkpointer(graph, config), "`await asnapshot(...)`")
-    values, run, turn = await _load(scope, graph, config)
+    values, run, turn = await load_unfinished(scope, graph, config)
     shown = {key: value for key, value in values.items() if key in graph.output_channels and key != "turn"}
     return {**shown, "paused": False, **(_update(run, turn, values) if run else {})}
 
@@ -57,7 +58,7 @@ async def brought_up_to_date(
     if not (state.tasks and state.values) or configurable(config).get("checkpoint_id"):
         return state
     try:
-        values, run, turn = await _load(scope, graph, config)
+        values, run, turn = await load_unfinished(scope, graph, config)
         if run is None or run.journal.size <= (turn.records if turn else 0):
             return state
         update = _update(run, turn, values)
@@ -67,7 +68,7 @@ async def brought_up_to_date(
     return state._replace(values=state.values | {key: update[key] for key in update if key in graph.channels})
 
 
-async def _load(
+async def load_unfinished(
     scope: Scope, graph: Compiled, config: RunnableConfig
 ) -> tuple[dict[str, Any], PlannerRun | None, Turn | None]:
     """The checkpoint's values, the run unless it has ended, and its turn unless the state does not have that yet."""
@@ -98,6 +99,8 @@ async def _load(
     ledger = ThreadLedger(of_thread, saver, thread, graph_place(places[0]), outermost_step(places[0]))
     run = PlannerRun(turn.id if turn else journal.name, limits, journal, thread=ledger)
     await run.effects.recall_earlier_turns(scope)
+    run.steers = Steers(saver, thread, run.id)
+    await run.steers.look(scope)
     run.scheduler = Scheduler(run, state.values.get("inputs") or {})
     return state.values, run, turn
 
@@ -119,7 +122,8 @@ def _update(run: PlannerRun, turn: Turn | None, values: Mapping[str, Any]) -> di
         turn and turn.questions and now.replans == turn.replans and not any(map(run.answered, turn.questions))
     )
     if turn and is_paused:  # a node commits before it pauses
-        return {"status": None, "paused": True, "__interrupt__": turn.questions, **account(run)}
+        steered = {"contradictions": now.next_problems} if now.open_steer else {}
+        return {"status": None, "paused": True, "__interrupt__": turn.questions, **steered, **account(run)}
 
     for key, asked in now.waiting.items():
         if any(map(run.answered, asked)):

@@ -7,7 +7,7 @@ from typing import Any, cast
 from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 
-from planner_agent.compat.config import configurable, with_entries
+from planner_agent.compat.config import configurable, graph_namespace, with_entries
 from planner_agent.compat.streams import keep_out_of_stream
 from planner_agent.concurrency.scope import Scope, Task
 from planner_agent.errors import PlannerError
@@ -24,6 +24,7 @@ from planner_agent.runtime.identity import Identities
 from planner_agent.runtime.past import Past
 from planner_agent.runtime.review import changes_in
 from planner_agent.runtime.run import CallContext, Run, new_run_id
+from planner_agent.runtime.steers import Steers
 from planner_agent.runtime.turn import Turn
 from planner_agent.scheduling.driver import Driver, Inbox
 from planner_agent.scheduling.scheduler import Scheduler
@@ -47,6 +48,17 @@ class PlannerRun(Run):
     templates: list[Task[Templated | None]]
     """One for each reply that may still be streaming its `answer` line."""
 
+    @property
+    def is_steered(self) -> bool:
+        """Whether a steer has been found that is yet to be dealt with, and can be."""
+        now = self.scheduler.state
+        return self.steers.count > now.steers_done and not now.halted
+
+    async def may_end(self, scope: Scope) -> bool:
+        """False if a steer has come first. Otherwise none can come any more."""
+        now = self.scheduler.state
+        return now.halted or await self.steers.close_after(scope, now.steers_done)
+
 
 async def open_turn(
     scope: Scope, config: RunnableConfig, state: PlannerState, limits: Limits
@@ -58,6 +70,8 @@ async def open_turn(
     if not hasattr(run, "scheduler"):
         if attach:
             attach(run, state)
+        if session_of(config) and not graph_namespace(config):  # `steer` reaches only an agent that is called itself
+            await run.take_steers(scope, Steers(saver_of(config), thread_of(config), run.id))
         run.scheduler, run.templates = Scheduler(run, state.get("inputs", {})), []
         if saver := saver_of(config):
             earlier = state.get("messages", [])[: turn_of(state).history]
@@ -201,6 +215,7 @@ def situation_in(state: PlannerState, run: PlannerRun) -> Situation:
         problems=state.get("contradictions", []),
         effects=state.get("effects", []),
         earlier_effects=run.effects.earlier_turns,
+        earlier_steers=run.earlier_steers,
         status=state.get("status"),
         reason=state.get("reason", ""),
         direct_answer=state.get("answer", ""),
@@ -226,7 +241,7 @@ def progress(run: PlannerRun, goal: str) -> dict[str, Any]:
         "plan": state.plans[-1] if state.plans else Plan(goal=goal),
         "results": state.results(),
         "revisions": list(state.revisions),
-        "contradictions": list(state.problems.values()),
+        "contradictions": state.next_problems,
         "effects": run.effects.report(state.shown_attempts()),
         **account(run),
     }

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from planner_agent.prompts.effects import SUPERSEDED, WORKED_AROUND
 from planner_agent.prompts.planning import AS_ONE_TASK
-from planner_agent.results import Effect, InDoubt, RunStatus, SubtaskResult, by_id, was_made
+from planner_agent.results import Effect, InDoubt, RunStatus, SubtaskResult, by_id, is_steer, was_made
 from planner_agent.scheduling.machine import SchedulerState
 from planner_agent.text import call_text, preview, storable
 
@@ -17,7 +17,8 @@ def verdict(state: SchedulerState, in_doubt: list[InDoubt], effects: list[Effect
     results = by_id(state.results().values())
     shortfalls = _left_for_later(state) + _unmet(state)
     shortfalls += [f"In doubt: {call_text(doubt.call)} may or may not have taken effect." for doubt in in_doubt]
-    if state.revisions and not state.plans[-1].subtasks:
+    changes = [revision for revision in state.revisions if revision.patch]
+    if changes and not state.plans[-1].subtasks and not is_steer(changes[-1].problems):
         shortfalls.append("A re-plan dropped every subtask.")
     shortfalls += [f"Missing: {gap}" for gap in state.gaps]
     caveats = [result for result in results.values() if result.status == "done" and result.error]

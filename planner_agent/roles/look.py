@@ -60,6 +60,7 @@ class Look:
             return patch
 
         request = prompts.join(
+            situation.steers,
             notes_for(situation),
             prompts.section(planning.NOT_RUN, situation.said.fault),
             prompts.section(planning.MISSING, gap),

@@ -9,9 +9,9 @@ from planner_agent.limits import Limits
 from planner_agent.models.model import Model, ModelCall
 from planner_agent.plan import Patch, Subtask
 from planner_agent.plan.wire import Reader
-from planner_agent.prompts import planning
+from planner_agent.prompts import planning, steering
 from planner_agent.prompts.briefing import title_of
-from planner_agent.results import Problem, SubtaskResult, by_id, owner_of, was_made
+from planner_agent.results import Problem, SubtaskResult, by_id, is_steer, owner_of, was_made
 from planner_agent.roles.lines import Follower, Lines, Written
 from planner_agent.roles.news import News
 from planner_agent.roles.opening import Opening
@@ -43,11 +43,13 @@ class Replanner:
     async def write(
         self, ctx: CallContext, situation: Situation, place: Key, feedback: Feedback, draft: Follower | None = None
     ) -> Written[Patch]:
-        """A valid patch. An empty one means that it knows no other way."""
+        """A valid patch. An empty one means that it knows no other way or, after a steer, that the plan fits."""
         if self.role.model:
             return await self.ask_model(ctx, self.role.model, situation, place, feedback, draft)
         given = await self.role.call(ctx, place, situation.state, [said for _, said in feedback])
         patch = Patch.model_validate(given or {})
+        if is_steer(situation.problems) and not patch:  # the function may know nothing of steers
+            raise PlanError("The re-planner returned no patch. To go on unchanged, it must `keep` a subtask.")
         self.check(patch, situation, ctx.run.limits)
         return Written(patch, Exchange(shown=situation.finished))
 
@@ -65,6 +67,8 @@ class Replanner:
         def build(reader: Reader) -> Patch:
             nonlocal answer
             answer = reader.answer
+            if answer is not None and is_steer(situation.problems) and _unfinished(situation):
+                raise PlanError(steering.STILL_TO_RUN)  # they would run, whatever the answer says
             patch = reader.patch if answer is None else Patch()  # to give up drops nothing, so the run is not `done`
             self.check(patch, situation, ctx.run.limits)
             if undecided := self._undecided(patch, situation):
@@ -100,6 +104,16 @@ class Replanner:
         ]
 
     def _request(self, situation: Situation) -> str:
+        after_effects = [planning.AFTER_EFFECTS] if situation.effects or situation.earlier_effects else []
+        if is_steer(situation.problems):
+            return prompts.join(
+                *situation.changes,
+                situation.steers,
+                prompts.section(steering.SAYS_NOW, situation.problems[0].observation),
+                prompts.section("Still to finish", preview(", ".join(_unfinished(situation)))),
+                " ".join([steering.FOLLOW_WITH, planning.REPLAN, *after_effects, steering.ALREADY_FITS]),
+                self.own_instructions,
+            )
         results = situation.results
         every = by_id(results.values())
         problems = [_describe_problem(problem, every.get(problem.subtask or "")) for problem in situation.problems]
@@ -109,18 +123,19 @@ class Replanner:
         waiting = [title_of(situation.plan[id]) for id in [id for id in left if id in held][:_MOST_NAMED]]
         return prompts.join(
             *situation.changes,
+            situation.steers,
             prompts.section("Problems", "\n".join(problems)),
             prompts.section("Waiting on these", "\n".join(waiting)),
             prompts.section("Still to finish", preview(", ".join(id for id in left if id not in held))),
             " ".join(
-                [
-                    planning.REPLAN,
-                    *([planning.AFTER_EFFECTS] if situation.effects or situation.earlier_effects else []),
-                    planning.ANSWER_INSTEAD if self.opening.looks else planning.GIVE_UP,
-                ]
+                [planning.REPLAN, *after_effects, planning.ANSWER_INSTEAD if self.opening.looks else planning.GIVE_UP]
             ),
             self.own_instructions,
         )
+
+
+def _unfinished(situation: Situation) -> list[str]:
+    return [subtask.id for subtask in situation.plan.subtasks if subtask.id not in situation.finished]
 
 
 def _call_of(subtask: Subtask) -> str:

@@ -82,6 +82,7 @@ class Responder:
             ),
             notes_for(situation),
             situation.goal_text,
+            situation.steers,
         )
         messages = [
             SystemMessage(prompts.join(rules, self.role.instructions, situation.standing_orders)),
@@ -99,7 +100,7 @@ class Responder:
         # A worker has heard neither the responder's own instructions nor the input's system messages.
         # Nor has it heard of anything that must be owned up to.
         remarks = [line for line in situation.reason.splitlines()[1:] if line != AS_ONE_TASK]
-        is_plain = not (self.role.customised or situation.standing_orders or remarks)
+        is_plain = not (self.role.customised or situation.standing_orders or situation.steers or remarks)
         return _final_text(situation.plan, situation.results) if situation.status == "done" and is_plain else None
 
     async def _fill_type(

@@ -72,7 +72,7 @@ async def reviewed(
 
 async def reviewed_patch(
     ctx: CallContext,
-    number: int,
+    number: int | str,
     written: Written[Patch],
     check: Callable[[Patch], object],
     write: Callable[[int, Feedback], Coroutine[Any, Any, Written[Patch]]],

@@ -12,9 +12,9 @@ from planner_agent.limits import MAX_MEDIA, Limits
 from planner_agent.media import MARK, Found
 from planner_agent.plan import Plan
 from planner_agent.plan.names import Before
-from planner_agent.prompts import extras
+from planner_agent.prompts import extras, steering
 from planner_agent.prompts.effects import EARLIER_TURNS, effects_text
-from planner_agent.results import Effect, Problem, Revision, RunStatus, SubtaskResult
+from planner_agent.results import Effect, Problem, Revision, RunStatus, SubtaskResult, steers_in
 from planner_agent.runtime.budget import estimate_tokens
 from planner_agent.runtime.past import Past
 from planner_agent.text import jsonable, media_in, preview
@@ -38,6 +38,8 @@ class Situation:
     effects: list[Effect]
     earlier_effects: list[Effect]
     """Those of the thread's earlier turns."""
+    earlier_steers: list[str]
+    """Those of the thread's last turn, if it did not end."""
     status: RunStatus | None
     reason: str
     direct_answer: str
@@ -61,11 +63,19 @@ class Situation:
         return [id for id, key in self.finished.items() if self.said.shown.get(id) != key]
 
     @property
+    def steers(self) -> str:
+        """What a person has told this run so far, as a section of a prompt."""
+        return steers_text(self.revisions)
+
+    @property
     def goal_text(self) -> str:
         return extras.goal_text(self.goal, self.today, self.preferences)
 
     def earlier_effects_text(self, scale: float) -> str:
-        return prompts.section(EARLIER_TURNS, effects_text(self.earlier_effects, scale / 4, replies=True))
+        return prompts.join(
+            prompts.section(EARLIER_TURNS, effects_text(self.earlier_effects, scale / 4, replies=True)),
+            prompts.section(steering.SAID_EARLIER, "\n".join(self.earlier_steers)),
+        )
 
     def earlier_words(self, limits: Limits) -> str:
         """The end of the conversation, for a worker."""
@@ -113,6 +123,10 @@ class Situation:
         while kept and kept[-1].type != "human":  # providers want the user to speak first
             kept.pop()
         return kept[::-1]
+
+
+def steers_text(revisions: Sequence[Revision]) -> str:
+    return prompts.section(steering.SAID, "\n".join(steers_in(revisions)))
 
 
 def _marks_in(message: BaseMessage) -> str:

@@ -20,6 +20,7 @@ from planner_agent.runtime.gate import Gate, Parked
 from planner_agent.runtime.identity import Identities
 from planner_agent.runtime.ledger import EARLIER_RUN, KEPT, Entry, Ledger, effect_id
 from planner_agent.runtime.reuse import PlanView, decide, earlier_calls, left_undone
+from planner_agent.runtime.steers import Steers
 from planner_agent.runtime.thread_ledger import ThreadLedger
 from planner_agent.storage.codec import digest
 from planner_agent.storage.journal import Journal
@@ -128,18 +129,22 @@ class Effects:
 
     # What the scheduler says.
 
+    def obey(self, steers: Steers) -> None:
+        """Look for steers before each call, and let none begin until the scheduler has dealt with them."""
+        self._gate.steers = steers
+
     def hold(self) -> None:
         """Let no call begin until the next `follow`."""
         self._gate.shut()
 
-    def follow(self, plan: PlanView, *, allowed: bool, parking: bool, heard: Iterable[str]) -> None:
+    def follow(self, plan: PlanView, *, allowed: bool, parking: bool, heard: Iterable[str], steers_done: int) -> None:
         """Take the scheduler's view of the plan.
 
         `heard` are the attempts whose results it has just taken in. With `parking`, a call that finds the gate shut
         gives up its wait.
         """
         self._plan = plan
-        self._gate.set(allowed, parking, heard)
+        self._gate.set(allowed, parking, heard, steers_done)
 
     def objection_to_result(self, caller: Caller) -> str | None:
         """Why an attempt that reused calls cannot count as done, if there is a reason."""
@@ -191,6 +196,9 @@ class Effects:
 
     async def admit(self, scope: Scope, caller: Caller, key: Key, request: EffectRequest) -> CallRecord | None:
         """Wait until the call may begin, and save its intent. If it may not, gives its record."""
+        steers = self._root._gate.steers
+        await self.wait_at_gate(scope, caller)
+        await steers.look(scope)
         await self.wait_at_gate(scope, caller)
         places = [(each.effects, *each.effects._place_of(each, self, key, request)) for each in (caller, *self._outer)]
         while any(effects._earlier_attempt_is_acting(intent) for effects, _, intent in places):
@@ -203,13 +211,21 @@ class Effects:
             record = await self._coordinator.admit(scope, self._key_outside(key), request)
             if record is not None:
                 return record
+        entries = []
         for effects, own_key, intent in reversed(places):  # outermost first, since later turns read only that one
             with self._deciding:
                 entry = effects._ledger.enter(own_key, intent, running=True)
+                entry.is_tentative = True
+            entries.append(entry)
             await effects._save(scope, entry)
         # Saving took a moment, so look again: first at the gate, since a re-plan cancels before it opens that.
-        if self._shut_gate(caller) or scope.stopped:
-            return []
+        # A steer that this look misses was saved after the intent, when the call had begun.
+        await steers.look(scope)
+        with self._deciding:
+            if self._shut_gate(caller) or scope.stopped:
+                return []
+            for entry in entries:
+                entry.is_tentative = False
         return None
 
     async def finish(self, scope: Scope, key: Key, record: CallRecord | None) -> None:
@@ -265,7 +281,8 @@ class Effects:
 
     def report(self, shown: Collection[str] | None = None) -> list[Effect]:
         """Every call that began. `shown` are the attempts whose results are part of the run's."""
-        return self._ledger.report(None if shown is None else {*shown, KEPT})
+        with self._deciding:  # so that a re-planner is told of exactly the calls that the gate has let through
+            return self._ledger.report(None if shown is None else {*shown, KEPT})
 
     def made_by_earlier_attempts(self, caller: Caller) -> list[Call]:
         entries = (entry for entry in self._ledger.of_line(caller.line) if entry.intent.attempt != caller.attempt)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from planner_agent.concurrency.scope import Scope, Signal, Stopped
+from planner_agent.runtime.steers import Steers
 
 
 class Parked(Stopped):
@@ -10,7 +11,7 @@ class Parked(Stopped):
 
 
 class Gate:
-    """Open only while the plan is whole and saved, and no contradiction awaits a re-plan."""
+    """Open only while the plan is whole and saved, and no contradiction or steer awaits a re-plan."""
 
     def __init__(self) -> None:
         self._allowed = True
@@ -18,10 +19,12 @@ class Gate:
         # Attempts that have seen a contradiction of which the scheduler has not yet heard.
         self._alarms: set[str] = set()
         self._changed = Signal()
+        self.steers = Steers()
+        self._steers_done = 0
 
     @property
     def is_open(self) -> bool:
-        return self._allowed and not self._alarms
+        return self._allowed and not self._alarms and self.steers.count <= self._steers_done
 
     @property
     def is_parking(self) -> bool:
@@ -31,10 +34,11 @@ class Gate:
     def shut(self) -> None:
         self._allowed = False
 
-    def set(self, allowed: bool, parking: bool, heard: Iterable[str]) -> None:
+    def set(self, allowed: bool, parking: bool, heard: Iterable[str], steers_done: int) -> None:
         """Take the scheduler's view, which now includes the results of the attempts in `heard`."""
         self._allowed, self._parking = allowed, parking
         self._alarms.difference_update(heard)
+        self._steers_done = steers_done
         self._changed.notify()
 
     def raise_alarm(self, attempt: str) -> None:

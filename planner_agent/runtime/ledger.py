@@ -26,6 +26,8 @@ class Entry:
     number: int
     """Its place in the order in which calls began."""
     running: bool = False
+    is_tentative: bool = False
+    """Its intent is being saved, after which the gate may still turn it back."""
     reused_by: "Entry | None" = None
     """The later entry for which this one stood in. That one can stand in for the next, and this one no more."""
 
@@ -139,7 +141,7 @@ class Ledger:
         effects = []
         for entry in self:
             intent, standing, step = entry.intent, self.standing(entry), self.outcome(entry)
-            if intent.reuses is not None or standing == "paused":
+            if intent.reuses is not None or standing == "paused" or (standing == "running" and entry.is_tentative):
                 continue
             latest = entry.latest.intent
             effect = Effect(

@@ -31,6 +31,7 @@ from planner_agent.runtime.config import PARENT, saver_of, session_of, thread_of
 from planner_agent.runtime.early_reads import EarlyReads
 from planner_agent.runtime.effects import Caller, Effects, EffectsCoordinator
 from planner_agent.runtime.past import Past
+from planner_agent.runtime.steers import Steers
 from planner_agent.runtime.thread_ledger import ThreadLedger
 from planner_agent.runtime.user_state import UserState
 from planner_agent.storage.codec import digest
@@ -119,6 +120,9 @@ class Run:
         self._thread = thread
         self.is_rerun = False
         self.past = Past()
+        self.steers = Steers()
+        self.earlier_steers: list[str] = []
+        """Those of the thread's last turn, if it did not end. Otherwise they are among the messages."""
         self.state = UserState(journal)
         self.hooks: Hooks | None = None
         self.slots = Slots(limits.max_parallel) if limits.max_depth else None
@@ -146,6 +150,13 @@ class Run:
         run = cls(id, limits, journal, parent, thread=thread)
         await run.effects.recall_earlier_turns(scope)
         return run
+
+    async def take_steers(self, scope: Scope, steers: Steers) -> None:
+        self.steers = steers
+        self.effects.obey(steers)
+        await steers.look(scope)
+        if self._thread:
+            self.earlier_steers = await self._thread.steers_left_to(scope, self.id)
 
     async def effects_of_kin(self, scope: Scope, known: Sequence[Effect]) -> list[Effect]:
         """What other reruns and forks of the same run have done on the thread, besides the `known` effects."""

@@ -13,8 +13,9 @@ from planner_agent.concurrency.scope import Scope
 from planner_agent.events import origin_of
 from planner_agent.results import Effect
 from planner_agent.runtime.ledger import Ledger, settled_step
+from planner_agent.runtime.steers import Steers
 from planner_agent.storage.journal import Journal
-from planner_agent.storage.records import Acted, Settlement
+from planner_agent.storage.records import Acted, Closed, Settlement
 from planner_agent.text import preview
 
 _SHOWN_CHARS = 200
@@ -40,6 +41,21 @@ class ThreadLedger:
 
     async def settle(self, scope: Scope, effect: str, settlement: Settlement) -> None:
         await self._journal.save_settlement(scope, effect, settlement)
+
+    async def note_steered(self, scope: Scope, run: str) -> None:
+        """Comes before a run's steers, so that the next turn finds them if the run is left unfinished."""
+        if run not in self._journal.steered():
+            await self._journal.save_steered(scope, run)
+
+    async def steers_left_to(self, scope: Scope, run: str) -> list[str]:
+        """Those of the run before this one, if that never ended. It takes no more from now on."""
+        steered = [each for each in self._journal.steered() if each != run]
+        if not steered:
+            return []
+        steers = Steers(self._saver, self._thread, steered[-1])
+        await steers.look(scope)
+        await steers.close(scope, by=run)
+        return [steer.message for steer in steers.after(0)] if steers.closed == Closed(run) else []
 
     async def note_acting(self, scope: Scope, run: Journal) -> None:
         """Comes before the run's intents. Calls that begin side by side may each save it, which does no harm."""

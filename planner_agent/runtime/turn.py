@@ -42,6 +42,8 @@ class Turn(BaseModel):
     questions: list[Interrupt[Any]] = []
     replans: int = 0
     """How many re-plans the state reflects. After a crash the journal may be one ahead."""
+    steers: int = 0
+    """How many steers the scheduler had heard of when `schedule` last returned."""
     goal: str = ""
     given: bool = False
     """Whether the plan came with the input."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from planner_agent.endings import ending_of
 from planner_agent.facts import Drafted, Fact, Finished, Planned, Revised, Templated
 from planner_agent.plan import Patch, Plan, Subtask
-from planner_agent.results import Problem, SubtaskResult, owner_of
+from planner_agent.results import Problem, SubtaskResult, is_steer, owner_of
 from planner_agent.runtime.run import CallContext
 from planner_agent.scheduling.attempts import Attempt, Node
 from planner_agent.text import jsonable, preview
@@ -30,6 +30,8 @@ def announce_fact(ctx: CallContext, fact: Fact) -> None:
 
 
 def problems_json(problems: list[Problem]) -> list[dict[str, Any]]:
+    if is_steer(problems):  # it is short, and a person's own words
+        return [problem.model_dump() for problem in problems]
     return [{**problem.model_dump(), "observation": preview(problem.observation)} for problem in problems]
 
 

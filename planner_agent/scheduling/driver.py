@@ -68,6 +68,7 @@ class Driver:
         self._scheduler, self._state = scheduler, scheduler.state
         self._executor, self._registry, self._input_for = executor, registry, input_for
         self._inbox = inbox or Inbox()
+        ctx.run.steers.wakers.add(self._inbox.notify)
         self._state.handle(Resourced(registry.resource_of, registry.is_function))
         # Not the node's own scope, since attempts go on from one node to the next.
         self._scope = Scope(ctx.scope.loop, *enclosing_scopes(ctx.config), reuses=True)
@@ -94,6 +95,7 @@ class Driver:
         self._parking = False
         await self._take_answers()
         await self._read_inbox(until=lambda: self._state.needs_replan or self._is_idle)
+        await self._take_late_steers()
 
     async def run_and_park(self) -> None:
         """As `run`, for when the graph must stop before a re-plan.
@@ -103,6 +105,7 @@ class Driver:
         self._parking = True
         await self._take_answers()
         await self._read_inbox(until=lambda: self._is_idle)
+        await self._take_late_steers()
 
     async def replan(self, ctx: CallContext, revise: Revise) -> None:
         """Have the plan revised, while the work that does not depend on that goes on.
@@ -126,8 +129,10 @@ class Driver:
 
     async def close(self) -> None:
         """Stop whatever is left after a halt, and give it a moment to save the outcomes of its calls."""
-        self._scope.stop()
         inbox, waiter = self._inbox, Scope(self._scope.loop, *enclosing_scopes(self._ctx.config))
+        # Unless time has run out, a call with effects that has begun is left to finish.
+        await waiter.until(lambda: len(inbox.items) >= len(self._attempts), inbox, self._ctx.run.time_left())
+        self._scope.stop()
         await waiter.until(lambda: len(inbox.items) >= len(self._attempts), inbox, 2 * GRACE)
         await self._shut_down(patient=False)
 
@@ -139,21 +144,28 @@ class Driver:
         answered = self._ctx.run.answered
         await self._tell(*(Answered(key) for key, asked in self._state.waiting.items() if any(map(answered, asked))))
 
+    async def _take_late_steers(self) -> None:
+        """So that nobody is asked, and no answer written, for a plan that is about to change."""
+        if not (self._state.needs_replan or self._state.halted):
+            await self._ctx.run.steers.look(self._scope)
+            await self._scheduler.record(self._ctx, *self._scheduler.unheard_steers())
+
     async def _read_inbox(self, until: Callable[[], bool]) -> None:
-        run, inbox = self._ctx.run, self._inbox
+        run, inbox, unheard = self._ctx.run, self._inbox, self._scheduler.unheard_steers
         while not (self._state.halted or until()):
             if run.time_left() <= 0:
                 await self._tell(Halted(run.out_of_time))
                 return
             await run.journal.flush(self._scope, before=run.clock - _TICK)  # so that a snapshot sees what has started
-            if not await self._scope.until(lambda: inbox.items, inbox, min(run.time_left(), _TICK)):
+            await run.steers.look_if_due(self._scope)
+            if not await self._scope.until(lambda: inbox.items or unheard(), inbox, min(run.time_left(), _TICK)):
                 continue
             # All that has arrived is taken at once, so contradictions that come together share a re-plan.
             arrived = [inbox.items.popleft() for _ in range(len(inbox.items))]
             errors = [item for item in arrived if isinstance(item, BaseException)]
             if errors:
                 self._scope.stop()
-            await self._tell(*(item for item in arrived if isinstance(item, Fact)))
+            await self._tell(*(item for item in arrived if isinstance(item, Fact)), *unheard())
             if errors:
                 raise errors[0]
 
@@ -208,6 +220,7 @@ class Driver:
 
     async def _shut_down(self, patient: bool) -> None:
         self._ctx.run.effects.hold()
+        self._ctx.run.steers.wakers.discard(self._inbox.notify)
         await self._scope.close(patient)
         if self._session:
             self._session.lasting_scopes.discard(self._scope)

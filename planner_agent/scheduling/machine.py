@@ -28,11 +28,12 @@ from planner_agent.facts import (
     Ready,
     Resourced,
     Revised,
+    Steered,
     Templated,
 )
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.refs import copy_of
-from planner_agent.results import Problem, Revision, Status, SubtaskResult, owner_of
+from planner_agent.results import Problem, Revision, Status, SubtaskResult, is_steer, owner_of
 from planner_agent.scheduling.attempts import UNFINISHED, Attempt, InvalidState, Node, Trigger, Work, cancelled, skipped
 from planner_agent.scheduling.children import FanOut, arrival_of, gathered, started_lines
 from planner_agent.scheduling.commands import Cancel, Command, Report, Start
@@ -59,6 +60,9 @@ class SchedulerState:
         """How many of those were further rounds, and no repairs."""
         self.problems: dict[str, Problem] = {}
         """What awaits a re-plan, by subtask."""
+        self.steers: list[Steered] = []
+        self.steers_done = 0
+        """How many steers a revision has dealt with. That is done one at a time, in their order."""
         self.notes: list[str] = []
         """Why problems went unmended, or the run was halted."""
         self.gaps: list[str] = []
@@ -126,6 +130,8 @@ class SchedulerState:
                 self._is_function = is_function
                 self._lanes = Lanes(resource_of)
                 self._lanes.arrange(self._nodes)
+            case Steered():
+                self.steers.append(fact)
             case Revised():
                 self._revise(fact)
             case Halted(reason):
@@ -149,13 +155,22 @@ class SchedulerState:
         return not self.plans or bool(self._drafted)
 
     @property
+    def open_steer(self) -> Steered | None:
+        return self.steers[self.steers_done] if self.steers_done < len(self.steers) and not self.halted else None
+
+    @property
+    def next_problems(self) -> list[Problem]:
+        """What the next re-plan is about. A steer goes first and alone, since it may do away with the rest."""
+        return [self.open_steer.problem] if self.open_steer else list(self.problems.values())
+
+    @property
     def effects_allowed(self) -> bool:
-        return not (self.is_draft or self.problems or self.halted)
+        return not (self.is_draft or self.problems or self.open_steer or self.halted)
 
     @property
     def needs_replan(self) -> bool:
         """Problems in a draft wait until the plan is whole."""
-        return bool(self.problems) and not self.is_draft
+        return bool(self.problems or self.open_steer) and not self.is_draft
 
     @property
     def waiting(self) -> dict[str, list[Any]]:
@@ -164,11 +179,13 @@ class SchedulerState:
         return {attempt.key: attempt.questions for attempt in attempts if attempt.status == "waiting"}
 
     def may_replan(self, problems: Sequence[Problem], limit: int) -> bool:
+        if is_steer(problems):
+            return True
         used = self._rework.replans_used
         return used <= limit if self.is_free(problems) else used < limit
 
     def is_free(self, problems: Sequence[Problem]) -> bool:
-        """Whether a re-plan for these problems has been counted already."""
+        """Whether a re-plan for these problems has been counted already, or does not count."""
         return self._rework.is_free(problems)
 
     def directive(self, subtask: str, line: str) -> Directive | None:
@@ -496,7 +513,9 @@ class SchedulerState:
         plan = self.plans[-1].apply(patch) if patch else self.plans[-1]
         self.replans += 1
         self.rounds += not revision.problems
-        if fact.note:
+        was_steered = is_steer(revision.problems)
+        self.steers_done += was_steered
+        if fact.note and not was_steered:
             self.notes.append(fact.note)
         # A draft is not saved, so a replay must come to the same without it.
         drafted, self._drafted = self._drafted, set()
@@ -512,13 +531,15 @@ class SchedulerState:
                 result = cancelled(result, "Dropped by a re-plan.")
                 self._commands.append(Report(result))
             self._dropped[id] = result
-        if patch:
+        if patch or was_steered:
             self.revisions.append(revision)
             self.plans.append(plan)
         else:
             self.gaps += [problem.observation for problem in revision.problems if problem.kind == "gap"]
-            self._set_template(patch.answer)
+        self._set_template(patch.answer)
         self._rebuild(drafted)
+        if was_steered and fact.note:  # nobody can say which effects it forbids
+            self._halt(fact.note)
 
     def _set_template(self, code: str | None) -> None:
         if self.plans[-1].answer != code:

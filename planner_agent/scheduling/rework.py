@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from planner_agent.facts import Directive, Planned, Revised
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.subtask import is_one_call
-from planner_agent.results import Problem, Step, SubtaskResult, owner_of
+from planner_agent.results import Problem, Step, SubtaskResult, is_steer, owner_of
 from planner_agent.scheduling.attempts import Attempt, Node
 from planner_agent.scheduling.naming import fingerprint
 from planner_agent.storage.codec import digest
@@ -93,7 +93,12 @@ class Rework:
         return was_replaced or any(self._last_act.get(id, 0) > attempt.acts_before for id in ancestors)
 
     def is_free(self, problems: Sequence[Problem]) -> bool:
-        """The items of one fan-out count as one re-plan, however far apart their first problems arrive."""
+        """The items of one fan-out count as one re-plan, however far apart their first problems arrive.
+
+        A person's steer does not count at all.
+        """
+        if is_steer(problems):
+            return True
         ids = [problem.subtask or "" for problem in problems]
         return bool(ids) and all(id not in self._replanned_items.get(owner_of(id), {id}) for id in ids)
 

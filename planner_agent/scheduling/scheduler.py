@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from planner_agent.conversation import Conversation
-from planner_agent.facts import Drafted, Fact, Finished, Halted, Planned, Prioritized, Revised, Templated
+from planner_agent.facts import Drafted, Fact, Finished, Halted, Planned, Prioritized, Revised, Steered, Templated
 from planner_agent.runtime.run import CallContext, Run
 from planner_agent.scheduling.announcing import Announcer, announce_fact
 from planner_agent.scheduling.commands import Command, Report
@@ -24,6 +24,8 @@ class Scheduler:
             for fact in facts:
                 self._handle(fact)
                 self._announcer.follow(fact, self.state.take_touched())
+        for steer in self.unheard_steers():
+            self._handle(steer)
         self.inform_effects()
         # A contradiction that was saved with its call, but not yet as a result, is open too. Its attempt goes
         # first, so that it cannot be left without a slot by attempts that wait at the gate.
@@ -52,6 +54,9 @@ class Scheduler:
             commands += following
         return commands
 
+    def unheard_steers(self) -> list[Steered]:
+        return self._run.steers.after(len(self.state.steers))
+
     @property
     def _is_halt(self) -> bool:
         """Whether a further round has been halted, so that it will never be whole."""
@@ -64,7 +69,9 @@ class Scheduler:
     def inform_effects(self, parking: bool = False, heard: Iterable[str] = ()) -> None:
         """Open or shut the gate, as the state now says."""
         state = self.state
-        self._run.effects.follow(state, allowed=state.effects_allowed, parking=parking, heard=heard)
+        self._run.effects.follow(
+            state, allowed=state.effects_allowed, parking=parking, heard=heard, steers_done=state.steers_done
+        )
 
 
 def _is_needed_to_resume(fact: Fact) -> bool:

@@ -3,6 +3,7 @@
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from planner_agent import prompts
+from planner_agent.errors import PlanError
 from planner_agent.facts import Exchange
 from planner_agent.limits import Limits
 from planner_agent.models.model import Model, ModelCall
@@ -11,7 +12,7 @@ from planner_agent.plan.wire import Reader
 from planner_agent.plan.writing import write_subtask
 from planner_agent.prompts import extras
 from planner_agent.prompts.evidence import cut, result_texts
-from planner_agent.results import owner_of
+from planner_agent.results import is_steer, owner_of
 from planner_agent.roles.lines import Follower, Lines, Written
 from planner_agent.roles.opening import earlier_turns
 from planner_agent.roles.planner import Planner
@@ -60,6 +61,8 @@ class SmallReplanner(Replanner):
         feedback: Feedback,
         draft: Follower | None,
     ) -> Written[Patch]:
+        if is_steer(situation.problems):
+            raise PlanError("A small model can only mend a subtask. Steer it with a Patch.")
         plan, aliases = situation.plan, self.registry.all_tools.aliases
         ids = [subtask.id for subtask in plan.subtasks]
         failed = [subtask for subtask in plan.subtasks if situation.results[subtask.id].status == "failed"]
@@ -143,7 +146,7 @@ def _vocabulary(registry: WorkerRegistry, ids: list[str]) -> Vocabulary:
 def _goal(situation: Situation, role: BoundRole) -> str:
     """Instructions come last, where a small model heeds them. Examples come first, or it takes their goal."""
     goal = extras.goal_text(situation.goal, "", situation.preferences)
-    return prompts.join(role.examples, _lines(goal, role.rules, situation.standing_orders))
+    return prompts.join(role.examples, _lines(goal, situation.steers, role.rules, situation.standing_orders))
 
 
 def _lines(*lines: str) -> str:

@@ -22,19 +22,29 @@ from langgraph.types import Interrupt
 from planner_agent.concurrency.scope import Scope
 from planner_agent.errors import SetupError
 from planner_agent.events import Event
-from planner_agent.facts import Fact
+from planner_agent.facts import Fact, Steered
 from planner_agent.plan import Plan
 from planner_agent.results import Effect, Step
 from planner_agent.storage.codec import digest, pack, unpack
 from planner_agent.storage.moved import unknown_data
 from planner_agent.storage.pieces import Cutter
-from planner_agent.storage.records import Acted, CallRecord, Intent, Key, PastTurn, Round, SavedReply, Settlement
+from planner_agent.storage.records import (
+    Acted,
+    CallRecord,
+    Closed,
+    Intent,
+    Key,
+    PastTurn,
+    Round,
+    SavedReply,
+    Settlement,
+)
 from planner_agent.storage.shelf import Shelf, Shelved
 
 FORMAT = 2
 _KINDS = {"reply", "intent", "call", "answer", "resumed", "facts", "given", "learned", "round", "coordinator", "events"}
-_KINDS |= {"acted", "summary", "settled"}  # in the journal of a whole thread
-_KINDS |= {"results", "past", "update"}
+_KINDS |= {"acted", "summary", "settled", "steered"}  # in the journal of a whole thread
+_KINDS |= {"results", "past", "update", "steer"}
 _LARGE = 4096  # bytes from which a value is worth a second insert
 
 
@@ -229,6 +239,22 @@ class Journal:
 
     async def save_settlement(self, scope: Scope, effect: str, settlement: Settlement) -> None:
         await self._save(scope, ("settled", effect), settlement)
+
+    def steered(self) -> list[str]:
+        """The runs that a person has steered."""
+        return [str(key[1]) for key in self._records if key[0] == "steered"]
+
+    async def save_steered(self, scope: Scope, run: str) -> None:
+        await self._save(scope, ("steered", run), True)
+
+    # A run's log of steers, which is a small journal of its own.
+
+    def steers(self) -> list[Steered | Closed]:
+        return [self._records["steer", place] for place in range(len(self._records))]
+
+    async def save_steer(self, scope: Scope, place: int, entry: Steered | Closed) -> None:
+        """The checkpointer keeps the first entry that is saved for a place. Open the journal again to see which."""
+        await self._save(scope, ("steer", place), entry)
 
     # A finished turn: its results by name, and in a small journal of its own, what later turns are told of them.
 

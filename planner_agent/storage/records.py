@@ -66,6 +66,14 @@ class Settlement:
 
 
 @dataclass(frozen=True)
+class Closed:
+    """The last entry in a run's log of steers."""
+
+    by: str
+    """The run itself or, if it was left unfinished, the thread's next."""
+
+
+@dataclass(frozen=True)
 class PastTurn:
     """What later turns are told of a turn's results. The values stay in its own journal."""
 

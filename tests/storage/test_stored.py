@@ -218,3 +218,18 @@ def test_a_paused_graph_wired_by_hand(folder, file):
     assert (result["status"], result["revisions"]) == ("done", paused["revisions"])
     assert observed(result["results"]["seat"].steps) == ["held seat", "paid seat"]
     assert [event["type"] for event in result["events"]].count("plan_revised") == 1
+
+
+def test_a_steered_run(folder):
+    if folder.name == "0.1.0":
+        pytest.skip("That release had no steers")
+    world = World(folder / "steered.sql")
+    agent = runs.steered(world)
+
+    result = agent.invoke(Command(resume={each.id: APPROVAL for each in agent.get_state(THREAD).interrupts}), THREAD)
+
+    assert (result["status"], world.calls, world.model_calls) == ("done", ["pay room"], ["responder"])
+    assert [revision.observation for revision in result["revisions"]] == [
+        "좌석은 빼 주세요",
+        "Change the plan: drop(car)",
+    ]

@@ -35,6 +35,7 @@ from planner_agent import (
     respond_node,
     save_run,
     schedule_node,
+    steer,
     with_planner_types,
 )
 from planner_agent.strategies import cot_sc_then_react, react_then_cot_sc
@@ -267,6 +268,22 @@ def wired(world, typed):
     return builder.compile(with_planner_types(world.saver) if typed else world.saver)
 
 
+def steered(world):
+    plan = 'seat = pay(what="seat")\nroom = pay(what="room")\ncar = pay(what="car")\nend'
+    model = world.model(plan=plan, patches=["drop(seat)\nend"])
+    return world.build(create_planner_agent, model)
+
+
+def steer_twice(world):
+    """After a turn that has ended, one steer has been dealt with, and another waits."""
+    agent = steered(world)
+    agent.invoke({"plan": Plan(subtasks=[Subtask(id="sum", task="Add", compute="1 + 1")])}, THREAD)
+    agent.invoke(GOAL, THREAD)
+    steer(agent, THREAD, "좌석은 빼 주세요")
+    agent.invoke(None, THREAD)
+    steer(agent, THREAD, Patch(drop=["car"]))
+
+
 def pause_in_replan(world):
     agent = reviewed(world)
     agent.invoke(GOAL, THREAD)
@@ -292,6 +309,7 @@ RUNS = {
     "lossy": lambda world: lossy(world).invoke(GOAL | {"inputs": {"guard": threading.Lock()}}, THREAD),
     "rerun_before_plan": lambda world: run_again(world, interrupt_before=["plan"]),
     "rerun_paused": run_again,
+    "steered": steer_twice,
     "wired_typed": lambda world: wired(world, typed=True).invoke(GOAL, THREAD, durability="sync"),
     "wired_plain": lambda world: wired(world, typed=False).invoke(GOAL, THREAD, durability="sync"),
 }
