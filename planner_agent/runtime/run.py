@@ -21,7 +21,7 @@ from planner_agent.compat.config import (
     runtime_of,
 )
 from planner_agent.concurrency.scope import Scope
-from planner_agent.concurrency.slots import Slots
+from planner_agent.concurrency.semaphore import Semaphore
 from planner_agent.errors import SetupError
 from planner_agent.events import Event
 from planner_agent.limits import MAX_AGENT_NESTING, Limits
@@ -125,7 +125,7 @@ class Run:
         """Those of the thread's last turn, if it did not end. Otherwise they are among the messages."""
         self.state = UserState(journal)
         self.hooks: Hooks | None = None
-        self.slots = Slots(limits.max_parallel) if limits.max_depth else None
+        self.slots = Semaphore(limits.max_parallel) if limits.max_depth else None
         """With sub-plans, the subtasks of all levels share these."""
         self.outer: Run | None = None
         """For a sub-plan's run, that of the plan around it."""

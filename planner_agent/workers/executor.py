@@ -1,7 +1,6 @@
 """The port through which the scheduler has subtasks run, and the executor that runs them in this process."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any, Protocol
 
 from langgraph.types import Interrupt
@@ -61,19 +60,13 @@ class LocalExecutor:
         return Finished(ctx.attempt, result)
 
 
-@asynccontextmanager
-async def _slot(ctx: CallContext) -> AsyncIterator[None]:
+def _slot(ctx: CallContext) -> AbstractAsyncContextManager[None]:
     """Each level's scheduler counts only its own subtasks, so with sub-plans `max_parallel` is also kept here."""
     slots = ctx.run.slots
     # After a crash, one that has shut the gate must not queue behind those that wait at it.
     if slots is None or ctx.run.effects.has_alarm(ctx.attempt):
-        yield
-        return
-    await slots.acquire(ctx.scope)
-    try:
-        yield
-    finally:
-        slots.release(None)
+        return nullcontext()
+    return slots.held(ctx.scope)
 
 
 def _stopped_short(attempt: str, id: str, cause: BaseException, steps: list[Step]) -> Finished:

@@ -397,6 +397,28 @@ def test_all_levels_draw_on_one_budget(run, bank, limits):
     assert usage.calls <= limits.get("max_model_calls", 99) and usage.tokens <= 5000
 
 
+def test_a_dropped_sub_plan_stops_and_gives_back_its_slots(bank):
+    waiting = threading.Event()
+
+    @read_only
+    def poll() -> str:
+        """Poll."""
+        waiting.set()
+        return "not yet"
+
+    def drop(messages):
+        assert waiting.wait(30)
+        return "drop(x)\ndrop(b)\nps = [pay(n) for n in [1, 2, 3]]\nend"
+
+    model = ScriptedModel(
+        plan='b = bills("gone")\nx = task("Wait").by("planner")\nend',
+        sub_plans={"x": "".join(f"w{n} = poll().until(False, every=30)\n" for n in range(3)) + "end"},
+        patches=[drop],
+    )
+    result = bank.agent(model, poll, limits={"max_parallel": 2}).invoke({"goal": "Wait"})
+    assert (result["status"], result["results"]["x"].status, sorted(bank.paid)) == ("done", "cancelled", [1, 2, 3])
+
+
 def test_the_runs_time_limit_stops_a_sub_plan(run, bank):
     model = ScriptedModel(plan=ONE, sub_plans={"x": 'b = bills("a").until(False, every=30)\npay(amount=1)\nend'})
     result = run(bank.agent(model, limits={"run_timeout": 1}), {"goal": "Wait"})
