@@ -131,7 +131,8 @@ def create_planner_agent(
 
     `model` may be None when plans are given and every subtask is a seeded call or has its own worker.
     """
-    limits, tools = limits or Limits(), tools or ()
+    # Copies, since the agent for sub-plans is built later.
+    limits, tools, workers = limits or Limits(), list(tools or ()), dict(workers or {})
     shared = None if model is None else Model.of(model)
     system = str(system_prompt.text) if isinstance(system_prompt, SystemMessage) else system_prompt or ""
     stack = None
@@ -154,15 +155,15 @@ def create_planner_agent(
     replanning = BoundRole("replanner", replanner, shared, system)
     responding = BoundRole("responder", responder, shared, system)
     if limits.max_depth:
-        _check_sub_plans(workers or {}, planning, executor)
+        _check_sub_plans(workers, planning, executor)
 
-    def workers_at(level: Limits) -> Workers | None:
+    def workers_at(level: Limits) -> Workers:
         """The user's, and the agent one level down if these limits leave room for it."""
         if not level.max_depth:
             return workers
         below = level.model_copy(update={"max_depth": level.max_depth - 1})
         sub_planner = SubPlanner(agent=once(partial(sub_agent, below)), judge=shared or planning.model)
-        return {**(workers or {}), PLANNER: sub_planner}
+        return {**workers, PLANNER: sub_planner}
 
     def sub_agent(level: Limits) -> PlannerAgent:
         """It has no approvals, memory, hooks or state keys of its own, since its run shares the outer run's."""

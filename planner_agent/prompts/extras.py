@@ -19,8 +19,12 @@ STRUCTURED = "Reply only with JSON that fits this schema: {schema}"
 STRUCTURED_REPAIR = "That does not fit: {problem}\nReply with the corrected JSON only."
 
 
+def preferences_text(preferences: Sequence[str]) -> str:
+    return section("The user said earlier (the later line wins)", "\n".join(f"- {p}" for p in preferences))
+
+
 def goal_text(goal: str, today: str, preferences: Sequence[str] = ()) -> str:
-    known = section("The user said earlier (the later line wins)", "\n".join(f"- {p}" for p in preferences))
+    known = preferences_text(preferences)
     date = f"Take any stated date as it is. For others, today is {today}, unless a tool says otherwise.\n"
     return join(known, f"{date if today else ''}Goal: {goal}")
 

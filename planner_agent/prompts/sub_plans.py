@@ -10,7 +10,7 @@ Your goal is one step of a larger plan, so your answer is read by a program: giv
 data without retyping it, compute it and end with answer = f"{name}". If the step was not done, answer FAILED: why. If \
 its premise is false, answer CONTRADICTION: what you saw."""
 
-LARGER_GOAL = "Do only that. It is one step of this larger goal"
+LARGER_GOAL = "Do only that. Others do the rest of this larger goal"
 ASSUMES = "The larger plan assumes"
 SCHEMA = "Give the result as JSON that fits this schema"
 MISSING = "These inputs are missing or incomplete"

@@ -134,7 +134,8 @@ def _start(input: SubtaskInput) -> dict[str, Any]:
         prompts.section(sub_plans.ASSUMES, subtask.assumes or ""),
         prompts.section(sub_plans.MISSING, preview("\n".join(missing))),
         prompts.section(prompts.ALREADY_MADE, "\n".join(input.already_made)),
-        prompts.section(sub_plans.LARGER_GOAL, extras.goal_text(cut(input.goal, RESULTS_CHARS), "", input.preferences)),
+        prompts.section(sub_plans.LARGER_GOAL, cut(input.goal, RESULTS_CHARS)),
+        extras.preferences_text(input.preferences),
         prompts.section("Said earlier", input.earlier),
     )
     messages: list[BaseMessage] = [SystemMessage(input.orders)] if input.orders else []

@@ -85,9 +85,10 @@ def test_the_next_round_uses_the_reply(run, agent_for, booked, thread):
 def test_a_reply_that_is_not_text_leaves_the_question_open(run, agent_for, booked, thread, reply):
     agent = agent_for(ScriptedModel(plan=CHOICE + TEMPLATE))
     (question,) = run(agent, GOAL, thread)["__interrupt__"]
-    with pytest.raises(PlannerError, match="as text"):
-        run(agent, Command(resume={question.id: reply}), thread)
-    assert (run(agent, Command(resume={question.id: "aisle"}), thread)["status"], booked) == ("done", ["aisle"])
+    for resume in ({question.id: reply}, reply):
+        with pytest.raises(PlannerError, match="as text"):
+            run(agent, Command(resume=resume), thread)
+    assert (run(agent, Command(resume="aisle"), thread)["status"], booked) == ("done", ["aisle"])
 
 
 def test_a_plan_that_is_thrown_away_asks_nothing(run, agent_for, thread):
