@@ -40,6 +40,7 @@ from planner_agent import (
     rerun,
     save_run,
     schedule_node,
+    steer,
 )
 from planner_agent.testing import ScriptedModel
 
@@ -553,3 +554,19 @@ def test_a_quote_that_a_sub_plans_own_code_invents_fails(bank):
     plan = Plan(subtasks=[Subtask(id="x", task="Cite", worker="planner", output_schema=Finding)])
     result = bank.agent(ScriptedModel(sub_plans={"x": inner}), search).invoke({"plan": plan})
     assert "no tool's output contains the quote" in result["results"]["x"].error
+
+
+def test_a_steer_holds_a_sub_plans_effects_and_reaches_its_replacement(run, bank, thread):
+    model = ScriptedModel(
+        plan=ONE,
+        patches=['drop(x)\ny = task("Settle half").by("planner")\nend'],
+        sub_plans={"x": PAY, "y": "p = pay(amount=2)\nend"},
+    )
+    asks = {"pay": {"allowed_decisions": ["approve"], "when": lambda request: request.tool_call["args"]["amount"] > 2}}
+    agent = bank.agent(model, interrupt_on=asks, checkpointer=InMemorySaver())
+    run(agent, {"goal": "Pay"}, thread)
+    steer(agent, thread, "Only half, please")
+    result = run(agent, Command(resume=APPROVE), thread)
+
+    assert (result["status"], bank.paid) == ("done", [2])
+    assert "Only half, please" in prompts_of(model, "planner")[-1]
