@@ -95,9 +95,11 @@ async def aevaluate(questions: Questions, strategies: Strategies, **options: Unp
 def _resume(path: Path, setup: str) -> dict[tuple[str, str, str], Row]:
     with path.open("a+b") as file:  # a path that cannot be written fails now, before any call is paid for
         file.seek(0)
-        whole, _, torn = file.read().rpartition(b"\n")
+        lines = file.read().splitlines(keepends=True)
+        is_unended = bool(lines) and not lines[-1].endswith((b"\n", b"\r"))
+        torn = lines.pop() if is_unended and not _is_row(lines[-1]) else b""
         try:
-            rows = [Row.model_validate_json(line) for line in whole.splitlines() if line.strip()]
+            rows = [Row.model_validate_json(line) for line in lines if line.strip()]
         except ValidationError:
             rows = None
         if rows is None or not b'{"strategy": '.startswith(torn[:13]):
@@ -105,7 +107,17 @@ def _resume(path: Path, setup: str) -> dict[tuple[str, str, str], Row]:
         if other := next((row for row in rows if row.setup != setup), None):
             raise SetupError(f"{path} was made with other settings ({other.setup}), not ({setup}). Name another file.")
         file.truncate(file.tell() - len(torn))  # the run was killed in the middle of a line
+        if is_unended and not torn:  # an editor dropped the last line break
+            file.write(b"\n")
     return {(row.strategy, row.id, row.question): row for row in rows if not row.crashed}
+
+
+def _is_row(line: bytes) -> bool:
+    try:
+        Row.model_validate_json(line)
+    except ValidationError:
+        return False
+    return True
 
 
 async def _attempt(graph: Runnable[Any, Any], row: Row) -> Row:

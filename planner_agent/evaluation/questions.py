@@ -149,8 +149,10 @@ def _question(record: dict[str, Any], where: str, number: int) -> Question:
         raise ValueError(f"{where} has no {pair[bool(text)]}")
     if options := choices(record):
         text = "\n".join([text, *(f"{label}. {option}" for label, option in options.items())])
-        if not (answers := chosen(answer, options)):
-            raise ValueError(f"the answer of {where}, {answer!r}, is none of its choices, whose places count from 0")
+        picked = chosen(answer, options)
+        if not picked and type(answer) is int:
+            raise ValueError(f"the answer of {where}, {answer}, is none of its choices, whose places count from 0")
+        answers = picked or answers
     answers += golds([record.get(name) for name in _ALIASES])
     id = plain(record.get("id", record.get("_id")))
     return Question(id or str(number), text, list(dict.fromkeys(answers)))

@@ -209,6 +209,16 @@ def test_a_failing_item_counts_as_wrong_and_only_it_runs_again(tmp_path):
     assert asked == ["q0", "q1", "q2", "q1", "q2"]
 
 
+@pytest.mark.parametrize("line_break", [b"\n", b"\r\n", b"\r"])
+def test_rows_that_an_editor_saved_are_all_kept(tmp_path, line_break):
+    out = tmp_path / "rows.jsonl"
+    evaluate(THREE, {"s": answering(lambda q: "first")}, out=out, limit=2)
+    out.write_bytes(line_break.join(out.read_bytes().splitlines()))
+    for said in ("second", "third"):
+        report = evaluate(THREE, {"s": answering(lambda q, said=said: said)}, out=out)
+        assert [row.answer for row in report.rows] == ["first", "first", "second"]
+
+
 def test_rows_of_other_settings_and_other_files_are_left_alone(tmp_path):
     out = tmp_path / "rows.jsonl"
     evaluate(THREE, lineup(ScriptedModel(), THREE, ["cot_sc"], samples=2), out=out)
