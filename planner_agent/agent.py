@@ -2,7 +2,7 @@
 
 import asyncio
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache as once
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ from langgraph.cache.base import BaseCache
 from langgraph.graph import END, START, StateGraph
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer, StateSnapshot
+from pydantic import BaseModel
 
 from planner_agent import prompts
 from planner_agent.compat.config import is_nested
@@ -29,6 +30,7 @@ from planner_agent.nodes.schedule import ScheduleNode
 from planner_agent.nodes.snapshot import brought_up_to_date
 from planner_agent.nodes.state import AgentState, PlannerInput, PlannerOutput
 from planner_agent.nodes.turn import GOAL_OF_A_PLAN, NO_INPUT
+from planner_agent.plan import Plan
 from planner_agent.plan.inputs import checked_inputs, filled_goal
 from planner_agent.prompts import sub_plans
 from planner_agent.react.approval import InterruptOn
@@ -42,6 +44,7 @@ from planner_agent.roles.replanner import Replanner
 from planner_agent.roles.responder import Responder
 from planner_agent.roles.response_format import ResponseFormat
 from planner_agent.roles.role import BoundRole, RoleLike
+from planner_agent.roles.saved_plans import add_plans
 from planner_agent.runtime.budget import Budget
 from planner_agent.runtime.graph import Logic, Node, Router
 from planner_agent.small.roles import SmallPlanner, SmallReplanner, SmallResponder
@@ -105,7 +108,7 @@ class PlannerAgent(GraphWithTools):
 
 def create_planner_agent(
     model: ModelLike | None,
-    tools: Sequence[ToolLike] | None = (),
+    tools: Sequence[ToolLike | Plan] | None = (),
     *,
     system_prompt: str | SystemMessage | None = None,
     middleware: "Sequence[AgentMiddleware[Any, Any, Any]]" = (),
@@ -167,15 +170,16 @@ def create_planner_agent(
 
     def sub_agent(level: Limits) -> PlannerAgent:
         """It has no approvals, memory, hooks or state keys of its own, since its run shares the outer run's."""
-        registry = WorkerRegistry(shared, tools, workers_at(level), system, None, tool_mode, types, _policy_for)
+        fitting = tools if level.max_depth else [tool for tool in tools if not _has_sub_plan(tool, registry)]
+        own = _registry(shared, fitting, workers_at(level), level, system, None, tool_mode, types)
         # Its answer is a worker's result, so what the responder is told about the user's answer does not apply.
         reporting = BoundRole("responder", None, planning.model or shared, prompts.join(system, sub_plans.PLANNER))
         roles = planning.also_told(sub_plans.PLANNER), replanning, reporting
         builder = StateGraph(AgentState, output_schema=PlannerOutput)
-        _wire(builder, registry, roles, level, review_plan, stack, LocalExecutor(registry), is_sub_plan=True)
+        _wire(builder, own, roles, level, review_plan, stack, LocalExecutor(own), is_sub_plan=True)
         return PlannerAgent.adapt(builder.compile(name=PLANNER), PlannerInput, private=_PRIVATE)
 
-    registry = WorkerRegistry(shared, tools, workers_at(limits), system, interrupt_on, tool_mode, types, _policy_for)
+    registry = _registry(shared, tools, workers_at(limits), limits, system, interrupt_on, tool_mode, types)
     models = [planning.model, replanning.model, responding.model, *(loop.model for loop in registry.loops.values())]
     for priced in {name for used in filter(None, models) for name in used.names}:
         Budget(limits).price(priced)  # a cost cap without prices is refused now, not mid-run
@@ -265,7 +269,7 @@ def _wire(
 
 def plan_node(
     planner: RoleLike,
-    tools: Sequence[ToolLike] = (),
+    tools: Sequence[ToolLike | Plan] = (),
     *,
     workers: Workers | None = None,
     limits: Limits | None = None,
@@ -273,14 +277,14 @@ def plan_node(
     memory: Memory | None = None,
 ) -> Node:
     """Turns `goal` or `messages` into `plan`, or into `answer` when no tool is needed."""
-    role, registry = BoundRole("planner", planner), WorkerRegistry(None, tools, workers)
+    role, registry = BoundRole("planner", planner), _registry(None, tools, workers, limits or Limits())
     opening = Opening(registry.description, role.instructions, remembers=bool(memory))
     return Node("plan", PlanNode(_planner(role, registry, opening, memory), _flat(limits), review))
 
 
 def schedule_node(
     model: ModelLike | None = None,
-    tools: Sequence[ToolLike] = (),
+    tools: Sequence[ToolLike | Plan] = (),
     *,
     workers: Workers | None = None,
     limits: Limits | None = None,
@@ -292,7 +296,7 @@ def schedule_node(
     """Runs `plan` into `results`. Without a `replanner`, it returns `contradictions` for your own edge."""
     limits = _flat(limits)
     shared = None if model is None else Model.of(model)
-    registry = WorkerRegistry(shared, tools, workers, system_prompt, interrupt_on, tool_mode, policy_for=_policy_for)
+    registry = _registry(shared, tools, workers, limits, system_prompt, interrupt_on, tool_mode)
     replan = None
     if replanner is not None:
         replan = ReplanNode(_replanner(BoundRole("replanner", replanner, shared, system_prompt), registry), limits)
@@ -301,14 +305,14 @@ def schedule_node(
 
 def replan_node(
     replanner: RoleLike,
-    tools: Sequence[ToolLike] = (),
+    tools: Sequence[ToolLike | Plan] = (),
     *,
     workers: Workers | None = None,
     limits: Limits | None = None,
     review: bool = False,
 ) -> Node:
     """Turns `contradictions` into a revised `plan`. It leads back to `schedule`."""
-    role, registry = BoundRole("replanner", replanner), WorkerRegistry(None, tools, workers)
+    role, registry = BoundRole("replanner", replanner), _registry(None, tools, workers, limits or Limits())
     return Node("replan", ReplanNode(_replanner(role, registry), _flat(limits), review))
 
 
@@ -324,6 +328,29 @@ def respond_node(
     return Node(
         "respond", RespondNode(_responder(BoundRole("responder", responder), format), limits or Limits(), find_gaps)
     )
+
+
+def _registry(
+    model: Model | None,
+    tools: Sequence[ToolLike | Plan],
+    workers: Workers | None,
+    limits: Limits,
+    system_prompt: str = "",
+    interrupt_on: InterruptOn | None = None,
+    tool_mode: ToolMode | None = None,
+    types: Mapping[str, type[BaseModel]] | None = None,
+) -> WorkerRegistry:
+    plans = [tool for tool in tools if isinstance(tool, Plan)]
+    if name := next((plan.name for plan in plans if plan.name in (interrupt_on or ())), None):
+        raise SetupError(f"interrupt_on names the plan {name!r}. Name the tools that it calls, or use `review_plan`.")
+    others = [tool for tool in tools if not isinstance(tool, Plan)]
+    registry = WorkerRegistry(model, others, workers, system_prompt, interrupt_on, tool_mode, types, _policy_for)
+    add_plans(registry, plans, limits)
+    return registry
+
+
+def _has_sub_plan(tool: ToolLike | Plan, registry: WorkerRegistry) -> bool:
+    return isinstance(tool, Plan) and any(map(registry.has_sub_plan, registry.plans[tool.name].subtasks))
 
 
 # Here, and nowhere else, a small model is given the treatment in `small/`.

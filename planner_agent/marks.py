@@ -8,6 +8,7 @@ from langchain_core.tools import BaseTool
 from planner_agent.compat.tools import says_read_only
 from planner_agent.errors import SetupError
 from planner_agent.functions import FunctionTool, function_tool
+from planner_agent.plan import Plan
 
 ToolLike = BaseTool | Callable[..., Any] | dict[str, Any]
 """A dict is one of a provider's built-in tools."""
@@ -16,6 +17,8 @@ ToolLike = BaseTool | Callable[..., Any] | dict[str, Any]
 def to_tool(like: ToolLike) -> BaseTool:
     if isinstance(like, BaseTool):
         return like
+    if isinstance(like, Plan):
+        raise SetupError("Only a planner can call a plan. Put it in the `tools` of the agent itself, as it is.")
     if not callable(like):
         raise SetupError(f"A tool must be a function or a LangChain tool, not {type(like).__name__}.")
     return function_tool(like)

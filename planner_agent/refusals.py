@@ -48,7 +48,7 @@ def doubts_in(result: SubtaskResult) -> Iterator[Doubt]:
 
 class _Reply:
     def __init__(self, call: Call) -> None:
-        self._arguments = sorted(filter(None, _texts(jsonable(call.args))), key=len, reverse=True)
+        self._arguments = sorted(filter(None, texts_in(jsonable(call.args))), key=len, reverse=True)
         verb = re.search("[a-z]{3,}", call.name.lower())
         self._did_it = re.compile(rf"\b{verb[0].rstrip('ey')}\w{{0,2}}ed\b" if verb else "$^", re.I)  # route: routed
 
@@ -87,9 +87,9 @@ class _Reply:
         return bool(_SUCCESS.search(text) or self._did_it.search(text))
 
 
-def _texts(value: Any) -> Iterator[str]:
+def texts_in(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for inner in value.values() if isinstance(value, dict) else value:
-            yield from _texts(inner)
+            yield from texts_in(inner)

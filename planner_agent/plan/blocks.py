@@ -5,16 +5,18 @@ under the conditions around it. A call in a loop becomes a fan-out over the loop
 """
 
 import ast
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 from planner_agent.plan.calls import Vocabulary
 from planner_agent.plan.code import assigned_by, ref, referent, variables_of
+from planner_agent.plan.dag import Plan
 from planner_agent.plan.expressions import Expressions
 from planner_agent.plan.names import Names
-from planner_agent.plan.pending import COLUMN, Loop, all_of, column, is_literal, with_row
+from planner_agent.plan.nesting import Opener
+from planner_agent.plan.pending import COLUMN, Loop, Pending, all_of, column, is_literal, with_row
 from planner_agent.plan.pure import as_module, changed_by, counters_of
-from planner_agent.plan.refs import as_ref
+from planner_agent.plan.refs import ITEM, as_ref
 from planner_agent.plan.scope import Order, Scope, Unusable, negation
 from planner_agent.plan.syntax import call, index, rewrite, unparse
 
@@ -33,7 +35,7 @@ _REFUSALS: dict[type[ast.AST], str] = {
 
 class Blocks:
     def __init__(self, vocabulary: Vocabulary, names: Names) -> None:
-        self.expressions = Expressions(vocabulary, names, self._comprehension)
+        self.expressions = Expressions(vocabulary, names, self._comprehension, self._open_plan)
         self._names, self._translate = names, self.expressions.translate
         self.fan_outs = {id for id, subtask in names.planned.items() if subtask.for_each is not None}
         self.empty_lists = {id for id, subtask in names.planned.items() if subtask.compute == "[]"}
@@ -149,7 +151,21 @@ class Blocks:
             else:
                 scope.assign(name, self.expressions.either(yes, one or ast.Constant(None), other or ast.Constant(None)))
 
+    def _open_plan(self, plan: Plan, line: Pending, scope: Scope) -> ast.expr:
+        return Opener(self.expressions, self._for_each).open(plan, line, scope)
+
     # Loops.
+
+    def _for_each(
+        self, sources: list[ast.expr], scope: Scope, one: Callable[[Scope], tuple[ast.expr, ast.expr | None]]
+    ) -> ast.expr:
+        """A fan-out whose sources are translated already. `one` gives an item's result, and any filter."""
+        items = sources[0] if len(sources) == 1 else call("zip", *sources)
+        generator = ast.comprehension(ast.Name(ITEM, ast.Store()), ast.Name(_ITEMS), [], 0)
+        inner, _, parent = self._enter([generator], [], scope.with_values(**{_ITEMS: items}))
+        result, condition = one(inner)
+        added: ast.expr = ast.List([result])
+        return self._collect(inner, ast.IfExp(condition, added, ast.List([])) if condition else added, parent, scope)
 
     def _comprehension(self, node: ast.ListComp, scope: Scope) -> ast.expr:
         body: ast.stmt = ast.Expr(ast.Call(ast.Attribute(ast.Name(_RESULTS), "append"), [node.elt], []))
@@ -206,6 +222,8 @@ class Blocks:
         """Whether it may become a loop of its own, whose items must say which pass of the outer one they are from."""
         if isinstance(node, ast.For):
             return not self._gathered(*self._peel(node))
+        if plan := self.expressions.plan_called_by(node):
+            return any(subtask.for_each is not None for subtask in plan.subtasks)
         return self.expressions.fans_out(node)
 
     def _peel(self, statement: ast.For) -> tuple[list[ast.comprehension], list[ast.stmt]]:

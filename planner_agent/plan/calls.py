@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from planner_agent.plan.code import ref, referent, tree_of
-from planner_agent.plan.dag import unknown
+from planner_agent.plan.dag import Plan, unknown
 from planner_agent.plan.pending import Pending, as_value, held, is_literal
 from planner_agent.plan.refs import ITEM
 from planner_agent.plan.schemas import NAMED_TYPE, Schema
@@ -32,6 +32,8 @@ class Signature:
     parameters: Sequence[str] = ()
     effects: bool = True
     exclusive: bool = False
+    plan: Plan | None = None
+    """The saved plan that a call opens into."""
 
 
 @dataclass(frozen=True)

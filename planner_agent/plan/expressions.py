@@ -1,13 +1,15 @@
 """Translating an expression: each call in it becomes a subtask, and what is left is code over their outputs."""
 
 import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 from typing import cast
 
 from planner_agent.plan.calls import CallReader, Suffixes, Vocabulary, callee, chain, refuse_unknown_suffix, unchain
 from planner_agent.plan.code import COMPREHENSIONS, PROVIDED, ref, referent, variables_of
+from planner_agent.plan.dag import Plan
 from planner_agent.plan.literals import PLACEHOLDER
 from planner_agent.plan.names import Names
 from planner_agent.plan.pending import COLUMN, Pending, is_literal
@@ -30,10 +32,14 @@ def forgotten_f(name: str) -> str:
 
 class Expressions:
     def __init__(
-        self, vocabulary: Vocabulary, names: Names, fan_out: Callable[[ast.ListComp, Scope], ast.expr]
+        self,
+        vocabulary: Vocabulary,
+        names: Names,
+        fan_out: Callable[[ast.ListComp, Scope], ast.expr],
+        open_plan: Callable[[Plan, Pending, Scope], ast.expr],
     ) -> None:
-        """`fan_out` translates a comprehension that makes calls."""
-        self._vocabulary, self._names, self._fan_out = vocabulary, names, fan_out
+        """`fan_out` translates a comprehension that makes calls, and `open_plan` the call of a saved plan."""
+        self.vocabulary, self._names, self._fan_out, self._open_plan = vocabulary, names, fan_out, open_plan
         self.pending: dict[str, Pending] = {}
         """The subtasks of the present statement, by key."""
         self.lasting: dict[str, ast.expr | Unusable] = {}
@@ -44,6 +50,7 @@ class Expressions:
         self._order = Order()
         self._checks: list[Pending] = []
         self._numbers = count()
+        self._whole: Pending | None = None  # the call of the saved plan that is being opened
 
     def new_key(self) -> str:
         return f"\0{next(self._numbers)}"
@@ -57,7 +64,12 @@ class Expressions:
         name = callee(node)
         if name is None or isinstance(self.lasting.get(name), ast.Lambda):
             return False
-        return name in self._vocabulary.tools or not (name in _PLAIN_FUNCTIONS or name in self.lasting)
+        return name in self.vocabulary.tools or not (name in _PLAIN_FUNCTIONS or name in self.lasting)
+
+    def plan_called_by(self, node: ast.AST) -> Plan | None:
+        name = callee(node)
+        tool = self.vocabulary.tool(name) if name and self.is_call(node) else None
+        return tool.plan if tool else None
 
     def makes_calls(self, *nodes: ast.AST) -> bool:
         """Whether any part must be a subtask of its own."""
@@ -153,7 +165,7 @@ class Expressions:
 
     def compute(self, callee: str, value: ast.AST, source: str, scope: Scope | None = None) -> Pending:
         """A subtask that only computes. Without `scope`, it is outside any branch or loop."""
-        return self._add(Pending(callee, {"task": source}, {"compute": cast(ast.expr, value)}), scope or Scope())
+        return self.add(Pending(callee, {"task": source}, {"compute": cast(ast.expr, value)}), scope or Scope())
 
     def _part(self, node: ast.AST, scope: Scope) -> ast.AST:
         if isinstance(node, ast.expr):
@@ -206,7 +218,7 @@ class Expressions:
         before = len(self.pending)
         args = self._all(node.args, scope)
         added = list(self.pending.values())[before:]
-        acts = self._vocabulary.is_known and any(each.acts and each.loop is not scope.loop for each in added)
+        acts = self.vocabulary.is_known and any(each.acts and each.loop is not scope.loop for each in added)
         if isinstance(node.args[0], ast.GeneratorExp) and acts:
             raise ValueError(
                 f"`{function}` cannot stop calls that run side by side; to make them all, put them in a list first"
@@ -268,10 +280,14 @@ class Expressions:
         fallbacks = [each for each in suffixes[split:] if each[0] == "otherwise"]
         inner = scope.with_values(**{ITEM: ref(ITEM)}) if "each" in methods else scope
         looping = inner.with_values(**{LAST: ref(LAST)}) if "until" in methods else inner
-        reader = CallReader(self._vocabulary, self._names.inputs, lambda node: self.translate(node, looping))
+        reader = CallReader(self.vocabulary, self._names.inputs, lambda node: self.translate(node, looping))
         pending = reader.read(head, own, self.is_call(head))
+        if plan := self.plan_called_by(head):
+            if fallbacks:
+                raise ValueError(f"{pending.callee} is a plan, which cannot have a fallback; only .after(ids) fits it")
+            return self._open_plan(plan, pending, scope)
         if not fallbacks:
-            return self._add(pending, scope).result
+            return self.add(pending, scope).result
         (_, first), *others = fallbacks
         if len(first.args) != 1 or first.keywords:
             raise ValueError("write .otherwise(a value or a call)")
@@ -280,9 +296,9 @@ class Expressions:
     def _with_fallback(self, pending: Pending, fallback: ast.expr, scope: Scope) -> ast.expr:
         if not self.makes_calls(fallback):
             pending.code["fallback"] = self.translate(fallback, scope.with_values(**{ERROR: ref(ERROR)}))
-            return self._add(pending, scope).result
+            return self.add(pending, scope).result
         pending.code["fallback"] = ast.Dict([ast.Constant(FAILED)], [ref(ERROR)])
-        tried = self._add(pending, scope).result
+        tried = self.add(pending, scope).result
         is_marked = ast.Compare(ast.Constant(FAILED), [ast.In()], [tried])
         failed = ast.BoolOp(ast.And(), [call("isinstance", tried, ast.Name("dict")), is_marked])
         instead = self.translate(fallback, scope.under(failed).with_values(**{ERROR: index(tried, FAILED)}))
@@ -298,11 +314,26 @@ class Expressions:
         if isinstance(source, ast.List | ast.Tuple) and not self.makes_calls(source):
             is_plain = is_literal(self.translate(source, scope))
         parts = [*ast.iter_child_nodes(head), *(arg for _, each in rest for arg in each.args)]
-        if is_plain and not (scope.loop or scope.conditions or scope.values or self.makes_calls(*parts)):
+        is_alone = not (scope.loop or scope.conditions or scope.values or self.makes_calls(*parts))
+        if is_plain and is_alone and not self.plan_called_by(head):
             return None
         return ast.ListComp(chain(head, rest), [ast.comprehension(ast.Name(ITEM, ast.Store()), source, [], 0)])
 
-    def _add(self, pending: Pending, scope: Scope) -> Pending:
+    @contextmanager
+    def inside(self, line: Pending) -> Iterator[None]:
+        """The subtasks that are added meanwhile are parts of this line, and have no place among the calls around it."""
+        order, self._order, self._whole = self._order, Order(), line
+        try:
+            yield
+        finally:
+            self._order, self._whole = order, None
+
+    def add(self, pending: Pending, scope: Scope) -> Pending:
+        self.place(pending, scope)
+        return self.keep(pending)
+
+    def place(self, pending: Pending, scope: Scope) -> None:
+        """Have it wait for the calls and checks above it that it must."""
         pending.key, pending.loop, pending.conditions = self.new_key(), scope.loop, scope.conditions
         before: list[Pending] = []
         if pending.acts or "tool" in pending.fields or pending.callee == "task":
@@ -315,9 +346,12 @@ class Expressions:
         if pending.acts:
             before += self._checks
         # Until the tools are known, only `.after` says what waits for a named check. A run adds the effects.
-        if "check" in pending.code and (self._vocabulary.is_known or scope.is_bare):
+        if "check" in pending.code and (self.vocabulary.is_known or scope.is_bare):
             self._checks.append(pending)
         pending.after += map(scope.edge_to, before)
+
+    def keep(self, pending: Pending) -> Pending:
+        pending.part_of = self._whole
         self.allowance.spend(pending.trees)
         if len(self.pending) >= _MOST_CALLS:
             raise ValueError(f"it holds more than {_MOST_CALLS:,} calls; use a comprehension")

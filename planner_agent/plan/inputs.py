@@ -1,7 +1,6 @@
 """A plan's parameters and the inputs of one run."""
 
 import re
-import reprlib
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any
@@ -10,6 +9,7 @@ from pydantic import ValidationError
 
 from planner_agent.errors import PlanError
 from planner_agent.plan.dag import Plan, unknown
+from planner_agent.plan.parameters import why_invalid
 from planner_agent.plan.parsing import place_of
 from planner_agent.plan.refs import copy_of
 from planner_agent.plan.subtask import is_computed, is_one_call
@@ -33,12 +33,6 @@ def checked_inputs(plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:
     if problems:
         raise PlanError(*problems[:10])
     return inputs
-
-
-def why_invalid(error: ValidationError) -> str:
-    first = error.errors()[0]
-    where = f" at {'.'.join(map(str, first['loc']))}" if first["loc"] and error.error_count() == 1 else ""
-    return f"{first['msg']}{where}, not {reprlib.repr(first['input'])}."
 
 
 def _missing(plan: Plan, name: str) -> str:

@@ -1,6 +1,7 @@
 """What a plan is given when it is run."""
 
 import ast
+import reprlib
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -79,6 +80,12 @@ class Parameter(BaseModel):
     @field_serializer("default")
     def _write_default(self, default: Any, info: SerializationInfo) -> Any:
         return encode(default, is_for_json(info))
+
+
+def why_invalid(error: ValidationError) -> str:
+    first = error.errors()[0]
+    where = f" at {'.'.join(map(str, first['loc']))}" if first["loc"] and error.error_count() == 1 else ""
+    return f"{first['msg']}{where}, not {reprlib.repr(first['input'])}."
 
 
 @lru_cache(256)

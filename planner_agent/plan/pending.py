@@ -79,6 +79,8 @@ class Pending:
     variable: str | None = None
     """The name that a pass of its loop gives it."""
     id: str = ""
+    part_of: "Pending | None" = None
+    """The call of the saved plan that it comes from."""
     owner: str = ""
     """The id of the line whose helper it is."""
 

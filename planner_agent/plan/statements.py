@@ -138,7 +138,7 @@ class Translator:
             if pending.variable and not pending.id:
                 pending.id = names.assign(pending.variable, used)
         read = {key for pending in everything for key in pending.reads}
-        bare = [pending for pending in everything if not pending.id and pending.key not in read]
+        bare = [pending for pending in everything if not (pending.id or pending.key in read or pending.part_of)]
         ids = names.for_bare_calls([(pending.callee, pending.fields["task"]) for pending in bare])
         if names.copied and any(pending.acts for pending in bare):
             raise ValueError(
@@ -148,7 +148,8 @@ class Translator:
             pending.id = id
         for pending in reversed(everything):
             if not pending.id:
-                reader = next(each for each in (*assigned.values(), *everything) if pending.key in each.reads)
+                readers = (each for each in (*assigned.values(), *everything) if pending.key in each.reads)
+                reader = pending.part_of or next(readers)
                 pending.owner = reader.owner or reader.id
                 pending.id = names.for_helper(pending.owner, pending.callee)
 

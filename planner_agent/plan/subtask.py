@@ -72,6 +72,8 @@ class Subtask(BaseModel):
     """Seconds between the rounds of a loop."""
     at_most: PositiveInt | None = None
     """The most calls of a loop: 100 by default, and never more than `Limits.max_subtasks`."""
+    template: bool = False
+    """Its `compute` is the template of a saved plan that was called, so values in it are written for people."""
 
     def __init__(self, /, **fields: Any) -> None:
         # Validation reads the JSON form, in which a user's own {"$ref": ...} has to be escaped.
@@ -129,6 +131,8 @@ class Subtask(BaseModel):
         kinds += ["ask"] if self.ask else []
         if len(kinds) > 1:
             return f"has both `{kinds[0]}` and `{kinds[1]}`; give each its own subtask"
+        if self.template and self.compute is None:
+            return "has `template` but no `compute`"
         if self.args is not None and self.tool is None:
             return "has `args` but no `tool` to pass them to"
         if is_computed(self) and (self.assumes or self.worker or self.output_schema or self.follow_up):

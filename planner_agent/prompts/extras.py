@@ -15,6 +15,9 @@ TYPES = """\
 The answer is built from typed results. End each subtask that gives one of these with .returns(Name); \
 for a list of them, use one comprehension:"""
 
+PLANS = "Saved plans, called like tools. Use one where it fits the goal"
+REPORT = 'a finished answer, to pass on as answer = f"{r}"'
+
 STRUCTURED = "Reply only with JSON that fits this schema: {schema}"
 STRUCTURED_REPAIR = "That does not fit: {problem}\nReply with the corrected JSON only."
 

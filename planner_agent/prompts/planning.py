@@ -62,6 +62,7 @@ GIVE_UP = "If nothing can help, reply only: end"
 ANSWER_INSTEAD = "If nothing more should be done, answer, and say what was not done."
 ANSWER_NOW = "Write no more lines. Answer now, and say plainly what failed or is missing."
 NO_MORE_LINES = "No more lines may run: only an answer will do."  # the model reads this, and so may the user
+OPENED = "Your call of a saved plan became these lines, which you may repair one by one"
 MISSING = "The answer lacks this"
 NOT_RUN = "The lines above your `answer =` have run. The rest of that reply could not be used, and has not"
 EDITED = "The plan has been changed, and is now"

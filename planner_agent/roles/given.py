@@ -12,7 +12,7 @@ from planner_agent.workers.registry import WorkerRegistry
 
 def bound(plan: Plan, registry: WorkerRegistry, inputs: Collection[str]) -> Plan:
     """The plan as it would be if this agent's model had written its text. Raises `PlanError`, with the lines."""
-    if plan.source is None:
+    if plan.source is None and not any(subtask.tool in registry.plans for subtask in plan.subtasks):
         return with_named_arguments(plan, registry.vocabulary)
     reading = reading_with(plan, registry.vocabulary, inputs)
     check_calls(reading, registry)

@@ -8,7 +8,9 @@ from planner_agent.facts import Exchange
 from planner_agent.limits import Limits
 from planner_agent.models.model import Model, ModelCall
 from planner_agent.plan import Patch, Subtask
+from planner_agent.plan.names import helpers_of, statement_of
 from planner_agent.plan.wire import Reader
+from planner_agent.plan.writing import write_subtask
 from planner_agent.prompts import planning, steering
 from planner_agent.prompts.briefing import title_of
 from planner_agent.results import Problem, SubtaskResult, by_id, is_steer, owner_of, was_made
@@ -124,6 +126,7 @@ class Replanner:
         return prompts.join(
             *situation.changes,
             situation.steers,
+            prompts.section(planning.OPENED, self._opened_lines(situation)),
             prompts.section("Problems", "\n".join(problems)),
             prompts.section("Waiting on these", "\n".join(waiting)),
             prompts.section("Still to finish", preview(", ".join(id for id in left if id not in held))),
@@ -132,6 +135,19 @@ class Replanner:
             ),
             self.own_instructions,
         )
+
+    def _opened_lines(self, situation: Situation) -> str:
+        """Of the saved plans in which there is a problem. The planner has written only their calls."""
+        if not (self.registry.plans and situation.said.messages):
+            return ""
+        subtasks = {subtask.id: subtask for subtask in situation.plan.subtasks}
+        owners = {statement_of(owner_of(problem.subtask)) for problem in situation.problems if problem.subtask}
+        if any(map(is_steer, situation.problems)):  # it may be about any of them
+            owners = set(map(statement_of, subtasks))
+        lines = [{owner, *helpers_of(owner, subtasks)} for owner in owners & subtasks.keys()]
+        ids = {id for line in lines if any(self.registry.calls_plan(subtasks[id]) for id in line) for id in line}
+        aliases = self.registry.all_tools.aliases
+        return "\n".join(preview(write_subtask(subtask, aliases)) for id, subtask in subtasks.items() if id in ids)
 
 
 def _unfinished(situation: Situation) -> list[str]:

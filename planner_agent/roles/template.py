@@ -6,17 +6,20 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from planner_agent.plan import Plan, Subtask
+from planner_agent.plan import Subtask
 from planner_agent.plan.code import names_in, tree_of
 from planner_agent.plan.expressions import FAILED
+from planner_agent.plan.names import helpers_of
+from planner_agent.plan.refs import as_data
 from planner_agent.plan.subtask import is_computed, is_one_call
-from planner_agent.refusals import Doubt, doubts_in
+from planner_agent.refusals import Doubt, doubts_in, texts_in
 from planner_agent.results import SubtaskResult, leaves, was_made
 from planner_agent.roles.situation import Situation
 from planner_agent.runtime.computing import value_of
 from planner_agent.runtime.review import were_foreseen
 from planner_agent.runtime.run import CallContext
 from planner_agent.sandbox import CodeError
+from planner_agent.text import jsonable
 
 
 async def filled_template(ctx: CallContext, situation: Situation) -> str | None:
@@ -39,7 +42,10 @@ async def filled_template(ctx: CallContext, situation: Situation) -> str | None:
         return None
     if not (isinstance(text, str) and text.strip()):
         return None
-    return text if all(map(_Template(situation.plan, code, text).does_justice_to, unseen)) else None
+    template = _Template(situation, code, text)
+    if template.uses_a_saved_one and any(revision.problems for revision in situation.revisions):
+        return None  # that was written for the plan as it was before its repair
+    return text if all(map(template.does_justice_to, unseen)) and template.tells_of_stand_ins(unseen) else None
 
 
 async def named_value(ctx: CallContext, situation: Situation) -> Any:
@@ -53,14 +59,38 @@ async def named_value(ctx: CallContext, situation: Situation) -> Any:
 
 
 def _went_as_planned(result: SubtaskResult) -> bool:
-    return result.status == "done" and not result.fell_back and all(step.outcome == "ok" for step in result.steps)
+    is_plain = not result.fell_back and all(step.outcome == "ok" for step in result.steps)
+    return result.status == "done" and (is_plain or _gave_way(result))
+
+
+def _gave_way(result: SubtaskResult) -> bool:
+    """Whether it failed, and the plan had another call to stand in for it."""
+    return result.fell_back and isinstance(result.output, dict) and FAILED in result.output
+
+
+def _is_stand_in(subtask: Subtask) -> bool:
+    return FAILED in (subtask.when or subtask.where or "") and not is_computed(subtask)
+
+
+def _texts_of_calls(results: Iterable[SubtaskResult]) -> set[str]:
+    calls = [[step.call.args, as_data(step.observation)] for result in results for step in result.steps if step.call]
+    return set(texts_in(jsonable(calls)))
 
 
 class _Template:
-    def __init__(self, plan: Plan, code: str, text: str) -> None:
+    def __init__(self, situation: Situation, code: str, text: str) -> None:
+        plan = situation.plan
         self._subtasks, self._text = {subtask.id: subtask for subtask in plan.subtasks}, text
         self._used = self._behind(names_in(code))
-        self._has_branch = any(isinstance(node, ast.IfExp) for node in ast.walk(tree_of(code)))
+        # Those of the saved plans that it calls, where it passes them on whole.
+        inner = [each for each in plan.subtasks if each.template and each.id in self._used]
+        self.uses_a_saved_one = bool(inner)
+        inner = [each for each in inner if str(situation.results[each.id].output).strip() in text]
+        codes = [code, *(each.compute for each in inner if each.compute)]
+        self._has_branch = any(isinstance(node, ast.IfExp) for each in codes for node in ast.walk(tree_of(each)))
+        self._by_a_person = {id for each in inner for id in helpers_of(each.id, self._subtasks)}
+        if not situation.said.messages:
+            self._by_a_person = set(self._subtasks)
         checks = [(each.check, self._behind(each.needs)) for each in plan.subtasks if each.check is not None]
         self._checks = [(self._with_its_code(check, used), used) for check, used in checks]
 
@@ -77,6 +107,22 @@ class _Template:
                 return is_used  # only the worker's own words say how it went
         return bool(subtask.assumes) or all(self._deals_with(doubt, subtask) for doubt in doubts_in(result))
 
+    def tells_of_stand_ins(self, results: list[SubtaskResult]) -> bool:
+        """A person's template may speak of a fallback's call, if it shows what sets that apart from the failed one."""
+        failed = [result for result in results if any(map(_gave_way, leaves([result])))]
+        if not failed:
+            return True
+        stand_ins = [result for result in results if _is_stand_in(self._subtasks[result.id])]
+        calls = [leaf for leaf in leaves(stand_ins) if leaf.taken and not _gave_way(leaf)]
+        in_common = _texts_of_calls(filter(_gave_way, leaves(failed)))
+        return (
+            bool(calls)
+            and all(result.id in self._by_a_person and result.id in self._used for result in failed)
+            and all(
+                any(_has_word(self._text, text) for text in _texts_of_calls([c]) - in_common if text) for c in calls
+            )
+        )
+
     def _deals_with(self, doubt: Doubt, subtask: Subtask) -> bool:
         if subtask.id in self._used and doubt.text and _has_word(self._text, doubt.text):
             return True
@@ -90,7 +136,7 @@ class _Template:
             name = stack.pop()
             subtask = self._subtasks.get(name)
             if name not in found and subtask and subtask.compute is not None:
-                stack += subtask.needs
+                stack += [*subtask.reads, *subtask.sources]
             found.add(name)
         return found
 

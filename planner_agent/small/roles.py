@@ -28,6 +28,8 @@ from planner_agent.storage.records import Key
 from planner_agent.text import fair_share, preview
 from planner_agent.workers.registry import DEFAULT, WorkerRegistry
 
+_JSON_TYPES = {"int": "integer", "float": "number", "bool": "boolean"}
+
 
 class SmallPlanner(Planner):
     def model_call(self, situation: Situation, limits: Limits) -> ModelCall:
@@ -140,6 +142,9 @@ def _work(subtask: Subtask) -> object:
 
 def _vocabulary(registry: WorkerRegistry, ids: list[str]) -> Vocabulary:
     tools = {tool.alias: tool.parameters for tool in registry.loops[DEFAULT].tools} if DEFAULT in registry.loops else {}
+    for plan in registry.plans.values():
+        types = {name: {"type": _JSON_TYPES.get(each.annotation, "string")} for name, each in plan.parameters.items()}
+        tools[plan.name] = {"properties": types, "required": [name for name in types if plan.parameters[name].required]}
     return Vocabulary(tools, [name for name in registry.workers if name != DEFAULT], ids)
 
 

@@ -108,6 +108,7 @@ def _function(function: Callable[[SubtaskContext], Any], input: SubtaskInput) ->
         inputs = input.inputs | {
             id: need.value for id, need in needs if need.status == "done" or need.value is not None
         }
+        inputs |= input.given
         missing = {id: need.error or need.status for id, need in needs if need.status in ("failed", "skipped")}
         subtask = input.subtask
         if subtask.args:

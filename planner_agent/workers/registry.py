@@ -18,11 +18,12 @@ from planner_agent.limits import Limits
 from planner_agent.marks import ToolLike
 from planner_agent.models.model import Model
 from planner_agent.plan import Plan, Subtask
-from planner_agent.plan.calls import Vocabulary, own_tool
+from planner_agent.plan.calls import Signature, Vocabulary, own_tool
 from planner_agent.plan.code import names_in
 from planner_agent.plan.dag import unknown
 from planner_agent.plan.names import Before
-from planner_agent.plan.subtask import is_computed
+from planner_agent.plan.printing import def_line
+from planner_agent.plan.subtask import is_computed, is_one_call
 from planner_agent.plan.wire import Reader
 from planner_agent.prompts import extras
 from planner_agent.react.approval import Approvals, InterruptOn, Reach
@@ -59,6 +60,8 @@ class WorkerRegistry:
         self.model, self.tools, self.types = model, Toolbox(tools), types or {}
         given = {DEFAULT: Worker(), **(workers or {})}
         self.workers = {name: each if isinstance(each, Worker) else Worker(each) for name, each in given.items()}
+        self.plans: dict[str, Plan] = {}
+        """The saved plans that a line may call, by name."""
         self.subgraphs: dict[str, ReactSubgraph] = {}
         """Of the workers that are the ReAct graph. The others are foreign code."""
 
@@ -96,6 +99,21 @@ class WorkerRegistry:
             self.reach |= Reach.of_tools(self.loops[name].tools) if name in self.loops else _reach_of(worker.runner)
         self._approvals = Approvals(interrupt_on, self.reach)
 
+    def add_plan(self, plan: Plan) -> None:
+        """It has been checked against these tools, and the plans that it calls have been opened."""
+        acts = not self.read_only and any(map(self._may_act, plan.subtasks))
+        signature = Signature(plan.name, list(plan.parameters), acts, plan=plan)
+        self.plans[plan.name] = plan
+        vars(self)["vocabulary"] = replace(self.vocabulary, tools={**self.vocabulary.tools, plan.name: signature})
+
+    def _may_act(self, subtask: Subtask) -> bool:
+        tool = self.planned_tool(subtask)
+        return tool.effects if tool and is_one_call(subtask) else not (is_computed(subtask) or subtask.ask)
+
+    def calls_plan(self, subtask: Subtask) -> bool:
+        """Whether it is the line that called a saved plan, and gives that plan's value."""
+        return subtask.compute is not None and subtask.task.partition("(")[0] in self.plans
+
     @property
     def read_only(self) -> bool:
         foreign = [worker for name, worker in self.workers.items() if name not in self.loops]
@@ -113,7 +131,9 @@ class WorkerRegistry:
 
     def tools_called_in(self, texts: Iterable[str]) -> list[str]:
         """The tools that text which is no valid plan seems to call."""
-        tools = (self.all_tools.get(name) for text in texts for name in re.findall(r"(?<!\w)(\w++)\(", text))
+        names = [name for text in texts for name in re.findall(r"(?<!\w)(\w++)\(", text)]
+        names += [each.tool or "" for name in set(names) & self.plans.keys() for each in self.plans[name].subtasks]
+        tools = map(self.all_tools.get, names)
         return list(dict.fromkeys(tool.name for tool in tools if tool))
 
     def is_function(self, subtask: Subtask) -> bool:
@@ -182,6 +202,7 @@ class WorkerRegistry:
         return prompts.join(
             prompts.section("Tools", "\n".join([*map(listing.line, default), *note_on(default.built_in)])),
             prompts.section('Workers, chosen with .by("name"), each with any tools of its own', "\n".join(lines)),
+            prompts.section(extras.PLANS, "\n".join(map(_plan_line, self.plans.values()))),
             listing.shared,
             "\n".join([extras.TYPES, *types]) if types else None,
         )
@@ -195,6 +216,8 @@ class WorkerRegistry:
             ]
         if subtask.tool and self.has_sub_plan(subtask):
             return [f"Subtask {subtask.id!r} names a tool, but the worker {PLANNER!r} takes only a task in words."]
+        if subtask.tool in self.plans:
+            return [f"Subtask {subtask.id!r} names the plan {subtask.tool!r}, which only a line of text can call."]
         if name not in self.workers:
             return [f"Subtask {subtask.id!r} names an {unknown(name, self.workers, 'worker')}"]
         if name not in self.loops and (subtask.ask or subtask.until is not None):
@@ -267,6 +290,12 @@ class WorkerRegistry:
         if self.is_function(subtask):
             return f"the worker {subtask.worker or DEFAULT!r}" if self.model else None
         return subtask.tool if self.planned_tool(subtask) else None
+
+
+def _plan_line(plan: Plan) -> str:
+    signature = def_line(plan.name, plan.parameters).removeprefix("def ").removesuffix(":")
+    gives = "" if plan.answer is None else f" -> {extras.REPORT}"
+    return f"{signature}{gives}: {' '.join(plan.goal.split())}".removesuffix(": ")
 
 
 def _reach_of(runner: object) -> Reach:

@@ -39,7 +39,8 @@ async def _computed(ctx: CallContext, input: SubtaskInput) -> SubtaskResult | No
     subtask, id = input.subtask, input.id
     try:
         if subtask.compute is not None:
-            return SubtaskResult(id=id, status="done", output=await value_of(ctx, subtask.compute, input.values))
+            value = await value_of(ctx, subtask.compute, input.values, for_people=subtask.template)
+            return SubtaskResult(id=id, status="done", output=value)
         if subtask.recall is not None:
             recalled = await ctx.run.past.value(ctx.scope, subtask.recall)
             if ctx.run.hooks:

@@ -10,10 +10,11 @@ import time
 from collections import Counter
 from functools import wraps
 from itertools import combinations
+from textwrap import indent
 
 import pytest
 
-from planner_agent import Limits, PlanError, create_planner_agent, read_only
+from planner_agent import Limits, Plan, PlanError, SetupError, create_planner_agent, read_only
 from planner_agent.plan.writing import write
 from planner_agent.testing import ScriptedModel
 from planner_agent.workers.registry import WorkerRegistry
@@ -48,7 +49,7 @@ class Bench:
 
         self.log = log = []
         self.functions = {tool.__name__: tool for tool in [*map(logged, READS), put]}
-        tools = [tool if tool is put else read_only(tool) for tool in self.functions.values()]
+        self.tools = tools = [tool if tool is put else read_only(tool) for tool in self.functions.values()]
         self.registry, self.model = WorkerRegistry(None, tools), ScriptedModel()
         self.agent = create_planner_agent(self.model, tools, limits=Limits(max_replans=0))
 
@@ -118,6 +119,28 @@ def test_a_plan_means_what_python_means(bench, first):
             outcomes["refused"] += 1
     print(dict(outcomes))
     assert outcomes["refused"] <= MOST_REFUSED * outcomes.total()
+
+
+CALLS = ["values = job()", "values = [job() for _ in nums(0)[:2]]", "values = [job() if num(n) else 0 for n in [0, 3]]"]
+
+
+@pytest.mark.parametrize("line", CALLS)
+def test_calling_a_saved_plan_means_what_calling_a_function_means(bench, line):
+    compared = 0
+    for seed in range(CASES // 3):
+        function = f"def job():\n{indent(Program(random.Random(seed)).source, '    ')}\n    return values"
+        values, calls = bench.as_python(f"{function}\n{line}")
+        try:
+            agent = create_planner_agent(None, [*bench.tools, Plan.parse(function)])
+        except (PlanError, SetupError):
+            continue
+        if len(calls) <= MOST_CALLS:
+            bench.log.clear()
+            result = agent.invoke({"plan": Plan.parse(line)})
+            assert result["status"] == "done", f"{function}\n{result['reason']}"
+            assert (result["results"]["values"].value, Counter(bench.log)) == (values, Counter(calls)), function
+            compared += 1
+    assert compared >= CASES // 6
 
 
 def in_full(source):

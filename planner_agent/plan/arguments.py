@@ -1,0 +1,73 @@
+"""The arguments of a line that calls a saved plan, checked against that plan's parameters."""
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import ValidationError
+
+from planner_agent.plan.code import referents
+from planner_agent.plan.dag import Plan, unknown
+from planner_agent.plan.parameters import Parameter, why_invalid
+from planner_agent.plan.pending import COLUMN, as_value, held
+from planner_agent.plan.refs import exprs_in, refs_in
+from planner_agent.plan.values import source_of
+
+# What a reply gives is known only when the plan runs, and then only code can turn it into the parameter's type.
+_CONVERSIONS = {
+    "int": 'int(str(x).removesuffix(".0"))',
+    "float": "float(x)",
+    "Decimal": "Decimal(str(x))",
+    "date": "date.fromisoformat(str(x))",
+    "datetime": "datetime.fromisoformat(str(x))",
+}
+
+
+def arguments_for(plan: Plan, given: dict[str, ast.expr]) -> dict[str, ast.expr]:
+    """With the defaults, and each value that is written out as its parameter's type. Raises ValueError."""
+    if strays := [name for name in given if name not in plan.parameters]:
+        raise ValueError(f"{plan.name} was given an {unknown(strays[0], plan.parameters, 'argument')}")
+    arguments = {}
+    for name, parameter in plan.parameters.items():
+        if name not in given and parameter.required:
+            raise ValueError(f"{plan.name} needs the argument {name!r}")
+        if name in given and not is_written_out(given[name]):
+            arguments[name] = given[name]
+            continue
+        try:
+            value = parameter.validated(as_value(given[name]) if name in given else parameter.default)
+        except ValidationError as error:
+            raise ValueError(f"the argument {name!r} must be {parameter.annotation}. {why_invalid(error)}") from None
+        arguments[name] = _literal(value)
+    return arguments
+
+
+def conversion_of(parameter: Parameter) -> str | None:
+    """Code that gives `x` as the parameter's type, or fails."""
+    kind = parameter.annotation.removesuffix(" | None")
+    if kind not in _CONVERSIONS:
+        return None
+    may_be_none = kind != parameter.annotation or (parameter.default is None and not parameter.required)
+    return f"None if x is None else {_CONVERSIONS[kind]}" if may_be_none else _CONVERSIONS[kind]
+
+
+def is_written_out(tree: ast.expr) -> bool:
+    if any(True for _ in (*referents(tree), *referents(tree, COLUMN))):
+        return False
+    value = as_value(tree)
+    return not (any(refs_in(value)) or any(exprs_in(value)))
+
+
+def tree_of_value(value: Any, part: Callable[[Any], ast.expr]) -> ast.expr:
+    """Syntax from which `as_value` gives this value. `part` gives that of each value inside it."""
+    if value is None or type(value) in (str, int, float, bool):
+        return ast.Constant(value)
+    if type(value) is dict and all(type(key) is str for key in value):
+        return ast.Dict([ast.Constant(key) for key in value], list(map(part, value.values())))
+    if type(value) is list or (type(value) is tuple and (any(refs_in(value)) or any(exprs_in(value)))):
+        return ast.List(list(map(part, value)))
+    return held(source_of(value))
+
+
+def _literal(value: Any) -> ast.expr:
+    return tree_of_value(value, _literal)
