@@ -142,7 +142,7 @@ class Replanner:
             return ""
         subtasks = {subtask.id: subtask for subtask in situation.plan.subtasks}
         owners = {statement_of(owner_of(problem.subtask)) for problem in situation.problems if problem.subtask}
-        if any(map(is_steer, situation.problems)):  # it may be about any of them
+        if is_steer(situation.problems):  # it may be about any of them
             owners = set(map(statement_of, subtasks))
         lines = [{owner, *helpers_of(owner, subtasks)} for owner in owners & subtasks.keys()]
         ids = {id for line in lines if any(self.registry.calls_plan(subtasks[id]) for id in line) for id in line}
