@@ -48,6 +48,7 @@ from .steering import asteer as asteer
 from .steering import steer as steer
 from .storage.savers import with_planner_types as with_planner_types
 from .view import awatch as awatch
+from .view import compare as compare
 from .view import load_run as load_run
 from .view import save_html as save_html
 from .view import save_run as save_run

@@ -16,7 +16,6 @@ from planner_agent.compat.config import configurable, graph_place, outermost_ste
 from planner_agent.compat.graph import Compiled, state_checkpointer, with_private_keys
 from planner_agent.compat.savers import with_exact_types
 from planner_agent.concurrency.scope import Scope
-from planner_agent.endings import ending_of
 from planner_agent.errors import PlanError, PlannerError, SetupError
 from planner_agent.events import Event, SubtaskEnded, SubtaskStarted
 from planner_agent.facts import Answered
@@ -25,7 +24,7 @@ from planner_agent.nodes.edits import edited_plan
 from planner_agent.nodes.state import PlannerState
 from planner_agent.nodes.turn import PlannerRun, account, nothing_yet, progress
 from planner_agent.plan import Patch, Plan, Subtask
-from planner_agent.results import Effect, SubtaskResult, owner_of
+from planner_agent.results import Effect, SubtaskResult
 from planner_agent.runtime.config import thread_of
 from planner_agent.runtime.graph import Node, refuse_to_block
 from planner_agent.runtime.run import saved_run_id
@@ -84,7 +83,10 @@ async def load_unfinished(
         return state.values, None, None
 
     thread, places = thread_of(config), [task_config(state.config, task) for task in state.tasks]
-    turn = None if state.next == (START,) else state.values.get("turn")
+    values = state.values
+    if state.tasks[0].name == START:  # the new input is not in the state yet, so all else is the last turn's
+        values = {"messages": values.get("messages", [])}
+    turn = values.get("turn")
     # The node that begins a run puts its name in the state only when it returns.
     begun = [await Journal.read(scope, saver, thread, saved_run_id(place)) for place in places]
     journal = max(begun, key=lambda each: each.size)
@@ -101,8 +103,8 @@ async def load_unfinished(
     await run.effects.recall_earlier_turns(scope)
     run.steers = Steers(saver, thread, run.id)
     await run.steers.look(scope)
-    run.scheduler = Scheduler(run, state.values.get("inputs") or {})
-    return state.values, run, turn
+    run.scheduler = Scheduler(run, values.get("inputs") or {})
+    return values, run, turn
 
 
 def _limits_of(graph: Compiled) -> Limits:
@@ -128,7 +130,7 @@ def _update(run: PlannerRun, turn: Turn | None, values: Mapping[str, Any]) -> di
     for key, asked in now.waiting.items():
         if any(map(run.answered, asked)):
             now.handle(Answered(key))
-    goal = turn.goal if turn else _goal_in(run.journal.events) or values.get("goal") or ""
+    goal = turn.goal if turn else values.get("goal") or _last_request(values)
     update = ({} if turn else nothing_yet()) | progress(run, goal)
     latest = _latest(update["events"])
     results = {id: _as_started(result, latest) for id, result in update["results"].items()}
@@ -143,15 +145,17 @@ def _update(run: PlannerRun, turn: Turn | None, values: Mapping[str, Any]) -> di
         "plan": plan if plan.subtasks else None,
         "results": results | {id: _of_draft(id, latest) for id in drafted},
         "effects": _as_under_way(update["effects"], run),
-        "events": [*update["events"], *_unsaved_endings(results, latest, run)],
+        # The run has ended only once the state says so. After a crash just before that, it answers again.
+        "events": [event for event in update["events"] if event["type"] != "run_ended" or event.get("within")],
         "status": None,
         "reason": "",
         **({"__interrupt__": questions} if questions else {}),
     }
 
 
-def _goal_in(events: Sequence[Event]) -> str:
-    return events[0]["goal"] if events and events[0]["type"] == "run_started" else ""
+def _last_request(values: Mapping[str, Any]) -> str:
+    messages = values.get("messages", [])
+    return str(messages[-1].text) if messages and messages[-1].type == "human" else ""
 
 
 def _latest(events: Sequence[Event]) -> Latest:
@@ -222,18 +226,3 @@ def _of_draft(id: str, latest: Latest) -> SubtaskResult:
         return SubtaskResult(id=id, status=event["status"], output=event["output"], error=event["error"])
     has_begun = id in latest or f"{id}[0]" in latest
     return SubtaskResult(id=id, status="running" if has_begun else "pending")
-
-
-def _unsaved_endings(results: Mapping[str, SubtaskResult], latest: Latest, run: PlannerRun) -> list[Event]:
-    """A result is saved before its event, which travels with a later record. Pictures need the event."""
-    at = max((event["at"] for event in run.journal.events), default=0)
-    endings: list[Event] = []
-    for result in (each for top in results.values() for each in (*top.children, top)):
-        event = latest.get(result.id)
-        if event is None and owner_of(result.id) != result.id:  # an item that a re-plan has kept may have sent none
-            continue
-        has_stopped = result.status not in UNFINISHED or (result.status == "waiting" and not result.children)
-        if has_stopped and not (event and event.get("status") == result.status):
-            ending = {"type": "subtask_ended", "at": at, "subtask": result.id, **ending_of(result, ())}
-            endings.append(cast(Event, ending))
-    return endings

@@ -265,6 +265,29 @@ async def test_a_revision_and_an_earlier_turns_doubt_show(start, look, bank, thr
     assert [doubt.call.name for doubt in run["in_doubt"]] == ["ring", "pay"]
 
 
+@pytest.mark.parametrize("kind", ["memory", "SQLite"])
+async def test_snapshots_taken_all_through_a_run_never_go_back(connect, start, look, thread):
+    days = [date(2027, 5, day) for day in range(1, 13)]
+    plan = Plan.parse("first = [book(day) for day in days]\nsecond = [book(day) for day in first]")
+    agent = create_planner_agent(ScriptedModel(latency=0.05), [book], checkpointer=await connect())
+    await start(agent, {"plan": Plan(subtasks=TRIP.subtasks[:1])}, thread)
+    running, counts = start(agent, {"plan": plan, "goal": "Book", "inputs": {"days": days}}, thread), []
+
+    def has_ended(run):
+        if "hotel" in run["results"]:  # the turn before
+            assert not counts and run["status"] == "done"
+            return False
+        counts.append(sum(effect.outcome == "ok" for effect in run["effects"]))
+        assert counts[-1] >= sum(item.status == "done" for top in run["results"].values() for item in top.children)
+        assert not any(effect.superseded for effect in run["effects"])
+        assert "unfinished" in repr(show(run)) or run["status"] == "done"
+        return run["status"] is not None
+
+    await look(agent, has_ended)
+
+    assert counts == sorted(counts) and counts[-1] == len((await running)["effects"]) == 24
+
+
 async def test_a_graph_that_is_wired_by_hand(start, look, bank, thread):
     tools = [book, bank.pay]
     builder = StateGraph(PlannerState).add_edge(START, "think").add_edge("think", "work")

@@ -9,11 +9,13 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from datetime import date
 
 import httpx
 import pytest
 from langgraph_sdk import get_sync_client
 
+from planner_agent import Plan, Subtask
 from tests.support.loopback import KEY, Loopback
 from tests.support.paths import ROOT
 
@@ -59,7 +61,7 @@ def served(tmp_path):
 def slow_server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("server")
     shutil.copy(ROOT / "tests" / "support" / "served_graphs.py", folder)
-    graphs = {name: f"./served_graphs.py:{name}" for name in ("alone", "nested", "wired")}
+    graphs = {name: f"./served_graphs.py:{name}" for name in ("alone", "nested", "wired", "trip")}
     (folder / "langgraph.json").write_text(json.dumps({"dependencies": ["."], "graphs": graphs}))
     with server_in(folder, {}) as client:
         yield client
@@ -128,3 +130,26 @@ def test_our_errors_reach_the_client(slow_server, input, error, words):
 
     assert told["error"] == error
     assert words in told["message"] and "internal error" not in told["message"]
+
+
+@pytest.mark.timeout(240)
+def test_a_client_that_reloads_gets_the_work_so_far(slow_server, tmp_path):
+    # The server reads state with dates as text, and the scheduler knows its work by the date.
+    hotel = Subtask(id="hotel", task="Book", tool="book", args={"day": date(2027, 5, 1)})
+    slow = Subtask(id="slow", task="Wait", tool="wait", args={"file": str(tmp_path / "go")}, depends_on=["hotel"])
+    plan = Plan(subtasks=[hotel, slow, hotel.model_copy(update={"id": "car", "depends_on": ["slow"]})])
+    thread = slow_server.threads.create()["thread_id"]
+    run = slow_server.runs.create(thread, "trip", input={"plan": plan.model_dump(mode="json")})
+
+    deadline, statuses = time.monotonic() + 60, {}
+    while statuses.get("slow") != "running" and time.monotonic() < deadline:
+        time.sleep(0.1)
+        state = slow_server.threads.get_state(thread)
+        statuses = {id: result["status"] for id, result in state["values"].get("results", {}).items()}
+    (tmp_path / "go").touch()
+
+    assert statuses == {"hotel": "done", "slow": "running", "car": "pending"}
+    assert (state["next"], state["values"]["status"]) == (["schedule"], None)
+    assert state["values"]["results"]["hotel"]["output"] == "2027-05-01"
+    assert [effect["outcome"] for effect in state["values"]["effects"]] == ["ok", "running"]
+    assert slow_server.runs.join(thread, run["run_id"])["status"] == "done"

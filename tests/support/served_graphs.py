@@ -1,6 +1,9 @@
 """Graphs for `langgraph dev`, whose checkpointer is made slow. Their tool says whether it had finished saving."""
 
 import asyncio
+import time
+from datetime import date
+from pathlib import Path
 
 from langgraph.graph import START, StateGraph
 from langgraph_runtime_inmem.checkpoint import InMemorySaver
@@ -35,3 +38,18 @@ alone = create_planner_agent(model, [pay])
 nested = StateGraph(PlannerState).add_node("agent", alone).add_edge(START, "agent").compile()
 nodes = [("plan", plan_node(model, [pay])), ("schedule", schedule_node(model, [pay]))]
 wired = StateGraph(PlannerState).add_sequence(nodes).add_edge(START, "plan").compile()
+
+
+def book(day: date) -> date:
+    """Book."""
+    return day
+
+
+def wait(file: str) -> str:
+    """Wait until the file exists."""
+    while not Path(file).exists():
+        time.sleep(0.05)
+    return "over"
+
+
+trip = create_planner_agent(None, [book, wait])
