@@ -14,6 +14,8 @@ from langgraph.types import Interrupt
 
 from planner_agent.cli.output import console, say
 from planner_agent.questions import is_question, is_review, question_text
+from planner_agent.errors import PlannerError
+from planner_agent.reading import read_text
 from planner_agent.text import as_text
 
 
@@ -98,7 +100,7 @@ def _decide(action: dict[str, Any], allowed: Sequence[str], subtask: str | None)
                 return {"type": kind, "message": _line(hint)}
             case "respond":
                 return {"type": kind, "message": _value("The result to give in its place", text=True)}
-        args = _in_editor(action["args"]) if subtask is None else _by_argument(action["args"])
+        args = _in_editor(action) if subtask is None else _by_argument(action["args"])
         if args is not None:
             return {"type": kind, "edited_action": {"name": action["name"], "args": args}}
 
@@ -107,15 +109,17 @@ def _by_argument(args: dict[str, Any]) -> dict[str, Any]:
     return {name: _value(f"{name} [{as_text(old)}]", isinstance(old, str), old) for name, old in args.items()}
 
 
-def _in_editor(args: dict[str, Any]) -> dict[str, Any] | None:
+def _in_editor(action: dict[str, Any]) -> dict[str, Any] | None:
+    """A question that an earlier version saved has no text, and is edited as JSON."""
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
+    text = action.get("text")
     with TemporaryDirectory() as folder:
-        path = Path(folder, "plan.json")
-        path.write_text(json.dumps(args, ensure_ascii=False, indent=2), encoding="utf-8")
+        path = Path(folder, "plan.json" if text is None else "plan.py")
+        path.write_text(json.dumps(action["args"], ensure_ascii=False, indent=2) if text is None else text, "utf-8")
         try:
             subprocess.run([*shlex.split(editor), path], stdout=console.file, check=True)
-            return dict(json.loads(path.read_bytes()))
-        except (OSError, subprocess.CalledProcessError, ValueError, TypeError) as error:
+            return dict(json.loads(read_text(path))) if text is None else {"text": read_text(path)}
+        except (OSError, subprocess.CalledProcessError, ValueError, TypeError, PlannerError) as error:
             say(f"The edit was not taken: {error}", "red")
             return None
 

@@ -35,7 +35,14 @@ RunsOption = Annotated[Path, Option(envvar="PLANNER_AGENT_RUNS_DIR", metavar="DI
 
 
 def run(
-    goal: Annotated[str, Argument(metavar="GOAL", help='What to do. "-" reads it from standard input.')],
+    context: typer.Context,
+    goal: Annotated[
+        str | None, Argument(metavar="[GOAL]", help='What to do. "-" reads it from standard input.')
+    ] = None,
+    plan: Annotated[Path | None, _option("Saved plan", "Run this plan: its text, or its JSON.", metavar="FILE")] = None,
+    inputs: Annotated[
+        list[str] | None, _option("Saved plan", "A named input. Repeatable.", "--input", metavar="NAME=VALUE")
+    ] = None,
     model: ModelOption = None,
     base_url: BaseUrlOption = None,
     docs: DocsOption = None,
@@ -60,13 +67,26 @@ def run(
     run_timeout: Annotated[float, _option("Limits", "Time for the run.", metavar="SECONDS")] = _DEFAULTS.run_timeout,
     runs_dir: RunsOption = store.DEFAULT_FOLDER,
 ) -> None:
-    """Plan a goal, carry it out and print the answer.
+    """Plan a goal or take a saved plan, carry it out and print the answer.
 
     Exit codes: 0 done, 1 failed, 2 set-up fault, 3 partial, 4 paused, 130 Ctrl-C.
     """
-    goal = decode(sys.stdin.buffer.read(), "The goal") if goal == "-" else _as_utf8(goal)
-    if not goal.strip():
-        raise SetupError("The goal is empty.")
+    from planner_agent.cli import plans
+    from planner_agent.plan.inputs import checked_inputs, filled_goal
+
+    if goal is None and plan is None:
+        raise SetupError("Give a goal, or --plan FILE.")
+    if goal is not None:
+        goal = decode(sys.stdin.buffer.read(), "The goal") if goal == "-" else _as_utf8(goal)
+        if not goal.strip():
+            raise SetupError("The goal is empty.")
+    typed, saved = plans.typed_inputs(list(map(_as_utf8, inputs or ()))), plan and plans.plan_in(plan)
+    if saved:
+        goal_of_plan = filled_goal(saved, checked_inputs(saved, plans.converted(typed, saved)))
+        goal = goal or goal_of_plan or f"Carry out the plan {saved.name or (plan and plan.name)}."
+    # A model that only the environment names is not loaded for a plan that needs none.
+    is_named = getattr(context.get_parameter_source("model"), "name", "") == "COMMANDLINE"
+    has_model = is_named or not saved or plans.needs_model(saved)
     if base_url and urlsplit(base_url).password:
         raise SetupError("--base-url is kept with the run, so it must hold no password. Use OPENAI_API_KEY.")
     try:
@@ -82,9 +102,11 @@ def run(
         first = error.errors()[0]
         raise SetupError(f"--{str(first['loc'][0]).replace('_', '-')}: {first['msg']}.") from None
     settings = store.Settings(
-        goal=goal,
+        goal=goal or "",
+        plan=saved.model_dump_json() if saved else None,
+        inputs=typed,
         directory=Path.cwd(),
-        model=model_name(model, base_url),
+        model=model_name(model, base_url) if has_model else None,
         base_url=base_url,
         docs=docs,
         tools=tools or [],

@@ -16,9 +16,11 @@ from planner_agent.cli.doubts import Doubts
 from planner_agent.cli.mcp import mcp_tools
 from planner_agent.cli.options import chat_model, load_tools
 from planner_agent.cli.output import Exit, console, say
+from planner_agent.cli.plans import converted
 from planner_agent.cli.store import UNFINISHED, KeptRun
 from planner_agent.concurrency.scope import Scope, drive
 from planner_agent.events import Event, is_event
+from planner_agent.plan import Plan
 from planner_agent.rerunning import rerun
 from planner_agent.storage.journal import Journal
 from planner_agent.storage.savers import with_planner_types
@@ -38,7 +40,7 @@ def carry_on(kept: KeptRun, stdout: TextIO) -> Exit:
         tools += [tool for server in settings.mcp for tool in servers.enter_context(mcp_tools(server))]
         saver = SqliteSaver(kept.db)
         agent = create_planner_agent(
-            chat_model(settings.model, settings.base_url),
+            chat_model(settings.model, settings.base_url) if settings.model else None,
             tools,
             limits=settings.limits,
             review_plan=settings.review,
@@ -61,11 +63,11 @@ class _Sitting:
 
     def run(self) -> Exit:
         kept = self._kept
-        say(f"run {kept.id} on {kept.settings.model}", "dim")
+        say(f"run {kept.id} on {kept.settings.model or 'no model'}", "dim")
         try:
             state = self._agent.get_state(self._config)
             if state.next or not state.values:
-                self._stream(None if state.values else {"goal": kept.settings.goal}, self._events())
+                self._stream(None if state.values else self._input(), self._events())
             state = self._ask()
             if not state.interrupts and self._doubts.outdate(state.values):
                 say("Going on with what has been settled.", "dim")
@@ -86,6 +88,11 @@ class _Sitting:
             return self._report(state.values | now, state.interrupts)
         kept.set_state(state.values["status"])
         return self._report(state.values, ())
+
+    def _input(self) -> dict[str, Any]:
+        settings = self._kept.settings
+        plan = Plan.model_validate_json(settings.plan) if settings.plan else None
+        return {"goal": settings.goal, "plan": plan, "inputs": converted(settings.inputs, plan)}
 
     def _ask(self) -> StateSnapshot:
         """Put questions to the person until the run has ended or they give no answer."""

@@ -26,7 +26,7 @@ class Settings(BaseModel):
 
     goal: str
     directory: Path
-    model: str
+    model: str | None
     base_url: str | None
     docs: Path | None
     tools: list[Path]
@@ -34,6 +34,10 @@ class Settings(BaseModel):
     review: bool
     approve: list[str]
     limits: Limits
+    plan: str | None = None
+    """As JSON, so that a resumed run does not depend on the file."""
+    inputs: dict[str, str] = {}
+    """As they were typed."""
     as_json: bool = False
     html: Path | None = None
     save: Path | None = None

@@ -44,5 +44,5 @@ async def adopt_edits(ctx: CallContext, run: PlannerRun, state: PlannerState, re
         return
     registry.check(plan, state["inputs"], run.limits)
     if not run.journal.events:
-        ctx.emit("run_started", goal=plan.goal, origin=ctx.run.id)
+        ctx.emit("run_started", goal=turn_of(state).goal, origin=ctx.run.id)
     await scheduler.record(ctx, cut_short(Planned(plan), state.get("up_to"), registry))

@@ -15,7 +15,7 @@ from planner_agent.roles.lines import Written
 from planner_agent.roles.look import Look
 from planner_agent.roles.repair import Feedback
 from planner_agent.roles.responder import Answer
-from planner_agent.roles.review import Rejected, reviewed_patch
+from planner_agent.roles.review import Editing, Rejected, reviewed_patch
 from planner_agent.roles.situation import Situation
 from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.run import CallContext
@@ -92,7 +92,8 @@ class Looking:
                     answer.flaw = f"The limit max_rounds={self.run.limits.max_rounds} was reached."
                 return answer
             if written.value and self.review:
-                written = await reviewed_patch(ctx, number, written, check, ask_again)
+                editing = Editing(self.look.registry, self.situation.inputs, self.situation.before())
+                written = await reviewed_patch(ctx, number, written, editing, check, ask_again)
             return _round(written)
         except (Unfinishable, Refused) as error:
             return Answer(flaw=f"The answer could not be written. {error}")

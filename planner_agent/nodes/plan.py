@@ -25,13 +25,14 @@ from planner_agent.nodes.turn import (
     updated,
 )
 from planner_agent.plan import Plan
+from planner_agent.plan.names import Before
 from planner_agent.plan.wire import ANSWER
 from planner_agent.results import Effect, RunStatus, effects_from_steps, owner_of, was_made
-from planner_agent.roles.given import bound
+from planner_agent.roles.given import bound, check_recalls
 from planner_agent.roles.lines import NoValidLines, Written
 from planner_agent.roles.planner import Planner
 from planner_agent.roles.repair import Feedback
-from planner_agent.roles.review import Rejected, reviewed
+from planner_agent.roles.review import Editing, Rejected, reviewed
 from planner_agent.roles.situation import Situation
 from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.run import CallContext, Paused
@@ -135,7 +136,10 @@ class PlanNode:
         # While it is under review, the state may already show a later proposal.
         if self.review and journal.given_plan() is None:
             await journal.save_given_plan(ctx.scope, situation.plan)
-        plan = bound(journal.given_plan() or situation.plan, self.planner.registry, situation.inputs)
+        given = journal.given_plan() or situation.plan
+        plan = bound(given, self.planner.registry, situation.inputs)
+        if given.source:
+            check_recalls(plan, situation.past)
         self.planner.check(plan, situation.inputs, ctx.run.limits)
         return plan
 
@@ -179,7 +183,8 @@ class PlanNode:
             update["plan"] = proposal
 
         again = write_again if self.planner.role else None
-        final = await reviewed(ctx, ("plan",), planned.plan, check, again, show_in_state)
+        editing = Editing(self.planner.registry, situation.inputs, Before(earlier_turns=situation.past.names))
+        final = await reviewed(ctx, ("plan",), planned.plan, editing, check, again, show_in_state)
         exchange = replace(planned.exchange, was_edited=final is not planned.plan)
         return Planned(final.model_copy(update={"goal": planned.plan.goal}), exchange=exchange)
 

@@ -22,7 +22,7 @@ from planner_agent.results import Problem, Revision, is_steer
 from planner_agent.roles.lines import Written
 from planner_agent.roles.repair import Feedback
 from planner_agent.roles.replanner import Replanner
-from planner_agent.roles.review import Rejected, reviewed_patch
+from planner_agent.roles.review import Editing, Rejected, reviewed_patch
 from planner_agent.roles.situation import Situation
 from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.run import CallContext, Paused
@@ -114,7 +114,8 @@ class ReplanNode:
         try:
             written = await write(0, [])
             if written.value and self.review:
-                written = await reviewed_patch(ctx, name, written, check, write)
+                editing = Editing(self.replanner.registry, situation.inputs, situation.before(is_repair=True))
+                written = await reviewed_patch(ctx, name, written, editing, check, write)
         except (PlanError, Unfinishable, Refused, Rejected) as error:
             return _revised(situation.problems, note=f"The plan was not revised. {preview(str(error), 600)}")
         is_dealt_with = written.value or is_steer(situation.problems)

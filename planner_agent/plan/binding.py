@@ -1,13 +1,16 @@
-"""Reading a plan's text again, once the tools are known."""
+"""Fitting a saved plan to one run: to its tools, which give the text its meaning, and to its inputs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from planner_agent.errors import PlanError
 from planner_agent.plan.calls import Vocabulary, position_of
 from planner_agent.plan.dag import Plan, Source
+from planner_agent.plan.inputs import checked_inputs
 from planner_agent.plan.parsing import Reading, reading_of, says_the_same
 from planner_agent.plan.printing import plan_text
-from planner_agent.plan.subtask import Subtask
+from planner_agent.plan.subtask import Subtask, is_computed, is_one_call
+from planner_agent.plan.values import source_of
 
 
 def reading_with(plan: Plan, vocabulary: Vocabulary, inputs: Collection[str] = ()) -> Reading:
@@ -16,6 +19,37 @@ def reading_with(plan: Plan, vocabulary: Vocabulary, inputs: Collection[str] = (
     if not (source and says_the_same(source, plan)):  # it has been changed since it was read
         source = Source(text=plan_text(plan), lines=())
     return reading_of(source, vocabulary, {*plan.all_parameters, *inputs})
+
+
+def without_given_recalls(plan: Plan, inputs: Collection[str]) -> Plan:
+    """An input takes the place of the earlier turn's result of that name."""
+    given = {subtask.id for subtask in plan.subtasks if subtask.recall is not None and subtask.id in inputs}
+    if not given:
+        return plan
+    subtasks = [
+        subtask.model_copy(update={"depends_on": [id for id in subtask.depends_on if id not in given]})
+        for subtask in plan.subtasks
+        if subtask.id not in given
+    ]
+    return plan.model_copy(update={"subtasks": subtasks})
+
+
+def with_defaults_computed(plan: Plan, inputs: Mapping[str, Any]) -> Plan:
+    """For a plan that comes once the turn has its inputs, as from a planner function. Each default is a subtask."""
+    checked = checked_inputs(plan, {name: inputs[name] for name in plan.parameters if name in inputs})
+    codes = {name: source_of(value) for name, value in checked.items() if name not in inputs}
+    if not codes:
+        return plan
+    defaults = [Subtask(id=name, task=code, compute=code) for name, code in codes.items()]
+    # A worker is shown every input, but of the subtasks only those that it depends on.
+    subtasks = [
+        each
+        if is_computed(each) or is_one_call(each)
+        else each.model_copy(update={"depends_on": [*each.depends_on, *codes]})
+        for each in plan.subtasks
+    ]
+    parameters = {name: parameter for name, parameter in plan.parameters.items() if name in inputs}
+    return plan.model_copy(update={"subtasks": [*defaults, *subtasks], "parameters": parameters})
 
 
 def with_named_arguments(plan: Plan, vocabulary: Vocabulary) -> Plan:

@@ -11,7 +11,7 @@ from planner_agent.plan.dag import Plan, unknown
 from planner_agent.plan.pending import Pending, as_value, held, is_literal
 from planner_agent.plan.refs import ITEM
 from planner_agent.plan.schemas import NAMED_TYPE, Schema
-from planner_agent.plan.syntax import identifier, unparse
+from planner_agent.plan.syntax import identifier, is_name, rewrite, unparse
 from planner_agent.plan.values import CONSTRUCTORS, source_of, value_of
 
 SUFFIXES = frozenset(
@@ -56,6 +56,29 @@ class Vocabulary:
 def position_of(argument: str) -> int | None:
     """Until its tool is known, an argument that is given by position is called `*0`, `*1` and so on."""
     return int(argument[1:]) if argument[:1] == "*" and argument[1:].isdecimal() else None
+
+
+def with_arguments_named(statement: ast.stmt, vocabulary: Vocabulary) -> ast.stmt:
+    """A subtask's `task` is the source of its call. With the names in it, that means the same without the tools."""
+
+    def named(node: ast.AST) -> ast.AST | None:
+        tool = vocabulary.tools.get(name := callee(node) or "") or (is_own_name(name) and vocabulary.tool(name))
+        if not (tool and isinstance(node, ast.Call) and len(node.args) <= len(tool.parameters)):
+            return None
+        names = tool.parameters[: len(node.args)]
+        if not all(map(is_name, names)) or any(isinstance(each, ast.Starred) for each in node.args):
+            return None
+        words = [*map(ast.keyword, names, node.args), *node.keywords]
+        function = ast.Name(tool.name) if is_own_name(tool.name) else node.func
+        return ast.copy_location(ast.Call(function, [], [rewrite(word, named) for word in words]), node)
+
+    has_worker = any(isinstance(node, ast.Attribute) and node.attr == "by" for node in ast.walk(statement))
+    return statement if has_worker else rewrite(statement, named)  # a worker's tool may have other parameters
+
+
+def is_own_name(tool: str) -> bool:
+    """Whether a text had better have the tool's own name than its alias, which is only for providers that want ASCII."""
+    return not tool.isascii() and is_name(tool)
 
 
 def own_tool(worker: str, alias: str) -> str:

@@ -52,6 +52,20 @@ def exact_subtask(id: str, node: ast.Call) -> Subtask:
     return Subtask(id=id, **given)
 
 
+def with_objects_of(original: Subtask, edited: Subtask) -> Subtask:
+    """Text shows an object as its description or its plain form. Where that was left alone, it is still the object."""
+    if are_same([original], [edited]):
+        return original
+    if not (original.args and edited.args):
+        return edited
+
+    def only(subtask: Subtask, name: str) -> list[Subtask]:
+        return [Subtask.model_construct(id="", task="", args={name: (subtask.args or {})[name]})]
+
+    kept = (name for name in edited.args.keys() & original.args if are_same(only(original, name), only(edited, name)))
+    return edited.model_copy(update={"args": edited.args | {name: original.args[name] for name in kept}})
+
+
 def are_same(ones: list[Subtask], others: list[Subtask]) -> bool:
     """Unlike `==`, it tells 1 from True and Decimal("1.1") from Decimal("1.10"), and takes NaN for NaN."""
     return len(ones) == len(others) and all(

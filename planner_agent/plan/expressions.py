@@ -344,7 +344,7 @@ class Expressions:
         sources = set(map(referent, scope.loop.sources.values())) if scope.loop else set()
         before = [each for each in before if (each.id or each.key) not in sources]
         if pending.acts:
-            before += self._checks
+            before = [*self._checks, *before]
         # Until the tools are known, only `.after` says what waits for a named check. A run adds the effects.
         if "check" in pending.code and (self.vocabulary.is_known or scope.is_bare):
             self._checks.append(pending)

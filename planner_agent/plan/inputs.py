@@ -44,7 +44,7 @@ def _missing(plan: Plan, name: str) -> str:
 
 def _strays(plan: Plan, given: Mapping[str, Any]) -> list[str]:
     """A worker is shown every input, so a plan that has one may be given more than its parameters."""
-    if not plan.parameters:
+    if not (plan.parameters or plan.source):
         return []
     known = {*plan.all_parameters, *(subtask.id for subtask in plan.subtasks if subtask.recall is not None)}
     has_worker = not all(is_computed(subtask) or is_one_call(subtask) for subtask in plan.subtasks)

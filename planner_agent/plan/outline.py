@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from planner_agent.errors import PlanError
 from planner_agent.plan.annotations import TYPES
+from planner_agent.plan.calls import callee
 from planner_agent.plan.code import PROVIDED
 from planner_agent.plan.dag import Source
 from planner_agent.plan.parameters import Parameter
@@ -33,7 +34,14 @@ class Statement:
     node: ast.stmt
 
     def line_of(self, part: ast.AST) -> int:
-        return self.line + getattr(part, "lineno", self.node.lineno) - self.node.lineno
+        return self.line + max(getattr(part, "lineno", 0) - self.node.lineno, 0)
+
+    def line_of_tool_in(self, fault: str) -> int:
+        """In a block, the line of the call that a fault is about."""
+        for node in ast.walk(self.node):
+            if (name := callee(node)) and (f"tool {name!r}" in fault or fault.startswith(f"{name} takes")):
+                return self.line_of(node)
+        return self.line
 
 
 @dataclass
@@ -48,7 +56,7 @@ class Outline:
 
 
 @contextmanager
-def reported_at(source: Source, line: int) -> Iterator[None]:
+def reported_at(source: Source, line: int, statement: Statement | None = None) -> Iterator[None]:
     """Whatever is wrong with the text becomes a `PlanError` that names the line."""
     try:
         yield
@@ -61,6 +69,7 @@ def reported_at(source: Source, line: int) -> Iterator[None]:
         why = TOO_DEEP
     except (ValueError, TypeError, PlanError) as error:
         why = str(error)
+        line = statement.line_of_tool_in(why) if statement else line
     else:
         return
     shown = "".join(source.text.split("\n")[line - 1 : line]).strip()

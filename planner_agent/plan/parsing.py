@@ -9,8 +9,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+import networkx as nx
+
 from planner_agent.errors import PlanError
-from planner_agent.plan.calls import Vocabulary, callee, names_in_call
+from planner_agent.plan.calls import Vocabulary, callee, names_in_call, with_arguments_named
 from planner_agent.plan.code import names_in, variables_of
 from planner_agent.plan.dag import Patch, Plan, Source, unknown
 from planner_agent.plan.exact import are_same, exact_subtask
@@ -21,7 +23,7 @@ from planner_agent.plan.parameters import Parameter
 from planner_agent.plan.patching import completed, recalled
 from planner_agent.plan.refs import ITEM
 from planner_agent.plan.statements import Translator
-from planner_agent.plan.subtask import Subtask, is_computed
+from planner_agent.plan.subtask import Subtask, is_computed, is_one_call
 from planner_agent.plan.syntax import call, unparse
 from planner_agent.plan.values import value_of
 
@@ -48,19 +50,23 @@ class Reading:
 
     def __post_init__(self) -> None:
         self._translator = Translator(self.vocabulary, self.names)
+        self._waits: dict[str, list[str]] = {}  # what the order of lines adds to the subtasks that are spelt out
 
     def read(self, statements: list[Statement]) -> "Reading":
         braced = []
-        for statement in statements:
+        for written in statements:
+            statement = Statement(written.line, with_arguments_named(written.node, self.vocabulary))
             try:
-                with reported_at(self.source, statement.line):
-                    subtasks = self._translate(statement.node, statement is statements[-1])
+                with reported_at(self.source, statement.line, statement):
+                    subtasks = self._translate(statement.node, written is statements[-1])
             except PlanError as error:
                 self.problems += error.problems
                 continue
             self.subtasks += subtasks
             self.statements |= dict.fromkeys((subtask.id for subtask in subtasks), statement)
             braced += [(statement, name) for name in self._translator.braced]
+        if self._waits:
+            self._add_waits()
         self.problems += [
             f"{self.source.place(statement.line)}A string lacks its `f`: {forgotten_f(name)}."
             for statement, name in braced
@@ -77,7 +83,8 @@ class Reading:
         """The start of a sentence about it. In a block, that names the line of its call."""
         if not (statement := self.statements.get(subtask.id)):
             return ""
-        calls = [node for node in ast.walk(statement.node) if callee(node) == subtask.task.partition("(")[0]]
+        name = "task" if subtask.args is None else subtask.task.partition("(")[0]
+        calls = [node for node in ast.walk(statement.node) if callee(node) == name]
         same = [node for node in calls if unparse(node) == subtask.task]
         return self.source.place(statement.line_of([*same, *calls, statement.node][0]))
 
@@ -113,7 +120,7 @@ class Reading:
                     self.template = self._translator.template(value)
                 return []
             case ast.Return(value=ast.expr() as value):
-                return self._translator.subtasks(ast.Assign([ast.Name(RESULT, ast.Store())], value))
+                node = ast.Assign([ast.Name(RESULT, ast.Store())], value)
             case ast.Assign(targets=[ast.Name(id=name)], value=ast.Call(func=ast.Name(id="Subtask")) as spelt_out):
                 return [self._exact(name, spelt_out)]
             case ast.Expr(value=ast.Call(func=ast.Name(id="drop" | "redo" | "keep" | "remember" as word)) as value) if (
@@ -133,15 +140,33 @@ class Reading:
         return subtasks
 
     def _exact(self, name: str, node: ast.Call) -> Subtask:
-        """A line of the same kind is translated in its place, so that the lines below know of it."""
+        """A line of the same kind is translated in its place, so that it has its part in the order of lines."""
         subtask = exact_subtask(name, node)
         like: ast.expr = call("task", ast.Constant(""))
         if subtask.check is not None and "check" not in self.vocabulary.tools:
             like = call("check", ast.Constant(True))
-        elif is_computed(subtask):
+        elif is_computed(subtask) or subtask.ask:
             like = ast.Constant(None)
+        elif is_one_call(subtask):
+            like = next(
+                (call(alias) for alias, tool in self.vocabulary.tools.items() if tool.name == subtask.tool), like
+            )
         (stand_in,) = self._translator.subtasks(ast.Assign([ast.Name(name, ast.Store())], like))
-        return subtask if name == ITEM else subtask.model_copy(update={"id": stand_in.id})
+        id = stand_in.id if name in self.statements else name
+        if waits := [other for other in stand_in.depends_on if other not in subtask.needs]:
+            self._waits[id] = waits
+        return subtask.model_copy(update={"id": id})
+
+    def _add_waits(self) -> None:
+        """After a repair, a check may stand above the call that it tests. That call cannot wait for it."""
+        graph = Plan.model_construct(subtasks=self.subtasks).to_networkx()
+        places = {subtask.id: n for n, subtask in enumerate(self.subtasks)}
+        is_in_order = all(places[need] < places[id] for need, id in graph.edges)
+        for id, waits in self._waits.items():
+            below = set() if is_in_order else nx.descendants(graph, id)
+            subtask, added = self.subtasks[places[id]], [other for other in waits if other not in below]
+            graph.add_edges_from((other, id) for other in added)
+            self.subtasks[places[id]] = subtask.model_copy(update={"depends_on": [*subtask.depends_on, *added]})
 
 
 def _own_parts(node: ast.AST) -> Iterator[ast.AST]:
@@ -230,5 +255,5 @@ def _first_use(source: Source, name: str) -> str:
     for statement in _outline_of(source).statements:
         for node in ast.walk(statement.node):
             if isinstance(node, ast.Name) and node.id == name:
-                return source.place(max(statement.line, statement.line_of(node)))
+                return source.place(statement.line_of(node))
     return source.place()

@@ -5,11 +5,12 @@ The `task` of a subtask that came from text is the source of its call, with the 
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import permutations
 
 from planner_agent.plan.code import PROVIDED, variables_of
+from planner_agent.plan.names import name_of
 from planner_agent.plan.refs import ITEM, Each, Ref
 from planner_agent.plan.subtask import LAST, Subtask
 from planner_agent.plan.syntax import parse, rewrite, unparse
@@ -26,11 +27,39 @@ def phrasings(
     nested = {helper.id: helper for helper in helpers}
     with suppress(SyntaxError, ValueError):  # its task is no code
         if subtask.compute is not None:
-            yield subtask.task
+            yield tidied(subtask.task)
         for head in _heads(subtask, nested, known):
-            yield from _around(head, subtask, nested, known)
+            yield from map(tidied, _around(head, subtask, nested, known))
     if not helpers:
-        yield write_line(subtask, aliases)
+        yield from dict.fromkeys([tidied(by_latest_names(line := write_line(subtask, aliases))), line])
+
+
+def tidied(code: str) -> str:
+    """`unparse` writes `sum((x for x in xs))`, which nobody else does."""
+
+    def tidy(node: ast.AST) -> ast.AST | None:
+        match node:
+            case ast.Call(func=function, args=[ast.GeneratorExp() as only], keywords=[]):
+                return ast.Call(rewrite(function, tidy), [ast.Name(unparse(rewrite(only, tidy))[1:-1])], [])
+        return None
+
+    return _rewritten(code, tidy) if "((" in code else code
+
+
+def by_latest_names(code: str) -> str:
+    """With `rows` for `rows__2`."""
+
+    def plain(node: ast.AST) -> ast.AST | None:
+        return ast.Name(name_of(node.id)) if isinstance(node, ast.Name) else None
+
+    return _rewritten(code, plain) if "__" in code else code
+
+
+def _rewritten(code: str, replace: Callable[[ast.AST], ast.AST | None]) -> str:
+    try:
+        return unparse(rewrite(ast.Module(parse(code), []), replace))
+    except (SyntaxError, ValueError):
+        return code
 
 
 def _heads(subtask: Subtask, nested: Mapping[str, Subtask], known: Collection[str]) -> Iterator[str]:
@@ -109,7 +138,7 @@ def _with_variables(code: str, variables: tuple[str, ...]) -> str:
                 return ast.Name(variables[n])
         return None
 
-    return unparse(rewrite(ast.Module(parse(code), []), named))
+    return _rewritten(code, named)
 
 
 def _inlined(code: str, nested: Mapping[str, Subtask]) -> str:
@@ -118,4 +147,4 @@ def _inlined(code: str, nested: Mapping[str, Subtask]) -> str:
     def source(node: ast.AST) -> ast.AST | None:
         return ast.Name(nested[node.id].task) if isinstance(node, ast.Name) and node.id in nested else None
 
-    return unparse(rewrite(ast.Module(parse(code), []), source)) if nested else code
+    return _rewritten(code, source) if nested else code

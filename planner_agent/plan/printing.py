@@ -11,14 +11,14 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from planner_agent.errors import PlanError
-from planner_agent.plan.calls import Vocabulary
+from planner_agent.plan.calls import Vocabulary, is_own_name
 from planner_agent.plan.dag import Patch, Plan, Source
 from planner_agent.plan.exact import are_same, exact_source
 from planner_agent.plan.names import Before, Names, is_bare_call, name_of
 from planner_agent.plan.outline import NO_NAME, outline_of
 from planner_agent.plan.parameters import Parameter
 from planner_agent.plan.parsing import NO_TOOLS, Reading, parsed, says_the_same
-from planner_agent.plan.phrasing import phrasings
+from planner_agent.plan.phrasing import by_latest_names, phrasings, tidied
 from planner_agent.plan.subtask import Subtask
 from planner_agent.plan.syntax import is_name, plain_source
 from planner_agent.plan.values import source_of
@@ -28,7 +28,7 @@ _INDENT = "    "
 _MOST_PASSES = 5
 
 
-def plan_text(plan: Plan, vocabulary: Vocabulary = NO_TOOLS) -> str:
+def plan_text(plan: Plan, vocabulary: Vocabulary = NO_TOOLS, inputs: Collection[str] = ()) -> str:
     """With the agent's vocabulary, it is for a review: an object is described, and not refused."""
     parameters = plan.all_parameters
     if plan.source and says_the_same(plan.source, plan):
@@ -36,7 +36,7 @@ def plan_text(plan: Plan, vocabulary: Vocabulary = NO_TOOLS) -> str:
         if (original.name, original.goal, original.parameters) == (plan.name, plan.goal, parameters):
             return plan.source.text
     is_function = bool(plan.name) or parameters != dict.fromkeys(plan.free_names, Parameter())
-    writer = _Writer(vocabulary, parameters, Before(), is_function)
+    writer = _Writer(vocabulary, {*parameters, *inputs}, Before(), is_function)
     lines = writer.lines(plan.subtasks) + writer.template(plan.answer, plan.subtasks)
     if not is_function:
         return "".join(f"{line}\n" for line in [*docstring(plan.goal), *lines])
@@ -98,12 +98,17 @@ class _Style:
     """The subtasks that are written with no name."""
     unsaid: frozenset[str] = frozenset()
     """Those that others wait for without an `.after`."""
+    checks: frozenset[str] = frozenset()
 
 
 class _Writer:
     def __init__(self, vocabulary: Vocabulary, inputs: Collection[str], before: Before, is_function: bool) -> None:
         self._vocabulary, self._inputs, self._before, self._is_function = vocabulary, inputs, before, is_function
-        self._aliases = {tool.name: alias for alias, tool in vocabulary.tools.items() if is_name(alias)}
+        self._aliases = {
+            tool.name: alias
+            for alias, tool in vocabulary.tools.items()
+            if is_name(alias) and not is_own_name(tool.name)
+        }
 
     def lines(self, subtasks: list[Subtask]) -> list[str]:
         return [line.text for line in self.best_lines(subtasks)]
@@ -126,24 +131,22 @@ class _Writer:
         if code is None:
             return []
         start = "return" if self._is_function else "answer ="
-        reading = self._read(f"{start} {code}", [*self._before.plan.subtasks, *subtasks])
-        is_same = reading and reading.template == code and not reading.subtasks and "\n" not in code
-        return [f"{start} {code if is_same else f'Template({source_of(code)})'}"]
+        for phrase in () if "\n" in code else (tidied(by_latest_names(code)), code):
+            reading = self._read(f"{start} {phrase}", [*self._before.plan.subtasks, *subtasks])
+            if reading and reading.template == code and not reading.subtasks:
+                return [f"{start} {phrase}"]
+        return [f"{start} Template({source_of(code)})"]
 
     def _styles(self, subtasks: list[Subtask]) -> list[_Style]:
         """No line can have asked to wait for a call with no name, so such an edge came from the order of the lines.
 
         Without the tools, an edge to a named check may have been asked for, and must be kept.
         """
-        checks = {each.id for each in subtasks if each.check is not None}
+        checks = frozenset(each.id for each in subtasks if each.check is not None)
         bare = frozenset(each.id for each in subtasks if is_bare_call(each.id, self._callee(each)))
-        implied = checks if self._vocabulary.is_known else set()
-        styles = [
-            _Style(bare, bare | implied),
-            _Style(bare - checks, bare - checks),
-            _Style(bare & checks, bare & checks),
-        ]
-        return [*dict.fromkeys(style for style in styles if style != _Style()), _Style()]
+        implied = checks if self._vocabulary.is_known else frozenset()
+        unnamed = dict.fromkeys([bare, bare - checks, bare & checks])
+        return [*(_Style(ids, ids | implied, checks) for ids in unnamed if ids | implied), _Style()]
 
     def _callee(self, subtask: Subtask) -> str:
         if subtask.tool and subtask.args is not None:
@@ -209,8 +212,9 @@ class _Writer:
 
 def _without(subtask: Subtask, style: _Style) -> Subtask:
     """The subtask without the edges that the order of the lines will give it."""
-    is_bare_effect = subtask.id in style.bare and subtask.check is None
-    said = [] if is_bare_effect else [id for id in subtask.depends_on if id not in style.unsaid]
+    said = [id for id in subtask.depends_on if id not in style.unsaid]
+    if subtask.id in style.bare and subtask.check is None:  # it waits for every call above it
+        said = [id for id in said if id in style.checks]
     return subtask.model_copy(update={"depends_on": said})
 
 

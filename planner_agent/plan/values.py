@@ -56,6 +56,10 @@ def source_of(value: Any, other: Callable[[Any], str] | None = None) -> str:
             return _clock_source(value)
         case date():
             return f"date({value.year}, {value.month}, {value.day})"
+        case ZoneInfo():
+            return f'ZoneInfo("{value.key}")'
+        case timezone():
+            return f"timezone({_span_source(offset)})" if (offset := value.utcoffset(None)) else "timezone.utc"
         case timedelta():
             return _span_source(value)
         case BaseModel():
@@ -72,9 +76,9 @@ def _clock_source(value: datetime | time) -> str:
     day = [value.year, value.month, value.day] if isinstance(value, datetime) else []
     parts = list(map(str, [*day, *numbers]))
     if isinstance(value.tzinfo, ZoneInfo):
-        parts.append(f'tzinfo=ZoneInfo("{value.tzinfo.key}")')
+        parts.append(f"tzinfo={source_of(value.tzinfo)}")
     elif (offset := value.utcoffset()) is not None:
-        parts.append(f"tzinfo=timezone({_span_source(offset)})" if offset else "tzinfo=timezone.utc")
+        parts.append(f"tzinfo={source_of(timezone(offset))}")
     if value.fold:
         parts.append("fold=1")
     return f"{'datetime' if day else 'time'}({', '.join(parts)})"

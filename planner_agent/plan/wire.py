@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from planner_agent.errors import PlanError
-from planner_agent.plan.calls import Signature, Vocabulary, callee, names_in_call
+from planner_agent.plan.calls import Signature, Vocabulary, callee, names_in_call, with_arguments_named
 from planner_agent.plan.dag import Patch, Plan
 from planner_agent.plan.expressions import forgotten_f
 from planner_agent.plan.names import Before, Names
@@ -296,7 +296,7 @@ class Reader:
             assert isinstance(node, ast.Assign)
             self.template, self.at_template, subtasks = self._translator.template(node.value), True, []
         else:
-            subtasks = self._translator.subtasks(node)
+            subtasks = self._translator.subtasks(with_arguments_named(node, self._vocabulary))
         self.subtasks += subtasks
         ids = {subtask.id for subtask in subtasks}
         self._braced += [(statement.shown, ids, name) for name in self._translator.braced]

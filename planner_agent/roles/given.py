@@ -1,22 +1,36 @@
 """Fitting a plan that a person wrote to the agent that is to run it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from planner_agent.errors import PlanError
 from planner_agent.plan import Plan, Subtask
-from planner_agent.plan.binding import reading_with, with_named_arguments
+from planner_agent.plan.binding import reading_with, with_defaults_computed, with_named_arguments, without_given_recalls
 from planner_agent.plan.parsing import Reading
 from planner_agent.plan.refs import exprs_in, refs_in
+from planner_agent.runtime.past import Past
 from planner_agent.workers.registry import WorkerRegistry
 
+_ONLY_TOOLS = "A plan can call only the agent's tools, its own lambdas, and what the plan language has built in."
 
-def bound(plan: Plan, registry: WorkerRegistry, inputs: Collection[str]) -> Plan:
+
+def bound(plan: Plan, registry: WorkerRegistry, inputs: Mapping[str, Any]) -> Plan:
     """The plan as it would be if this agent's model had written its text. Raises `PlanError`, with the lines."""
+    plan = without_given_recalls(plan, inputs)
     if plan.source is None and not any(subtask.tool in registry.plans for subtask in plan.subtasks):
-        return with_named_arguments(plan, registry.vocabulary)
-    reading = reading_with(plan, registry.vocabulary, inputs)
-    check_calls(reading, registry)
-    return Plan(**{**dict(plan), "subtasks": reading.subtasks, "answer": reading.template, "source": None})
+        plan = with_named_arguments(plan, registry.vocabulary)
+    else:
+        reading = reading_with(plan, registry.vocabulary, inputs)
+        check_calls(reading, registry)
+        plan = Plan(**{**dict(plan), "subtasks": reading.subtasks, "answer": reading.template, "source": None})
+    return with_defaults_computed(plan, inputs)
+
+
+def check_recalls(plan: Plan, past: Past) -> None:
+    """On another thread, a saved plan would otherwise fail halfway."""
+    for subtask in plan.subtasks:
+        if subtask.recall is not None and subtask.recall.rpartition("@")[2] not in past.turns:
+            raise PlanError(f"The plan needs the input {subtask.id!r}: this thread lacks the turn that it recalls.")
 
 
 def check_calls(reading: Reading, registry: WorkerRegistry) -> None:
@@ -27,7 +41,8 @@ def check_calls(reading: Reading, registry: WorkerRegistry) -> None:
         for fault in registry.faults_in(subtask) or _wrong_arguments(subtask, registry)
     ]
     if problems := [*reading.problems, *problems]:
-        raise PlanError(*problems[:10])
+        hint = [_ONLY_TOOLS] if any("unknown tool" in problem for problem in problems) else []
+        raise PlanError(*problems[:10], *hint)
 
 
 def _wrong_arguments(subtask: Subtask, registry: WorkerRegistry) -> Iterator[str]:

@@ -12,6 +12,8 @@ from planner_agent.models.faults import Refused
 from planner_agent.models.model import Listener, ModelCall
 from planner_agent.models.reply import Reply
 from planner_agent.plan import Plan
+from planner_agent.plan.names import name_of
+from planner_agent.plan.parsing import RESULT
 from planner_agent.plan.subtask import is_one_call
 from planner_agent.prompts.attaching import with_media
 from planner_agent.prompts.briefing import Shown, show_results
@@ -214,6 +216,8 @@ def _final_text(plan: Plan, results: dict[str, SubtaskResult]) -> str | None:
 def listing(plan: Plan, results: dict[str, SubtaskResult]) -> str:
     """The answer where no model writes one."""
     ends = [results[id] for id in _ends(plan)]
+    if ends and name_of(ends[-1].id) == RESULT and all(end.status == "done" for end in ends):  # what `return` gave
+        return as_text(ends[-1].output)
     if len(ends) == 1 and ends[0].status == "done":
         return as_text(ends[0].output)
     shown = ends if all(end.status == "done" for end in ends) else [results[s.id] for s in plan.subtasks]

@@ -1,7 +1,7 @@
 """Getting a plan or a revision past a person."""
 
-from collections.abc import Callable, Coroutine
-from dataclasses import replace
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any, TypeVar
 
@@ -9,13 +9,19 @@ from pydantic import ValidationError
 
 from planner_agent.errors import PlanError
 from planner_agent.plan import Patch, Plan
+from planner_agent.plan.exact import with_objects_of
+from planner_agent.plan.names import Before
+from planner_agent.plan.parsing import reading_of, source_of_text
+from planner_agent.plan.printing import patch_text, plan_text
 from planner_agent.plan.writing import write
+from planner_agent.roles.given import bound, check_calls
 from planner_agent.roles.lines import Written
 from planner_agent.roles.repair import Feedback
 from planner_agent.runtime.review import decide
 from planner_agent.runtime.run import CallContext
 from planner_agent.storage.records import Key
 from planner_agent.text import as_text, describe_error, jsonable
+from planner_agent.workers.registry import WorkerRegistry
 
 Proposal = TypeVar("Proposal", Plan, Patch)
 
@@ -24,21 +30,51 @@ class Rejected(Exception):
     """A person turned the proposal down and gave nothing to go on."""
 
 
-def _edited(proposal: Proposal, shown: dict[str, Any], given: dict[str, Any]) -> Proposal:
-    """An object was shown as its description. In a subtask that was left alone, it is still the object."""
-    field = "subtasks" if isinstance(proposal, Plan) else "add"
-    originals = {
-        as_text(spec): subtask for spec, subtask in zip(shown.get(field, ()), getattr(proposal, field), strict=True)
-    }
-    if isinstance(specs := given.get(field), list):
-        given = {**given, field: [originals.get(as_text(spec), spec) for spec in specs]}
-    return type(proposal).model_validate(given)
+@dataclass(frozen=True)
+class Editing:
+    """A proposal as the text that a person reads, and back."""
+
+    registry: WorkerRegistry
+    inputs: Mapping[str, Any]
+    before: Before
+
+    def text_of(self, proposal: Plan | Patch) -> str:
+        if isinstance(proposal, Plan):
+            return plan_text(proposal, self.registry.vocabulary, self.inputs)
+        return patch_text(proposal, self.registry.vocabulary, self.inputs, self.before)
+
+    def from_text(self, proposal: Proposal, text: Any) -> Proposal:
+        if not isinstance(text, str):
+            raise PlanError(f"`text` must be a string, not {type(text).__name__}.")
+        source = source_of_text(text)
+        if source.text.strip() == self.text_of(proposal).strip():
+            return proposal
+        reading = reading_of(source, self.registry.vocabulary, self.inputs, self.before)
+        originals = {each.id: each for each in (proposal.subtasks if isinstance(proposal, Plan) else proposal.add)}
+        reading.subtasks = [with_objects_of(originals.get(each.id, each), each) for each in reading.subtasks]
+        check_calls(reading, self.registry)
+        if isinstance(proposal, Plan):
+            return Plan(**{**dict(proposal), "subtasks": reading.with_recalled(), "answer": reading.template})
+        return reading.patch()
+
+    def from_json(self, proposal: Proposal, shown: dict[str, Any], given: dict[str, Any]) -> Proposal:
+        """An object was shown as its description. In a subtask that was left alone, it is still the object."""
+        field = "subtasks" if isinstance(proposal, Plan) else "add"
+        originals = {
+            as_text(spec): subtask for spec, subtask in zip(shown.get(field, ()), getattr(proposal, field), strict=True)
+        }
+        if isinstance(specs := given.get(field), list):
+            given = {**given, field: [originals.get(as_text(spec), spec) for spec in specs]}
+        if isinstance(proposal, Plan):
+            return bound(Plan.model_validate(given), self.registry, self.inputs)
+        return Patch.model_validate(given)
 
 
 async def reviewed(
     ctx: CallContext,
     place: Key,
     proposal: Proposal,
+    editing: Editing,
     check: Callable[[Proposal], object],
     again: Callable[[int, Feedback], Coroutine[Any, Any, Proposal]] | None,
     shown: Callable[[Proposal], object] = lambda proposal: None,
@@ -46,11 +82,14 @@ async def reviewed(
     """Put the proposal to a person until it is approved or validly edited. Raises `Paused` meanwhile."""
     name = "plan" if isinstance(proposal, Plan) else "revision"
     feedback: Feedback = []
-    note = ""
+    note, attempt = "", None
     for round in count():
         shown(proposal)
         args = jsonable(proposal.model_dump(exclude_defaults=True))
-        request = {"name": name, "args": args, "description": f"{note}Review this {name}:\n{write(proposal)}"}
+        text = editing.text_of(proposal)
+        description = f"{note}Review this {name}:\n{text.rstrip()}"
+        # After an invalid edit, `text` is that edit, so that the person's work is not lost.
+        request = {"name": name, "args": args, "description": description, "text": attempt or text}
         config = {"action_name": name, "allowed_decisions": ["approve", "edit", "reject"]}
         (decision,) = decide(ctx, (*place, round), [request], [config])
         if decision["type"] == "approve":
@@ -59,10 +98,15 @@ async def reviewed(
             if not (again and decision.get("message")):
                 raise Rejected(f"A person rejected the {name}. {decision.get('message', '')}".strip())
             feedback.append((write(proposal), f"A person rejected this: {decision['message']}\nWrite it again."))
-            proposal, note = await again(round + 1, feedback), ""
+            proposal, note, attempt = await again(round + 1, feedback), "", None
             continue
+        given = decision["edited_action"]["args"]
+        attempt = given["text"] if isinstance(given.get("text"), str) else None
         try:
-            edited = _edited(proposal, args, decision["edited_action"]["args"])
+            if "text" in given:
+                edited = editing.from_text(proposal, given["text"])
+            else:
+                edited = editing.from_json(proposal, args, given)
             check(edited)
             return edited
         except (PlanError, ValidationError) as error:
@@ -74,6 +118,7 @@ async def reviewed_patch(
     ctx: CallContext,
     number: int | str,
     written: Written[Patch],
+    editing: Editing,
     check: Callable[[Patch], object],
     write: Callable[[int, Feedback], Coroutine[Any, Any, Written[Patch]]],
 ) -> Written[Patch]:
@@ -84,5 +129,5 @@ async def reviewed_patch(
         written = await write(round, feedback)
         return written.value
 
-    final = await reviewed(ctx, ("revision", number), written.value, check, again)
+    final = await reviewed(ctx, ("revision", number), written.value, editing, check, again)
     return Written(final, replace(written.exchange, was_edited=final is not written.value))

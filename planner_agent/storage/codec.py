@@ -254,6 +254,8 @@ def _given_fields(model: BaseModel) -> dict[str, Any]:
             default = known[name].default
             if value is default or (type(value) is type(default) and type(value) in _SIMPLE and value == default):
                 continue
+            if known[name].exclude_if and type(value) is dict and value == default == {}:
+                continue  # so that adding such a field changes no digest
         given[name] = value
     return given
 

@@ -226,7 +226,7 @@ def test_a_result_is_used_by_name_turns_later_and_not_fetched_again(turns, offic
     result = turns("m = mail(orders)\nanswer = f'Mailed {len(orders)}.'")
 
     assert (result["answer"], office.mails, len(office.fetched)) == ("Mailed 5.", [list(ORDERS.values())], 5)
-    assert 'orders = [get_order(i) for each item] -> [{"id": 1' in office.model.calls[0].prompt
+    assert 'orders = [get_order(id=i) for each item] -> [{"id": 1' in office.model.calls[0].prompt
 
 
 @pytest.mark.parametrize(("plan", "mailed"), [("m = mail(n)\nn = echo(2)", 2), ("n = echo(n + 10)\nm = mail(n)", 11)])
