@@ -13,8 +13,8 @@ from typing import Any
 from langgraph.types import Interrupt
 
 from planner_agent.cli.output import console, say
-from planner_agent.questions import is_question, is_review, question_text
 from planner_agent.errors import PlannerError
+from planner_agent.questions import is_question, is_review, question_text
 from planner_agent.reading import read_text
 from planner_agent.text import as_text
 

@@ -77,7 +77,7 @@ def with_arguments_named(statement: ast.stmt, vocabulary: Vocabulary) -> ast.stm
 
 
 def is_own_name(tool: str) -> bool:
-    """Whether a text had better have the tool's own name than its alias, which is only for providers that want ASCII."""
+    """Whether text is to have the tool's own name, and not the alias that is made for providers that want ASCII."""
     return not tool.isascii() and is_name(tool)
 
 

@@ -1,6 +1,6 @@
 """The names that a plan's function takes from its module, or from the functions around it.
 
-A plan's text must stand alone, so each gives way to what it stands for: a constant to its value, a tool to its own name.
+A plan's text must stand alone, so each gives way to what it stands for: a constant to its value, a tool to its name.
 """
 
 import ast
@@ -164,7 +164,7 @@ def _expression(source: str) -> ast.expr:
 
 
 def _tool_name(value: Any) -> str | None:
-    """Any function that is not of the standard library is taken for a tool. Whether it is one shows when the plan is run."""
+    """Any function that is not of the standard library is taken for a tool. A run shows whether it is one."""
     while isinstance(value, partial) and not hasattr(value, "__name__"):
         value = value.func
     if hasattr(value, "invoke") and isinstance(getattr(value, "name", None), str):

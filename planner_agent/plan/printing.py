@@ -28,15 +28,14 @@ _INDENT = "    "
 _MOST_PASSES = 5
 
 
-def plan_text(plan: Plan, vocabulary: Vocabulary = NO_TOOLS, inputs: Collection[str] = ()) -> str:
-    """With the agent's vocabulary, it is for a review: an object is described, and not refused."""
+def plan_text(plan: Plan) -> str:
     parameters = plan.all_parameters
     if plan.source and says_the_same(plan.source, plan):
         original = parsed(plan.source)
         if (original.name, original.goal, original.parameters) == (plan.name, plan.goal, parameters):
             return plan.source.text
     is_function = bool(plan.name) or parameters != dict.fromkeys(plan.free_names, Parameter())
-    writer = _Writer(vocabulary, {*parameters, *inputs}, Before(), is_function)
+    writer = _Writer(NO_TOOLS, parameters, Before(), is_function)
     lines = writer.lines(plan.subtasks) + writer.template(plan.answer, plan.subtasks)
     if not is_function:
         return "".join(f"{line}\n" for line in [*docstring(plan.goal), *lines])
@@ -46,6 +45,7 @@ def plan_text(plan: Plan, vocabulary: Vocabulary = NO_TOOLS, inputs: Collection[
 
 
 def patch_text(patch: Patch, vocabulary: Vocabulary, inputs: Collection[str], before: Before) -> str:
+    """For a review, where the tools are known. An object is described, and not refused."""
     named = {"drop": patch.drop, "redo": patch.redo, "keep": patch.keep}
     lines = [f"{word}({', '.join(map(id_source, ids))})" for word, ids in named.items() if ids]
     writer = _Writer(vocabulary, inputs, before, is_function=False)

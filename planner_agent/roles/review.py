@@ -12,7 +12,7 @@ from planner_agent.plan import Patch, Plan
 from planner_agent.plan.exact import with_objects_of
 from planner_agent.plan.names import Before
 from planner_agent.plan.parsing import reading_of, source_of_text
-from planner_agent.plan.printing import patch_text, plan_text
+from planner_agent.plan.printing import patch_text
 from planner_agent.plan.writing import write
 from planner_agent.roles.given import bound, check_calls
 from planner_agent.roles.lines import Written
@@ -39,11 +39,11 @@ class Editing:
     before: Before
 
     def text_of(self, proposal: Plan | Patch) -> str:
-        if isinstance(proposal, Plan):
-            return plan_text(proposal, self.registry.vocabulary, self.inputs)
-        return patch_text(proposal, self.registry.vocabulary, self.inputs, self.before)
+        """Of a plan, only the lines, since its goal and its parameters cannot be changed here."""
+        patch = Patch(add=proposal.subtasks, answer=proposal.answer) if isinstance(proposal, Plan) else proposal
+        return patch_text(patch, self.registry.vocabulary, self.inputs, self.before)
 
-    def from_text(self, proposal: Proposal, text: Any) -> Proposal:
+    def from_text(self, proposal: Plan | Patch, text: Any) -> Any:
         if not isinstance(text, str):
             raise PlanError(f"`text` must be a string, not {type(text).__name__}.")
         source = source_of_text(text)
@@ -57,7 +57,7 @@ class Editing:
             return Plan(**{**dict(proposal), "subtasks": reading.with_recalled(), "answer": reading.template})
         return reading.patch()
 
-    def from_json(self, proposal: Proposal, shown: dict[str, Any], given: dict[str, Any]) -> Proposal:
+    def from_json(self, proposal: Plan | Patch, shown: dict[str, Any], given: dict[str, Any]) -> Any:
         """An object was shown as its description. In a subtask that was left alone, it is still the object."""
         field = "subtasks" if isinstance(proposal, Plan) else "add"
         originals = {
@@ -103,6 +103,7 @@ async def reviewed(
         given = decision["edited_action"]["args"]
         attempt = given["text"] if isinstance(given.get("text"), str) else None
         try:
+            edited: Proposal
             if "text" in given:
                 edited = editing.from_text(proposal, given["text"])
             else:

@@ -20,10 +20,16 @@ GIVEN = ["--input", "개수=4", "--input", "code=1.10"]
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp949", "json"])
 def test_a_plan_runs_with_no_model(cli, monkeypatch, encoding):
     monkeypatch.setenv("PLANNER_AGENT_MODEL", "nobody:nothing")
-    saved = Plan.parse(PLAN).model_dump_json().encode() if encoding == "json" else PLAN.replace("\n", "\r\n").encode(encoding)
+    saved = (
+        Plan.parse(PLAN).model_dump_json().encode()
+        if encoding == "json"
+        else PLAN.replace("\n", "\r\n").encode(encoding)
+    )
     Path("p").write_bytes(saved)
 
-    done = cli("run", "--plan", "p", *GIVEN, "--input", "day=2030-05-06", "--input", "extras=[1,2]", "--input", "note=1.0")
+    done = cli(
+        "run", "--plan", "p", *GIVEN, "--input", "day=2030-05-06", "--input", "extras=[1,2]", "--input", "note=1.0"
+    )
 
     assert (done.exit_code, done.stdout) == (0, "12 원, 1.10, 2030, 31.0\n"), done.stderr
 

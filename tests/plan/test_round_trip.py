@@ -38,7 +38,11 @@ def subtasks(draw, id, names):
     text = st.lists(texts | ref, max_size=3).map(lambda parts: Text(*parts))
     value = st.one_of(texts, VALUES, ref, text, code.map(Expr), st.tuples(ref, VALUES), st.lists(ref, max_size=2))
     values = st.dictionaries(st.just("x") | texts, value, max_size=2)
-    items = name | st.lists(VALUES, max_size=2) | st.lists(ref | st.just([1]), min_size=1, max_size=2).map(lambda s: Each(*s))
+    items = (
+        name
+        | st.lists(VALUES, max_size=2)
+        | st.lists(ref | st.just([1]), min_size=1, max_size=2).map(lambda s: Each(*s))
+    )
     fields = {"for_each": maybe(items), "fallback": maybe(code), "given": maybe(values)}
     fields["where" if fields["for_each"] is not None and draw(st.booleans()) else "when"] = maybe(code)
     fields["depends_on"] = draw(st.lists(name, max_size=2).map(lambda ids: [x for x in ids if x not in INPUTS]))
@@ -84,7 +88,9 @@ def exactly(plan):
     return plan.model_copy(update={"source": None, "parameters": plan.all_parameters}).model_dump_json()
 
 
-@settings(max_examples=2 * CASES, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(
+    max_examples=2 * CASES, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 @given(plans())
 def test_any_plan_survives_text_and_json(plan):
     parsed = Plan.parse(plan.to_text())
@@ -161,5 +167,5 @@ def test_a_wait_that_was_asked_for_is_not_left_to_the_order_of_lines():
 def test_an_object_is_refused_and_not_written_as_its_description():
     plan = Plan(subtasks=[Subtask(id="a", task="a", tool="t", args={"x": object(), "day": date(2026, 1, 1)})])
 
-    with pytest.raises(PlanError, match="Subtask 'a' cannot be kept.*object.*`inputs`"):
+    with pytest.raises(PlanError, match=r"Subtask 'a' cannot be kept.*object.*`inputs`"):
         plan.to_text()

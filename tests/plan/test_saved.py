@@ -7,7 +7,7 @@ from datetime import date
 from decimal import Decimal
 from enum import Enum
 from math import floor
-from typing import Annotated, Literal
+from typing import Annotated
 
 import pandas as pd
 import pytest
@@ -28,6 +28,7 @@ from planner_agent import (
     rerun,
     schedule_node,
 )
+from planner_agent.react.tools import alias_of
 from planner_agent.testing import ScriptedModel
 from tests.support.plans import APPROVE
 
@@ -88,7 +89,7 @@ def test_a_text_runs_with_no_model(run):
     result = run(agent(), {"plan": Plan.parse(REFUNDS), "inputs": {"days": 5}})
 
     assert result["answer"] == "1 refunded"
-    assert MADE == ["list", (3, Decimal("1.10"), date(2026, 1, 1))]
+    assert ["list", (3, Decimal("1.10"), date(2026, 1, 1))] == MADE
 
 
 def test_a_failed_check_stops_the_effects_below_it_also_after_a_patch_or_json(run):
@@ -205,9 +206,9 @@ def test_wrong_inputs_are_refused_and_leave_the_thread_alone(run, inputs, named)
 
 
 def test_a_slip_in_a_name_is_pointed_out():
-    with pytest.raises(PlanError, match="Line 2: .*'ordres'. Or did you mean the subtask 'orders'"):
+    with pytest.raises(PlanError, match=r"Line 2: .*'ordres'. Or did you mean the subtask 'orders'"):
         value_of(Plan.parse("orders = list_orders()\nn = len(ordres)"))
-    with pytest.raises(PlanError, match="Line 3: .*'ordres'. Did you mean 'orders'"):
+    with pytest.raises(PlanError, match=r"Line 3: .*'ordres'. Did you mean 'orders'"):
         Plan.parse("def count():\n    orders = list_orders()\n    return len(ordres)")
 
 
@@ -263,6 +264,7 @@ def test_a_paused_plan_resumes_with_its_defaults(run):
 LIMIT, RATES, START_DAY = 3, {"a": Decimal("0.5")}, date(2026, 1, 1)
 TABLE = pd.DataFrame({"n": [1, 2]})
 fetch = get_order
+last = task = "left over from other work"
 
 
 class Size(Enum):
@@ -290,7 +292,10 @@ def test_a_function_is_a_plan(run):
             refund(o["id"], o["total"] / 10)  # a tenth
         return f"{len(late)} refunded"
 
-    assert (refund_late.name, refund_late.goal) == ("refund_late", "Refund orders over {days} days late.\n\nFew should be.")
+    assert (refund_late.name, refund_late.goal) == (
+        "refund_late",
+        "Refund orders over {days} days late.\n\nFew should be.",
+    )
     assert (refund_late.parameters["days"].type, refund_late.parameters["days"].default) == (int, 5)
     assert "# The late ones." in refund_late.to_text() and "# a tenth" in refund_late.to_text()
     assert Plan.parse(refund_late.to_text()) == refund_late
@@ -320,11 +325,29 @@ def test_names_from_outside_give_way_to_what_they_stand_for():
         orders = [fetch(i) for i in range(1, LIMIT)]
         total = floor(math.pi) * factor + twice(len(orders))
         day = START_DAY + dt.timedelta(days=1)
-        return [total, RATES.get("a"), day, Size.SMALL, f"{LIMIT:02} {LIMIT}", r"\d" + "\b", [LIMIT for LIMIT in [7]]]
+        return [
+            total,
+            RATES.get("a"),
+            day,
+            Size.SMALL,
+            f"{LIMIT:02} {LIMIT}",
+            r"\d" + "\b",
+            [LIMIT + 1 for LIMIT in [6]],
+        ]
 
     expected = [34, Decimal("0.5"), date(2026, 1, 2), "s", "03 3", "\\d\b", [7]]
     assert value_of(outside) == value_of(Plan.parse(outside.to_text())) == expected
     assert orders not in outside.to_text()
+
+
+def test_the_names_of_the_language_are_not_taken_from_outside():
+    @Plan.from_function
+    def paging():
+        pages = get_order(last["id"] + 1 if last else 1).until(last["id"] == 2)
+        return task("Name the customer", pages).returns(Customer)
+
+    assert paging["pages"].until == 'last["id"] == 2'
+    assert (paging["result"].task, paging["result"].output_schema) == ("Name the customer", Customer)
 
 
 def test_annotations_are_checked():
@@ -332,7 +355,9 @@ def test_annotations_are_checked():
         n: int
 
     @Plan.from_function
-    def typed(rows: pd.DataFrame, who: "Customer", own: Local, size: Size = Size.SMALL, n: Annotated[int, Field(gt=0)] = 1):
+    def typed(
+        rows: pd.DataFrame, who: "Customer", own: Local, size: Size = Size.SMALL, n: Annotated[int, Field(gt=0)] = 1
+    ):
         return [len(rows), who.name, own.n, size, n]
 
     inputs = {"rows": TABLE, "who": {"name": "Ann"}, "own": {"n": 2}}
@@ -365,7 +390,7 @@ def test_a_function_with_no_source_is_refused():
     names = {}
     exec("def plan():\n    return 1", names)
 
-    with pytest.raises(PlanError, match="Cannot find the source of plan.*Plan.parse"):
+    with pytest.raises(PlanError, match=r"Cannot find the source of plan.*Plan.parse"):
         Plan.from_function(names["plan"])
 
 
@@ -375,7 +400,9 @@ def test_a_function_in_a_notebook_cell(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     shell = InteractiveShell(user_ns={"Plan": Plan})
-    shell.run_cell("%colors nocolor\nSTEP = 2\n@Plan.from_function\ndef 더하기(수: int):\n    return 수 + STEP\n").raise_error()
+    shell.run_cell(
+        "%colors nocolor\nSTEP = 2\n@Plan.from_function\ndef 더하기(수: int):\n    return 수 + STEP\n"
+    ).raise_error()
 
     assert value_of(shell.user_ns["더하기"], 수=1) == 3
 
@@ -413,6 +440,16 @@ def test_what_a_saved_plan_recalls_can_be_given_as_an_input(run):
         run(agent(), {"plan": saved})
 
 
+def test_a_korean_tool_is_written_under_its_own_name():
+    search = StructuredTool.from_function(lambda q: q, name="검색", description="Search.")
+    model = ScriptedModel(plan=f'날씨 = {alias_of("검색")}("서울")\nend')
+
+    text = create_planner_agent(model, [search]).invoke({"goal": "날씨는?"})["plan"].to_text()
+
+    assert text == '"""날씨는?"""\n날씨 = 검색(q="서울")\n'
+    assert create_planner_agent(None, [search]).invoke({"plan": Plan.parse(text)})["answer"] == "서울"
+
+
 # Reviews.
 
 
@@ -428,18 +465,20 @@ def test_a_review_shows_the_text_and_takes_it_back(run):
     lines = 'o = get_order(id=1)\nok = check(o["total"] > 0, "it is paid")\npaid = refund(id=o["id"], amount=5)\n'
     graph = agent(ScriptedModel(plan=f"{lines}end"), review_plan=True, checkpointer=InMemorySaver())
     request = asked(run(graph, {"goal": "Refund"}, THREAD))
-    assert request["text"] == f'"""Refund"""\n{lines}' and lines.strip() in request["description"]
+    assert request["text"] == lines and lines.strip() in request["description"]
 
     wrong = request["text"].replace("amount=5", "amont=6")
     request = asked(run(graph, edit(wrong), THREAD))
-    assert "Line 4: Wrong arguments" in request["description"] and request["text"] == wrong
+    assert "Line 3: Wrong arguments" in request["description"] and request["text"] == wrong
 
     result = run(graph, edit(wrong.replace("amont", "amount")), THREAD)
     assert MADE == [(1, 6, None)] and result["plan"]["paid"].depends_on == ["ok"]
 
 
 def test_a_revision_is_edited_as_text(run):
-    model = ScriptedModel(plan="ok = check(1 > 2)\npaid = refund(1, 5)\nend", patches=["drop(ok)\npaid = refund(2, 5)\nend"])
+    model = ScriptedModel(
+        plan="ok = check(1 > 2)\npaid = refund(1, 5)\nend", patches=["drop(ok)\npaid = refund(2, 5)\nend"]
+    )
     graph = agent(model, review_plan=True, checkpointer=InMemorySaver())
     run(graph, {"goal": "Refund"}, THREAD)
     text = asked(run(graph, APPROVE, THREAD))["text"]
