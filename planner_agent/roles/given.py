@@ -1,6 +1,6 @@
 """Fitting a plan that a person wrote to the agent that is to run it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from planner_agent.errors import PlanError
@@ -15,15 +15,17 @@ _ONLY_TOOLS = "A plan can call only the agent's tools, its own lambdas, and what
 
 
 def bound(plan: Plan, registry: WorkerRegistry, inputs: Mapping[str, Any]) -> Plan:
+    """The plan for one run, with these inputs. Raises `PlanError`."""
+    return with_defaults_computed(with_tools(without_given_recalls(plan, inputs), registry, inputs), inputs)
+
+
+def with_tools(plan: Plan, registry: WorkerRegistry, inputs: Collection[str] = ()) -> Plan:
     """The plan as it would be if this agent's model had written its text. Raises `PlanError`, with the lines."""
-    plan = without_given_recalls(plan, inputs)
     if plan.source is None and not any(subtask.tool in registry.plans for subtask in plan.subtasks):
-        plan = with_named_arguments(plan, registry.vocabulary)
-    else:
-        reading = reading_with(plan, registry.vocabulary, inputs)
-        check_calls(reading, registry)
-        plan = Plan(**{**dict(plan), "subtasks": reading.subtasks, "answer": reading.template, "source": None})
-    return with_defaults_computed(plan, inputs)
+        return with_named_arguments(plan, registry.vocabulary)
+    reading = reading_with(plan, registry.vocabulary, inputs)
+    check_calls(reading, registry)
+    return Plan(**{**dict(plan), "subtasks": reading.subtasks, "answer": reading.template, "source": None})
 
 
 def check_recalls(plan: Plan, past: Past) -> None:

@@ -43,7 +43,7 @@ class Editing:
         patch = Patch(add=proposal.subtasks, answer=proposal.answer) if isinstance(proposal, Plan) else proposal
         return patch_text(patch, self.registry.vocabulary, self.inputs, self.before)
 
-    def from_text(self, proposal: Plan | Patch, text: Any) -> Any:
+    def from_text(self, proposal: Plan | Patch, text: Any) -> Plan | Patch:
         if not isinstance(text, str):
             raise PlanError(f"`text` must be a string, not {type(text).__name__}.")
         source = source_of_text(text)
@@ -57,7 +57,7 @@ class Editing:
             return Plan(**{**dict(proposal), "subtasks": reading.with_recalled(), "answer": reading.template})
         return reading.patch()
 
-    def from_json(self, proposal: Plan | Patch, shown: dict[str, Any], given: dict[str, Any]) -> Any:
+    def from_json(self, proposal: Plan | Patch, shown: dict[str, Any], given: dict[str, Any]) -> Plan | Patch:
         """An object was shown as its description. In a subtask that was left alone, it is still the object."""
         field = "subtasks" if isinstance(proposal, Plan) else "add"
         originals = {
@@ -103,11 +103,12 @@ async def reviewed(
         given = decision["edited_action"]["args"]
         attempt = given["text"] if isinstance(given.get("text"), str) else None
         try:
-            edited: Proposal
-            if "text" in given:
-                edited = editing.from_text(proposal, given["text"])
-            else:
-                edited = editing.from_json(proposal, args, given)
+            edited = (
+                editing.from_text(proposal, given["text"])
+                if "text" in given
+                else editing.from_json(proposal, args, given)
+            )
+            assert isinstance(edited, type(proposal))
             check(edited)
             return edited
         except (PlanError, ValidationError) as error:

@@ -8,7 +8,7 @@ from planner_agent.limits import Limits
 from planner_agent.plan import Plan
 from planner_agent.plan.code import PROVIDED
 from planner_agent.plan.wire import RESERVED
-from planner_agent.roles.given import bound
+from planner_agent.roles.given import with_tools
 from planner_agent.workers.registry import WorkerRegistry
 
 _OURS = RESERVED | PROVIDED | {"ask", "check", "code", "recall", "keep", "redo", "print", "report"}
@@ -21,7 +21,7 @@ def add_plans(registry: WorkerRegistry, plans: Sequence[Plan], limits: Limits) -
             if not plan.subtasks:
                 raise PlanError("It has no subtasks.")
             plan.to_text()  # raises for an object in its arguments, which no line could pass on
-            ready = bound(plan, registry, ()).model_copy(update={"parameters": plan.all_parameters})
+            ready = with_tools(plan, registry).model_copy(update={"parameters": plan.all_parameters})
             registry.check(ready, ready.parameters, limits)
         except PlanError as error:
             raise SetupError(f"The plan {plan.name!r} cannot be a tool of this agent. {error}") from None
