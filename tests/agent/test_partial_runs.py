@@ -1,7 +1,10 @@
 """Running a plan as far as one subtask, and going on from there."""
 
 import asyncio
+from collections import Counter
+from random import Random
 
+import networkx as nx
 import pandas as pd
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
@@ -15,6 +18,7 @@ from planner_agent import (
     PlanError,
     PlannerError,
     PlannerState,
+    Ref,
     Subtask,
     arerun,
     create_planner_agent,
@@ -263,3 +267,31 @@ def test_a_change_that_would_be_lost_is_refused():
         rerun(office.agent, whole, repeat=["flight"], up_to="hotel")
     with pytest.raises(PlanError, match="Patch or a Plan, not a str"):
         rerun(office.agent, whole, TEXT)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_sequence_of_stops_makes_each_effect_once_and_none_early(seed):
+    random, made = Random(seed), Counter()
+
+    def act(id: str, item: int = 0) -> list[int]:
+        """Act."""
+        made[id] += 1
+        return [1, 2]
+
+    subtasks, single, calls = [], [], {}
+    for id in "abcdefgh":
+        needs = random.sample(list(calls), min(len(calls), random.randint(0, 2)))
+        source = random.choice(single) if single and random.random() < 0.3 else None
+        args = {"id": id, "item": Ref("item")} if source else {"id": id}
+        subtasks.append(Subtask(id=id, task="Act", tool="act", args=args, depends_on=needs, for_each=source))
+        single += [] if source else [id]
+        calls[id] = 2 if source else 1
+    plan, agent = Plan(subtasks=subtasks), create_planner_agent(None, [act])
+
+    result, reached = None, set()
+    for id in random.choices(list(calls), k=3):
+        result = rerun(agent, result, up_to=id) if result else agent.invoke({"plan": plan, "up_to": id})
+        reached |= {id, *nx.ancestors(plan.to_networkx(), id)}
+        assert made == {id: calls[id] for id in reached}
+        assert {id for id, status in statuses(result).items() if status == "done"} == reached
+    assert rerun(agent, result)["status"] == "done" and made == calls

@@ -332,6 +332,18 @@ def test_an_edit_at_a_breakpoint_and_the_history_stay_as_they_are(bank, thread):
     assert agent.get_state(before).values["results"] == snapshot(agent, before)["results"] == {}
 
 
+async def test_a_turn_that_has_not_opened_is_empty_and_is_not_opened_by_looking(start, look, thread):
+    agent = create_planner_agent(ScriptedModel(), [book], checkpointer=InMemorySaver())
+    await start(agent, {"plan": Plan(subtasks=TRIP.subtasks[:1])}, thread)
+    await start(agent, {"messages": [("user", "Another")]}, thread, interrupt_before=["plan"])
+    before = await stored(agent.checkpointer, thread)
+
+    run = await look(agent)
+
+    assert (run["goal"], run["status"], run["plan"], run["results"], run["events"]) == ("Another", None, None, {}, [])
+    assert await stored(agent.checkpointer, thread) == before  # a run that opens saves a summary of the last one
+
+
 async def test_mistakes_are_named(thread):
     with pytest.raises(SetupError, match="needs a checkpointer"):
         snapshot(create_planner_agent(None), thread)
