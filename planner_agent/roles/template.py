@@ -124,7 +124,7 @@ class _Template:
         )
 
     def _deals_with(self, doubt: Doubt, subtask: Subtask) -> bool:
-        if subtask.id in self._used and doubt.text and _has_word(self._text, doubt.text):
+        if subtask.id in self._used and doubt.text and _has_word(self._text.lower(), doubt.text.lower()):
             return True
         checks = (code for code, used in self._checks if subtask.id in used)
         return any(_has_word(code, doubt.key) if doubt.key else '"' in code or "'" in code for code in checks)

@@ -134,6 +134,12 @@ def test_it_outlasts_an_approval_but_no_other_decision(run, office, thread, deci
     assert run(agent, decision, thread)["answer"] == answer
 
 
+def test_it_may_show_a_reply_in_another_letter_case(run, office):
+    office.replies["refund", 1] = {"status": "Pending"}
+
+    assert run(office.agent('r = refund(1)\nanswer = f"It is {r.status.lower()}."'), GOAL)["answer"] == "It is pending."
+
+
 class Receipt(BaseModel):
     amount: int
 
