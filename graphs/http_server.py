@@ -102,7 +102,8 @@ class Server:
         decision, question = Decision.model_validate_json(await request.body()), request.path_params["question"]
         if question not in [each.id for each in (await self._snapshot(request)).get("__interrupt__", ())]:
             raise HTTPException(409, "That question is not open. It has been answered, or a steer has made it void.")
-        return await self.resume(request, Command(resume={question: {"decisions": [decision.model_dump()]}}))
+        answer = {"decisions": [decision.model_dump(exclude_defaults=True)]}
+        return await self.resume(request, Command(resume={question: answer}))
 
     async def resume(self, request, input=None):
         id = request.path_params["id"]
