@@ -1,15 +1,15 @@
-"""The docs' examples, links and list of names.
+"""The docs' examples, links and generated signatures.
 
 A page's ```python blocks run top to bottom, in one namespace. A ```python no-run block is only parsed.
 """
 
 import ast
 import asyncio
-import inspect
+import linecache
 import os
 import re
+import runpy
 import sys
-from importlib import import_module
 from itertools import pairwise
 from types import ModuleType
 from urllib.parse import unquote, urlsplit
@@ -26,6 +26,8 @@ def run_page(page, namespace):
     for block in MarkdownIt().parse(page.read_text(encoding="utf-8")):
         if block.type == "fence" and block.info.split()[:1] == ["python"]:
             source = "\n" * (block.map[0] + 1) + block.content  # so that a traceback points into the page
+            # As a notebook does for a cell, so that Plan.from_function finds the source.
+            linecache.cache[str(page)] = (len(source), None, source.splitlines(keepends=True), str(page))
             code = compile(source, str(page), "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
             if "no-run" not in block.info and (awaiting := eval(code, namespace)):
                 asyncio.run(awaiting)
@@ -77,26 +79,12 @@ def test_a_broken_link_is_caught(tmp_path):
     assert list(broken_links(page)) == ["page.md#end", "no.png"]
 
 
-def test_the_api_page_lists_exactly_the_public_names():
-    table = (ROOT / "docs" / "api.md").read_text(encoding="utf-8").partition("## Names")[2]
-    listed, module = {}, None
-    for named, names in re.findall(r"^\| (?:`(.+?)` )?\|.*\| (.*`.*) \|$", table, re.M):
-        module = import_module(named, "planner_agent") if named else module
-        listed.setdefault(module, []).extend(re.findall(r"`(\w+)`", names))
+def test_the_api_page_is_up_to_date():
+    script = runpy.run_path(str(ROOT / "docs" / "write_api.py"))
+    is_current = script["PAGE"].read_text(encoding="utf-8") == script["page"]()
+    assert is_current, "docs/api.md is stale. Run: python docs/write_api.py"
 
-    public = [
-        "planner_agent",
-        ".tools",
-        ".testing",
-        ".local",
-        ".strategies",
-        ".environments",
-        ".evaluation",
-        ".temporal",
-    ]
-    assert list(listed) == [import_module(name, "planner_agent") for name in public]
-    for module, names in listed.items():
-        assert sorted(names) == sorted(module.__all__)
-        for name in names:
-            if inspect.isclass(value := getattr(module, name)) or inspect.isfunction(value):
-                assert value.__doc__ and not value.__doc__.startswith(f"{name}("), f"{name} has no docstring"
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8").partition("## Docs")[2]
+    assert set(re.findall(r"\(docs/([\w-]+\.md)\)", readme)) == {page.name for page in PAGES[1:]}
