@@ -5,12 +5,13 @@ Each subtask of the plan is a `Node`. Once all that a node needs has *settled*, 
 `attempts.py`. When it has finished the node settles, which may open its dependants. An attempt that failed or was
 contradicted is first a `Problem`, and settles only after a revision has judged it.
 
-A revision builds all nodes afresh. Attempts are kept by name (`naming.py`), so unchanged work is found again.
+A revision builds all nodes afresh. Attempts are kept by name (`naming.py`, `revising.py`), so unchanged work is
+found again.
 
 The same facts always give the same state, which is how a run resumes: it replays those that were saved.
 """
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from heapq import heappop, heappush
 from itertools import count
@@ -37,11 +38,12 @@ from planner_agent.results import Problem, Revision, Status, SubtaskResult, is_s
 from planner_agent.scheduling.attempts import UNFINISHED, Attempt, InvalidState, Node, Trigger, Work, cancelled, skipped
 from planner_agent.scheduling.children import FanOut, arrival_of, gathered, started_lines
 from planner_agent.scheduling.commands import Cancel, Command, Report, Start
-from planner_agent.scheduling.edges import ancestors, blocks, is_accepted, longest_chains, sources
+from planner_agent.scheduling.edges import ancestors, blocks, longest_chains, sources
 from planner_agent.scheduling.empties import EmptyReplies
 from planner_agent.scheduling.fanout import flowing_sources, itemwise_sources, rows_of
 from planner_agent.scheduling.lanes import Lanes
 from planner_agent.scheduling.naming import work_name
+from planner_agent.scheduling.revising import KnownAttempts
 from planner_agent.scheduling.rework import Rework
 from planner_agent.storage.codec import digest
 from planner_agent.storage.moved import unknown_data
@@ -93,9 +95,8 @@ class SchedulerState:
         self._is_function: Callable[[Subtask], bool] = lambda subtask: False
 
         # What lasts through revisions.
-        self._attempts: dict[str, Attempt] = {}  # by name
+        self._attempts = KnownAttempts()
         self._finishes = count(1)
-        self._retries: Counter[str] = Counter()
         self._earlier_lines: dict[str, set[str]] = defaultdict(set)  # by fan-out
         self._dropped: dict[str, SubtaskResult] = {}
         self._rework = Rework()
@@ -483,8 +484,7 @@ class SchedulerState:
         carried = None if work.result else self._rework.carried.get(node.line)
         node.attempt = carried or self._recall(node, name)
         if node.attempt is None:
-            key = f"{name}-{self._retries[name]}"
-            node.attempt = self._attempts[name] = Attempt(name, key, mendable=work.mendable, vetoed=work.vetoed)
+            node.attempt = self._attempts.add(work)
             result = work.result or self._rework.take_kept(node)
             if result and result.status == "contradicted":  # a `rerun` keeps one only if it was planned around
                 node.attempt.verdict = "accepted"
@@ -503,7 +503,7 @@ class SchedulerState:
         if not (attempt and attempt.key in self.retired):
             return attempt
         if self._rework.is_outdated(node.line, attempt, self.ancestors(owner_of(node.id))):
-            self._forget(attempt)
+            self._attempts.forget(attempt)
         return self._attempts.get(name)
 
     # Revising the plan.
@@ -524,7 +524,7 @@ class SchedulerState:
         seen = [node for id, node in self._nodes.items() if node.attempt and node.attempt.key == shown.get(id)]
         self._rework.note_written([*patch.keep, *(subtask.id for subtask in patch.add)], seen, self.replans)
         self._rework.revise(fact, self._nodes, plan)
-        self._judge(fact, drafted)
+        self._attempts.judge(fact, self._by_key.values(), self._dependants, drafted)
         for id in patch.drop:
             result = self._nodes[id].result
             if result.status in (*UNFINISHED, "skipped"):
@@ -544,33 +544,6 @@ class SchedulerState:
     def _set_template(self, code: str | None) -> None:
         if self.plans[-1].answer != code:
             self.plans[-1] = self.plans[-1].model_copy(update={"answer": code})
-
-    def _judge(self, fact: Revised, drafted: Collection[str]) -> None:
-        """Close the problems that the re-planner was asked about, and retry what it wrote again."""
-        patch, asked = fact.revision.patch, {problem.subtask for problem in fact.revision.problems}
-        written = {*patch.drop, *patch.redo, *(subtask.id for subtask in patch.add)}
-        named = written | set(patch.keep)
-        for node in self._by_key.values():
-            attempt, owner = node.attempt, (node.parent or node).id
-            assert attempt
-            if owner in drafted and attempt.status != "skipped":
-                continue
-            if node.id in asked:
-                attempt.verdict = "accepted" if is_accepted(node, self._dependants[owner], fact) else "lost"
-            if attempt.verdict and attempt.status == "contradicted":
-                attempt.cleared = {*attempt.cleared, *named}
-            is_retried = owner in written and attempt.status in ("failed", "contradicted", "skipped")
-            is_now_decided = owner in patch.keep and attempt.status == "skipped"
-            if is_retried or is_now_decided or owner in patch.redo:
-                self._forget(attempt, was_draft=owner in drafted)
-
-    def _forget(self, attempt: Attempt, was_draft: bool = False) -> None:
-        """If the same work is wanted again, it gets a new attempt."""
-        if self._attempts.get(attempt.name) is not attempt:  # it has been forgotten already
-            return
-        del self._attempts[attempt.name]
-        if not was_draft:  # a draft is not saved, so what happens to one must leave no trace in later keys
-            self._retries[attempt.name] += 1
 
     def _rebuild(self, drafted: Collection[str]) -> None:
         """Build the DAG of the latest plan, and cancel the unfinished attempts that have no place in it."""
@@ -599,12 +572,12 @@ class SchedulerState:
             was_draft = owner_of(node.id) in drafted
             if node.attempt.finished:
                 if was_draft:
-                    self._forget(node.attempt, was_draft)
+                    self._attempts.forget(node.attempt, was_draft)
                 continue
             if node.attempt.status == "running":
                 cancellations.append(Cancel(key))
             if node.attempt.status != "pending" and node.id not in self._dropped:
                 cancellations.append(Report(SubtaskResult(id=node.id, status="cancelled", error="Replaced.")))
             self._transition(node, "cancel", "cancelled")
-            self._forget(node.attempt, was_draft)
+            self._attempts.forget(node.attempt, was_draft)
         self._commands[:0] = cancellations  # before any result of the attempts that replace them
