@@ -170,10 +170,12 @@ def test_a_saved_doubt_and_an_input_that_could_not_be_saved(folder):
     assert "could not be saved" in result["results"]["lock"].error
 
 
-def assert_the_rerun_kept_what_it_inherited(world, result):
-    assert (result["status"], world.calls, result["usage"].calls) == ("done", ["pay fare"], 2)
-    assert outputs(result) == {"room": "held room", "seat": "held seat", "route": "By train.", "fare": "paid fare"}
-    assert [id for id, each in result["results"].items() if each.reused] == ["room", "seat"]
+def assert_the_rerun_kept_what_it_inherited(folder, world, result):
+    """Journal format 1 reuses the seat's call after the payment. Later formats hold it for a decision."""
+    status, seat, reused = ("done", "held seat", ["seat"]) if folder.name == "0.1.0" else ("partial", None, [])
+    assert (result["status"], world.calls, result["usage"].calls) == (status, ["pay fare"], 2)
+    assert outputs(result) == {"room": "held room", "seat": seat, "route": "By train.", "fare": "paid fare"}
+    assert [id for id, each in result["results"].items() if each.reused] == ["room", *reused]
     assert result["results"]["route"].steps[0].thought == "Avoid the roads"
 
 
@@ -185,7 +187,7 @@ def test_a_rerun_stopped_before_its_plan(folder):
     agent.invoke(None, THREAD)
     result = agent.invoke(APPROVE, THREAD)
 
-    assert_the_rerun_kept_what_it_inherited(world, result)
+    assert_the_rerun_kept_what_it_inherited(folder, world, result)
     assert world.model_calls == ["responder", "route"]
 
 
@@ -196,7 +198,7 @@ def test_a_paused_rerun(folder):
 
     result = agent.invoke(APPROVE, THREAD)
 
-    assert_the_rerun_kept_what_it_inherited(world, result)
+    assert_the_rerun_kept_what_it_inherited(folder, world, result)
     assert world.model_calls == ["responder"]
 
 
