@@ -1,4 +1,4 @@
-"""What it costs a run to look for steers, and how long `steer` takes. No model is used, and the tool answers at once."""
+"""What it costs a run to look for steers, and how long `steer` takes. It uses no model, and an instant tool."""
 
 import argparse
 import statistics

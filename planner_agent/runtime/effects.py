@@ -199,7 +199,8 @@ class Effects:
         steers = self._root._gate.steers
         await self.wait_at_gate(scope, caller)
         await steers.look(scope)
-        await self.wait_at_gate(scope, caller)
+        if self._shut_gate(caller):
+            return []  # it waits elsewhere, since here it may be holding an exclusive tool that other runs need
         places = [(each.effects, *each.effects._place_of(each, self, key, request)) for each in (caller, *self._outer)]
         while any(effects._earlier_attempt_is_acting(intent) for effects, _, intent in places):
             await scope.sleep(_POLL)

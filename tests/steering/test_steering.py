@@ -2,6 +2,7 @@
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langchain.agents.middleware import PIIMiddleware
@@ -21,10 +22,15 @@ from planner_agent import (
     SetupError,
     Subtask,
     create_planner_agent,
+    exclusive,
+    load_run,
+    rerun,
+    save_run,
+    show,
     steer,
 )
 from planner_agent.testing import ScriptedModel
-from tests.steering.trip import ASK, DROP, GOAL, PLAN, SKIP, THREAD, Trip, approve, rain, steers
+from tests.steering.trip import ASK, DROP, GOAL, PLAN, SKIP, THREAD, Trip, approve, asked, rain, steers
 
 
 def booking(id, *after, what=None):
@@ -130,6 +136,47 @@ def test_a_call_that_has_begun_finishes_and_is_owned_up_to(run, trip):
 
     assert (sorted(trip.booked), result["in_doubt"]) == (["flight", "hotel"], [])
     assert "flight" in result["reason"]
+
+
+def test_a_call_that_a_steer_holds_leaves_its_exclusive_tool_to_other_runs(run, trip):
+    trip.during["find"] = trip.steer
+    trip.build()
+    tools = [trip.tools[0], exclusive(trip.tools[1])]
+
+    def replanner(state):
+        other = create_planner_agent(None, tools, limits=Limits(run_timeout=5))
+        with ThreadPoolExecutor() as pool:  # on a thread of its own it is no part of the steered run
+            pool.submit(other.invoke, {"plan": Plan(subtasks=[booking("car")])}).result()
+        return Patch(drop=["flight", "seat"])
+
+    trip.agent = create_planner_agent(None, tools, replanner=replanner, checkpointer=InMemorySaver())
+    run(trip.agent, GIVEN, THREAD)
+
+    assert trip.booked == ["car", "hotel"]
+
+
+def test_a_steered_run_can_be_saved_drawn_and_run_again(trip, tmp_path):
+    trip.during["find"] = lambda: trip.steer() or trip.steer("<b>in Korean</b>")
+    result = trip.build().invoke(GOAL, THREAD)
+
+    save_run(result, tmp_path / "run.json")
+    loaded = load_run(tmp_path / "run.json")
+
+    assert steers(loaded) == [SKIP, "<b>in Korean</b>"]
+    assert SKIP in repr(show(loaded))
+    assert (rerun(trip.agent, loaded, config=THREAD)["status"], trip.booked) == ("done", ["hotel"])
+
+
+def test_a_fork_keeps_the_steers(run, trip):
+    agent = trip.build(patches=[DROP] * 2, **ASK)
+    questions = asked(run(agent, GOAL, THREAD))
+    pause = agent.get_state(THREAD).config
+    trip.steer()
+    run(agent, Command(resume={questions["hotel"].id: {"decisions": [{"type": "reject"}]}}), THREAD)
+
+    result = run(agent, approve(*questions.values()), pause)
+
+    assert (result["status"], trip.booked, steers(result)) == ("done", ["hotel"], [SKIP])
 
 
 def test_a_nested_agents_effects_hold(run, trip):

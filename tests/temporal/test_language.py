@@ -5,6 +5,7 @@ import os
 import pytest
 from langgraph.types import Command
 
+from planner_agent import steer
 from tests.support.temporal_cluster import available
 
 if not available():
@@ -45,3 +46,14 @@ def test_code_filters_loops_fallbacks_and_approval_work_across_processes(saver, 
     }
     assert counts("A", "BB", "CC", "tally", "bill6") == [0, 1, 1, 3, 1]
     assert os.getpid() not in notes("BB") + notes("tally") + notes("bill6")
+
+
+def test_a_steer_holds_the_effects_of_other_processes(saver, thread):
+    plan = 'seat = pay("seat")\nroom = pay("room")\nend'
+    agent = build(scripted(plan=plan, patches=["drop(seat)\nend"]), checkpointer=saver)
+    questions = agent.invoke({"goal": "Go"}, thread)["__interrupt__"]
+    steer(agent, thread, "No seat")
+
+    result = agent.invoke(Command(resume={each.id: {"decisions": [{"type": "approve"}]} for each in questions}), thread)
+
+    assert (result["status"], counts("seat", "room")) == ("done", [0, 1])
