@@ -23,7 +23,7 @@ def plan_in(path: Path) -> Plan:
         first = error.errors()[0]
         where = "".join(f"{part}: " for part in first["loc"])
         raise PlanError(f"{path} is not a plan's JSON: {where}{first['msg']}.") from None
-    if not plan.subtasks:
+    if not (plan.subtasks or plan.answer):
         raise PlanError(f"{path} has no subtasks.")
     return plan
 

@@ -222,6 +222,8 @@ class Blocks:
         """Whether it may become a loop of its own, whose items must say which pass of the outer one they are from."""
         if isinstance(node, ast.For):
             return not self._gathered(*self._peel(node))
+        if isinstance(node, ast.Attribute) and node.attr == "each":
+            return True
         if plan := self.expressions.plan_called_by(node):
             return any(subtask.for_each is not None for subtask in plan.subtasks)
         return self.expressions.fans_out(node)

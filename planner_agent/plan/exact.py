@@ -4,7 +4,6 @@ A plan's text has such a line where no shorter one would be read back as the ver
 """
 
 import ast
-from dataclasses import fields, is_dataclass
 from typing import Any
 
 from planner_agent.plan.refs import Each, Expr, Ref, Text
@@ -29,8 +28,6 @@ def exact_source(subtask: Subtask, describes: bool = False) -> str:
                 parts = list(value.sources)
             case Expr():
                 parts = [value.code]
-            case _ if is_dataclass(value) and not isinstance(value, type):
-                return source_of({field.name: getattr(value, field.name) for field in fields(value)}, other)
             case _:
                 return source_of(f"<{type(value).__name__}>" if describes else value)
         return f"{type(value).__name__}({', '.join(source_of(part, other) for part in parts)})"

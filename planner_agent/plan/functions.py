@@ -2,9 +2,9 @@
 
 import ast
 import inspect
-import linecache
 from collections.abc import Callable
 from contextlib import suppress
+from tokenize import TokenError
 from types import FunctionType
 from typing import Any
 
@@ -35,11 +35,13 @@ def source_of_function(function: Callable[..., Any]) -> Source:
     has_docstring = ast.get_docstring(node) is not None
     end = (node.body[0].end_lineno or 0) if has_docstring else node.lineno
     for statement in node.body[has_docstring:]:
-        between = [(lines[n - 1].strip(), n) for n in range(end + 1, statement.lineno)]
+        between = [(lines[n].strip(), n) for n in range(end + 1, statement.lineno)]
         written += [(_INDENT + line, n) for line, n in between if line[:1] in ("", "#")]
         end = statement.end_lineno or statement.lineno
         try:
-            text = _text_of(outside.resolved(statement), statement, lines[statement.lineno - 1 : end])
+            text = _text_of(
+                outside.resolved(statement), statement, [lines[n] for n in range(statement.lineno, end + 1)]
+            )
         except ValueError as error:
             raise PlanError(f"{file}, line {outside.line}: {error}.") from None
         written += [(line, min(statement.lineno + n, end)) for n, line in enumerate(text.split("\n"))]
@@ -47,17 +49,15 @@ def source_of_function(function: Callable[..., Any]) -> Source:
     return Source(text=text, file=file, lines=tuple(number for _, number in written))
 
 
-def _definition(function: FunctionType) -> tuple[ast.FunctionDef | ast.AsyncFunctionDef, list[str]]:
-    """IPython keeps the source of its cells in `linecache`, too."""
+def _definition(function: FunctionType) -> tuple[ast.FunctionDef | ast.AsyncFunctionDef, dict[int, str]]:
+    """Its syntax tree, and its lines by their numbers. `inspect` finds those of IPython's cells, too."""
     code = function.__code__
-    linecache.checkcache(code.co_filename)
-    lines = linecache.getlines(code.co_filename, function.__globals__)
-    with suppress(SyntaxError):
-        for node in ast.walk(ast.parse("".join(lines))):
-            if not (isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == code.co_name):
-                continue
-            if code.co_firstlineno in (node.lineno, *(each.lineno for each in node.decorator_list)):
-                return node, lines
+    with suppress(OSError, SyntaxError, TokenError):
+        lines, first = inspect.getsourcelines(code)
+        opening = ["if 1:\n"] if lines[0][0].isspace() else []
+        for node in ast.walk(ast.increment_lineno(ast.parse("".join(opening + lines)), first - 1 - len(opening))):
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == code.co_name:
+                return node, dict(enumerate(lines, first))
     raise PlanError(
         f"Cannot find the source of {function.__name__} in {code.co_filename}. Define it in a file or a notebook "
         "cell, or give its text to Plan.parse."

@@ -29,7 +29,8 @@ def checked_inputs(plan: Plan, given: Mapping[str, Any]) -> dict[str, Any]:
         try:
             inputs[name] = parameter.validated(value)
         except ValidationError as error:
-            problems.append(f"The input {name!r} must be {parameter.annotation}. {why_invalid(error)}")
+            what = "input" if name in given else "default of"
+            problems.append(f"The {what} {name!r} must be {parameter.annotation}. {why_invalid(error)}")
     if problems:
         raise PlanError(*problems[:10])
     return inputs

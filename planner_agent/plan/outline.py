@@ -61,7 +61,9 @@ def reported_at(source: Source, line: int, statement: Statement | None = None) -
     try:
         yield
     except SyntaxError as error:
-        why, line = f"{error.msg.partition(' (detected')[0]}. A comment begins with #", line + (error.lineno or 1) - 1
+        why, line = error.msg.partition(" (detected")[0], line + (error.lineno or 1) - 1
+        if why == "invalid syntax":
+            why += ". A comment begins with #"
     except ValidationError as error:
         first = error.errors()[0]
         why = f"{first['loc'][0]}: {first['msg']}"
@@ -135,7 +137,7 @@ class _Lines:
         if scanner.fault or scanner.unclosed:
             raise ValueError(scanner.fault or f"a {scanner.unclosed} is never closed")
         if size > MAX_STATEMENT_CHARS:
-            raise ValueError(f"it is longer than {MAX_STATEMENT_CHARS:,} characters")
+            raise ValueError(f"it is longer than {MAX_STATEMENT_CHARS:,} characters; pass large data in `inputs`")
         if is_header:
             if not scanner.source.rstrip().endswith(":"):
                 raise ValueError("a `def` line ends with `:`, and the plan begins on the next line")

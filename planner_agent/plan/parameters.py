@@ -68,8 +68,9 @@ class Parameter(BaseModel):
         try:
             tree = _tree(annotation if isinstance(annotation, str) else type_source(annotation))
             _adapter(type_in(tree))
-        except (SyntaxError, ValueError, TypeError) as error:
-            raise PlanError(f"Cannot use the type of a parameter: {error}.") from None
+        except (SyntaxError, ValueError, TypeError, PydanticUserError) as error:
+            why = str(error).partition("\n")[0].rstrip(".")
+            raise PlanError(f"The type of a parameter cannot be used: {why}.") from None
         return unparse(tree)
 
     @field_validator("default")

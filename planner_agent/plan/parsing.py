@@ -114,10 +114,7 @@ class Reading:
             ):
                 if not is_last:
                     raise ValueError("the answer must be the last line")
-                if isinstance(value, ast.Call) and callee(value) == "Template":
-                    (self.template,) = map(value_of, value.args)
-                else:
-                    self.template = self._translator.template(value)
+                self.template = self._template(value)
                 return []
             case ast.Return(value=ast.expr() as value):
                 node = ast.Assign([ast.Name(RESULT, ast.Store())], value)
@@ -130,7 +127,7 @@ class Reading:
                     raise ValueError(f"`{word}` has no place in a plan that is written by hand")
                 self.directives[word] += map(self.names.planned_id, names_in_call(value))
                 return []
-            case ast.Expr(value=ast.Name() | ast.Constant()) | ast.AnnAssign(value=None):
+            case ast.Expr() | ast.AnnAssign(value=None) if not _does_something(node):
                 raise ValueError("it does nothing. A comment begins with #")
         subtasks = self._translator.subtasks(node)
         if ITEM in self.names.inputs and any(each.for_each is not None for each in subtasks):
@@ -138,6 +135,14 @@ class Reading:
             if is_read and ITEM not in variables_of(node) and ".each(" not in unparse(node):
                 raise ValueError(f"in a fan-out, `{ITEM}` is the item; give the parameter another name")
         return subtasks
+
+    def _template(self, node: ast.expr) -> str:
+        match node:
+            case ast.Call(func=ast.Name(id="Template"), args=[ast.Constant(value=str()) | ast.JoinedStr() as text]):
+                code: str = value_of(text)
+                names_in(code)  # raises if it cannot be read
+                return code
+        return self._translator.template(node)
 
     def _exact(self, name: str, node: ast.Call) -> Subtask:
         """A line of the same kind is translated in its place, so that it has its part in the order of lines."""
@@ -174,6 +179,13 @@ def _own_parts(node: ast.AST) -> Iterator[ast.AST]:
     for child in () if isinstance(node, ast.FunctionDef) else ast.iter_child_nodes(node):
         if not isinstance(child, ast.expr):
             yield from _own_parts(child)
+
+
+def _does_something(statement: ast.stmt) -> bool:
+    """A few words of prose may be valid Python, too."""
+    return isinstance(statement, ast.Expr) and any(
+        isinstance(each, ast.Call | ast.NamedExpr) for each in ast.walk(statement)
+    )
 
 
 def _is_template(node: ast.expr, is_returned: bool) -> bool:
@@ -231,13 +243,14 @@ def parsed(source: Source) -> Plan:
         raise PlanError(*(f"{source.place()}{problem}" for problem in error.problems)) from None
 
 
-_as_parsed = lru_cache(32)(parsed)  # only to compare with
+as_parsed = lru_cache(32)(parsed)
+"""Only to compare with, since it is shared."""
 
 
 def says_the_same(source: Source, plan: Plan) -> bool:
     """Whether the plan's subtasks are still those of its text."""
     try:
-        original = _as_parsed(source)
+        original = as_parsed(source)
     except PlanError:
         return False
     return original.answer == plan.answer and are_same(original.subtasks, plan.subtasks)

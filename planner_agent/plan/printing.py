@@ -17,12 +17,12 @@ from planner_agent.plan.exact import are_same, exact_source
 from planner_agent.plan.names import Before, Names, is_bare_call, name_of
 from planner_agent.plan.outline import NO_NAME, outline_of
 from planner_agent.plan.parameters import Parameter
-from planner_agent.plan.parsing import NO_TOOLS, Reading, parsed, says_the_same
+from planner_agent.plan.parsing import NO_TOOLS, Reading, as_parsed, says_the_same
 from planner_agent.plan.phrasing import by_latest_names, phrasings, tidied
 from planner_agent.plan.subtask import Subtask
 from planner_agent.plan.syntax import is_name, plain_source
 from planner_agent.plan.values import source_of
-from planner_agent.plan.writing import id_source
+from planner_agent.plan.writing import id_source, write_subtask
 
 _INDENT = "    "
 _MOST_PASSES = 5
@@ -31,7 +31,7 @@ _MOST_PASSES = 5
 def plan_text(plan: Plan) -> str:
     parameters = plan.all_parameters
     if plan.source and says_the_same(plan.source, plan):
-        original = parsed(plan.source)
+        original = as_parsed(plan.source)
         if (original.name, original.goal, original.parameters) == (plan.name, plan.goal, parameters):
             return plan.source.text
     is_function = bool(plan.name) or parameters != dict.fromkeys(plan.free_names, Parameter())
@@ -49,7 +49,11 @@ def patch_text(patch: Patch, vocabulary: Vocabulary, inputs: Collection[str], be
     named = {"drop": patch.drop, "redo": patch.redo, "keep": patch.keep}
     lines = [f"{word}({', '.join(map(id_source, ids))})" for word, ids in named.items() if ids]
     writer = _Writer(vocabulary, inputs, before, is_function=False)
-    return "".join(f"{line}\n" for line in lines + writer.lines(patch.add) + writer.template(patch.answer, patch.add))
+    try:
+        lines += writer.lines(patch.add)
+    except PlanError:  # a line is too long to be read back, but it must still be shown
+        lines += [write_subtask(subtask, {}) for subtask in patch.add]
+    return "".join(f"{line}\n" for line in lines + writer.template(patch.answer, patch.add))
 
 
 def lines_of(subtasks: list[Subtask], vocabulary: Vocabulary) -> "list[Line]":

@@ -29,6 +29,8 @@ def parse(source: str, is_strict: bool = False) -> list[ast.stmt]:
     scanner = Scanner(is_strict)
     for line in LINES.findall(source):
         scanner.add(line)
+    if is_strict and scanner.fault:
+        raise ValueError(scanner.fault)
     return parse_scanned(scanner)
 
 

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
@@ -13,6 +14,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel
 
+from planner_agent.plan.refs import Each, Expr, Ref, Text
 from planner_agent.plan.syntax import CONSTANTS, string_source
 
 Constructors = Mapping[str, Callable[..., Any]]
@@ -64,6 +66,8 @@ def source_of(value: Any, other: Callable[[Any], str] | None = None) -> str:
             return _span_source(value)
         case BaseModel():
             return source_of(value.model_dump(by_alias=True), other)
+        case _ if is_dataclass(value) and not isinstance(value, type | Ref | Text | Expr | Each):
+            return source_of({field.name: getattr(value, field.name) for field in fields(value)}, other)
     if other is None:
         raise ValueError(f"a {type(value).__name__} cannot be written as text; pass it in `inputs`")
     return other(value)
@@ -124,6 +128,6 @@ def _value_of(node: ast.expr | None, constructors: Constructors) -> Any:
         case ast.Attribute(value=ast.Name(id="timezone"), attr="utc"):
             return UTC
         case ast.Call(func=ast.Name(id=name), args=args, keywords=words) if name in constructors:
-            if args or words or name in ("set", "frozenset", "tuple"):  # `time()` is meant as a tool's call
+            if args or words or name not in ("time", "Path"):  # `time()` is meant as a tool's call
                 return constructors[name](*map(read, args), **{word.arg or "": read(word.value) for word in words})
     raise ValueError('a plain value is expected, such as 5, "text" or date(2026, 1, 1)')

@@ -1,17 +1,24 @@
 """Fitting a plan that a person wrote to the agent that is to run it."""
 
+import ast
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from planner_agent.errors import PlanError
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.binding import reading_with, with_defaults_computed, with_named_arguments, without_given_recalls
-from planner_agent.plan.parsing import Reading
+from planner_agent.plan.code import tree_of
+from planner_agent.plan.parsing import RESULT, Reading
+from planner_agent.plan.pending import is_literal
 from planner_agent.plan.refs import exprs_in, refs_in
+from planner_agent.plan.values import CONSTRUCTORS, value_of
 from planner_agent.runtime.past import Past
 from planner_agent.workers.registry import WorkerRegistry
 
-_ONLY_TOOLS = "A plan can call only the agent's tools, its own lambdas, and what the plan language has built in."
+_ONLY_TOOLS = (
+    "A plan can call only the agent's tools, its own lambdas, and what the plan language has built in. "
+    "A Path, a UUID or a time can only be a whole argument."
+)
 
 
 def bound(plan: Plan, registry: WorkerRegistry, inputs: Mapping[str, Any]) -> Plan:
@@ -25,7 +32,10 @@ def with_tools(plan: Plan, registry: WorkerRegistry, inputs: Collection[str] = (
         return with_named_arguments(plan, registry.vocabulary)
     reading = reading_with(plan, registry.vocabulary, inputs)
     check_calls(reading, registry)
-    return Plan(**{**dict(plan), "subtasks": reading.subtasks, "answer": reading.template, "source": None})
+    subtasks, template = reading.subtasks, reading.template
+    if template and not subtasks:  # it may still compute, and so needs a run
+        subtasks, template = [Subtask(id=RESULT, task=template, compute=template)], RESULT
+    return Plan(**{**dict(plan), "subtasks": subtasks, "answer": template, "source": None})
 
 
 def check_recalls(plan: Plan, past: Past) -> None:
@@ -53,5 +63,14 @@ def _wrong_arguments(subtask: Subtask, registry: WorkerRegistry) -> Iterator[str
         return
     if fault := tool.fault_in(args := tool.with_real_names(subtask.args)):
         yield fault
+    for expr in exprs_in(args):
+        match tree_of(expr.code).body:
+            case [ast.Expr(value=ast.Call(func=ast.Name(id=name), args=parts, keywords=[]) as made)] if (
+                name in CONSTRUCTORS and all(map(is_literal, parts))
+            ):
+                try:
+                    value_of(made)
+                except ValueError as error:
+                    yield f"{expr.code} is wrong: {error}."
     literals = {name: value for name, value in args.items() if not (any(refs_in(value)) or any(exprs_in(value)))}
     yield from (f"{tool.alias} cannot take that `{name}`: {why}." for name, why in tool.misfits(literals).items())

@@ -10,8 +10,12 @@ import pytest
 from hypothesis import HealthCheck, given, reject, settings
 from hypothesis import strategies as st
 
-from planner_agent import Each, Expr, Parameter, Plan, PlanError, Ref, Subtask, Text
+from planner_agent import Each, Expr, Parameter, Patch, Plan, PlanError, Ref, Subtask, Text
 from planner_agent.plan.binding import reading_with
+from planner_agent.plan.dag import Source
+from planner_agent.plan.names import Before
+from planner_agent.plan.parsing import reading_of
+from planner_agent.plan.printing import patch_text
 from planner_agent.plan.wire import Reader
 from tests.plan.programs import Program
 from tests.plan.test_fuzz import VOCABULARY, WHOLE_LANGUAGE, damaged
@@ -120,6 +124,8 @@ def test_a_text_means_what_it_means_from_a_model_and_so_does_that_plans_text():
         assert saved == plan, text
         for each in (Plan.parse(text), saved):
             assert reading_with(each, VOCABULARY).checked().subtasks == plan.subtasks, text
+        shown = patch_text(Patch(add=plan.subtasks, answer=plan.answer), VOCABULARY, ["sales"], Before())
+        assert reading_of(Source(text=shown), VOCABULARY, ["sales"]).checked().subtasks == plan.subtasks, text
     assert compared > len(programs) * 0.7
 
 

@@ -113,6 +113,16 @@ def test_the_subtasks_of_a_parsed_plan_can_go_into_another():
     assert value_of(Plan(subtasks=Plan.parse("a = get_order(2)").subtasks))["total"] == 200
 
 
+def test_a_template_alone_is_a_plan():
+    assert (
+        agent().invoke({"plan": Plan.parse('answer = f"{n + 1} in all"'), "inputs": {"n": 1}})["answer"] == "2 in all"
+    )
+
+
+def test_each_may_stand_in_a_loop():
+    assert value_of(Plan.parse("a = [len(get_order(item).each(ids)) for ids in lists]"), lists=[[1, 2], [3]]) == [2, 1]
+
+
 def test_a_tool_of_the_agent_takes_the_place_of_a_builtin():
     mine = StructuredTool.from_function(lambda x: "mine", name="sorted", description="Sort.")
 
@@ -123,9 +133,10 @@ def test_a_tool_of_the_agent_takes_the_place_of_a_builtin():
     ("line", "named"),
     [
         ("Then refund them all", "A comment begins with #"),
-        ("- b = refund(1, 2)", "A comment begins with #"),
+        ("- b = refund(1, 2)", "cannot assign"),
         ("```", "A comment begins with #"),
         ("Done", "does nothing"),
+        ("Good, done", "does nothing"),
         ("end", "does nothing"),
         ("b = refund(1,", "never closed"),
         ("b = 1 ` and more", "A comment begins with #"),
@@ -151,6 +162,7 @@ def test_no_line_is_skipped(line, named):
         ("refund(1)", "missing argument 'amount'"),
         ("refund('one', a)", "`id`: Input should be a valid integer"),
         ("refund(a, 2, on=[1])", "`on`: Input should be a valid date"),
+        ("refund(a, 2, date(2026, 13, 1))", "month must be in 1..12"),
         ("task('Go').by('nobody')", "unknown worker"),
     ],
 )
@@ -331,11 +343,11 @@ def test_names_from_outside_give_way_to_what_they_stand_for():
             day,
             Size.SMALL,
             f"{LIMIT:02} {LIMIT}",
-            r"\d" + "\b",
+            r"\d" + "\b\n",
             [LIMIT + 1 for LIMIT in [6]],
         ]
 
-    expected = [34, Decimal("0.5"), date(2026, 1, 2), "s", "03 3", "\\d\b", [7]]
+    expected = [34, Decimal("0.5"), date(2026, 1, 2), "s", "03 3", "\\d\b\n", [7]]
     assert value_of(outside) == value_of(Plan.parse(outside.to_text())) == expected
     assert orders not in outside.to_text()
 
@@ -486,6 +498,14 @@ def test_a_revision_is_edited_as_text(run):
 
     assert run(graph, edit(text.replace("id=2", "id=3")), THREAD)["status"] == "done"
     assert MADE == [(3, 5, None)]
+
+
+def test_an_argument_too_long_for_text_is_still_reviewed():
+    plan = Plan(subtasks=[Subtask(id="a", task="Pay", tool="refund", args={"id": 1, "amount": "1" * 300_000})])
+
+    assert "1" * 300_000 in asked(agent(review_plan=True, checkpointer=InMemorySaver()).invoke({"plan": plan}, THREAD))["text"]
+    with pytest.raises(PlanError, match="pass large data in `inputs`"):
+        plan.to_text()
 
 
 def test_an_object_that_an_edit_leaves_alone_is_still_the_object(run):
