@@ -10,6 +10,8 @@ from planner_agent.errors import SetupError
 # With every encoding to choose from, a short Western text is often taken for Baltic, Cyrillic or Mac Roman.
 # The last two are here so that Japanese and Chinese are not taken for Korean.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp949", "cp1252", "cp932", "gb18030")
+# Runs of ASCII are the same in all of them, and would outweigh a few Korean names in a table.
+_ENGLISH = re.compile(rb"([\s -~]{2})[\s -~]+([\s -~]{2})")
 
 
 def read_text(path: str | PathLike[str]) -> str:
@@ -25,7 +27,8 @@ def decode(data: bytes, source: str) -> str:
     import chardet  # it is slow to load, and most programs read no file
 
     refusal = SetupError(f"{source} is not text in a known encoding. Save it as UTF-8.")
-    encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
+    sample = _ENGLISH.sub(rb"\1 \2", data)
+    encoding = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample) + 1)["encoding"]
     if encoding is None:
         raise refusal
     try:
