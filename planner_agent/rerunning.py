@@ -93,6 +93,8 @@ class _Change:
             raise PlanError("This result's plan has not been approved. Resume its run, or give the plan as input.")
         if not isinstance(patch, Patch | Plan | None):
             raise PlanError(f"The change must be a Patch or a Plan, not a {type(patch).__name__}.")
+        if "earlier" not in getattr(agent, "channels", ["earlier"]):
+            raise PlanError("`rerun` needs a graph from `create_planner_agent`. Any other would repeat effects.")
         self._agent = agent
         self._outputs, self._inputs, self._thought = dict(outputs or {}), dict(inputs or {}), thought
         self._all_inputs = {**self._result.get("inputs", {}), **self._inputs}

@@ -6,8 +6,21 @@ import pandas as pd
 import pytest
 from langgraph.cache.memory import InMemoryCache
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import StateGraph
 
-from planner_agent import Patch, Plan, PlanError, Ref, Subtask, arerun, create_planner_agent, read_only, rerun
+from planner_agent import (
+    Patch,
+    Plan,
+    PlanError,
+    PlannerState,
+    Ref,
+    Subtask,
+    arerun,
+    create_planner_agent,
+    read_only,
+    rerun,
+    schedule_node,
+)
 from planner_agent.testing import ScriptedModel
 
 
@@ -220,3 +233,18 @@ def test_an_item_that_moves_in_its_list_does_not_repeat_its_effect(again, tools,
     again(agent, agent.invoke({"plan": Plan(subtasks=[mailing(1, 2, 2)])}), Patch(add=[mailing(0, 1, 2, 2)]))
 
     assert sorted(calls) == ["send 0", "send 1", "send 2", "send 2"]
+
+
+def test_a_graph_wired_by_hand_is_refused_before_it_repeats_an_effect():
+    paid = []
+
+    def pay(amount: int):
+        paid.append(amount)
+
+    builder = StateGraph(PlannerState).add_node("schedule", schedule_node(None, [pay]))
+    graph = builder.set_entry_point("schedule").compile()
+    result = graph.invoke({"plan": Plan.parse("a = pay(1)")})
+
+    with pytest.raises(PlanError, match="would repeat effects"):
+        rerun(graph, result)
+    assert paid == [1]
