@@ -1,4 +1,7 @@
-"""Retakes the screenshots in this folder from a scripted run. Needs Chromium, Inter and a Korean font."""
+"""Retakes the screenshots in this folder from scripted runs. Needs Chromium, Inter and a Korean font.
+
+PYTHONPATH=. python docs/images/shoot.py
+"""
 
 import shutil
 import time
@@ -8,6 +11,7 @@ from playwright.sync_api import sync_playwright
 
 from planner_agent import Plan, Subtask, create_planner_agent, read_only, show
 from planner_agent.testing import ScriptedModel
+from tests.view.stories import large
 
 PLAN = """\
 sky = weather("Seoul", "Sat")
@@ -18,7 +22,6 @@ INDOORS = """\
 drop(dry, picnic)
 rated = [reviews(m) for m in ["National Museum", "Leeum", "MMCA Seoul"]]
 best = max(rated, key=lambda r: r["stars"])
-open = check(best["open"], "It is open on Saturday")
 ticket = book(best["name"]) if best["fee"] else None
 answer = f"It will rain, so go to the {best['name']}. {'Here is your ticket.' if ticket else 'It is free.'}"
 """
@@ -35,7 +38,7 @@ def weather(city: str, day: str) -> dict:
 def reviews(place: str) -> dict:
     """What recent visitors say."""
     time.sleep(len(place) / 15)
-    return {"name": place, "stars": 4 + len(place) / 20, "open": True, "fee": 0}
+    return {"name": place, "stars": 4 + len(place) / 20, "fee": 0}
 
 
 def book(place: str) -> str:
@@ -58,12 +61,19 @@ KOREAN = Plan(
 
 if __name__ == "__main__":
     here, view = Path(__file__).parent, show(AGENT.invoke(GOAL))
+    many = show(large())
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1340, "height": 920}, device_scale_factor=1.5)
         page.set_content(view.to_html())
-        page.click('.row[data-id="dry"]')
+        page.click('.current .card[data-id="dry"]')
+        page.mouse.move(0, 0)
         page.screenshot(path=here / "plan.png")
+        page = browser.new_page(viewport={"width": 1280, "height": 720}, color_scheme="dark")
+        page.set_content(many.to_html())
+        page.select_option("#filter", "failed")
+        page.press("#search", "Enter")
+        page.screenshot(path=here / "large.png")
         page = browser.new_page(viewport={"width": 820, "height": 600}, device_scale_factor=1.5)
         page.set_content(KOREAN._repr_mimebundle_()["text/html"])
         page.locator(".planner-view").screenshot(path=here / "notebook.png")

@@ -56,10 +56,10 @@ def patch_text(patch: Patch, vocabulary: Vocabulary, inputs: Collection[str], be
     return "".join(f"{line}\n" for line in lines + writer.template(patch.answer, patch.add))
 
 
-def lines_of(subtasks: list[Subtask], vocabulary: Vocabulary) -> "list[Line]":
+def lines_of(subtasks: list[Subtask]) -> "list[Line]":
     """For a view, which links each line to its subtasks. A name that none of them has is taken to be an input."""
     inputs = {name for each in subtasks for name in each.needs} - {each.id for each in subtasks}
-    return _Writer(vocabulary, inputs, Before(), is_function=False).best_lines(subtasks)
+    return _Writer(NO_TOOLS, inputs, Before(), is_function=False).best_lines(subtasks)
 
 
 def def_line(name: str, parameters: dict[str, Parameter]) -> str:

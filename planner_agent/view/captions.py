@@ -25,7 +25,7 @@ def clauses(spec: Subtask) -> dict[str, str]:
         "until": spec.until,
         "every": f"{spec.every:g} s" if spec.every else None,
         "at most": count(spec.at_most, "call") if spec.at_most else None,
-        "otherwise": spec.fallback,
+        "otherwise": None if spec.template else spec.fallback,
     }
     return {word: text for word, text in code.items() if text is not None}
 
@@ -36,6 +36,8 @@ def terms(spec: Subtask) -> list[str]:
 
 
 def _kind(spec: Subtask) -> str:
+    if spec.template:
+        return "result of a saved plan"
     if spec.compute is not None:
         return "computed"
     if spec.recall is not None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from planner_agent.plan import Subtask
-from planner_agent.results import Problem
+from planner_agent.results import Problem, is_steer
 
 Kind = Literal["re-plan", "steer", "round"]
 
@@ -55,7 +55,7 @@ def names(group: list[Subtask]) -> str:
 
 
 def kind_of(problems: list[Problem]) -> Kind:
-    return "steer" if {problem.kind for problem in problems} == {"steer"} else "re-plan"
+    return "steer" if is_steer(problems) else "re-plan"
 
 
 def cause_of(problem: Problem) -> str:

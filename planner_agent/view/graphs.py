@@ -55,6 +55,8 @@ def _card(run_view: RunView, task: Task, title: str, is_critical: bool) -> Card:
     for subplan in run_view.subplans_of(task)[-1:]:
         size = sum(each.status != "dropped" for each in subplan.tasks.values())
         card = replace(card, subplan=subplan.key, subplan_note=f"sub-plan of {count(size, 'subtask')} ›")
+    if planned := sum(bool(run_view.subplans_of(item)) for item in task.items if item.is_counted):
+        card = replace(card, details=(*card.details, count(planned, "sub-plan")))
     return card
 
 

@@ -6,7 +6,7 @@ from planner_agent.view.graphs import dag
 from planner_agent.view.markup import Content, Markup, asset, tag
 from planner_agent.view.plain import as_text
 from planner_agent.view.run_view import RunView
-from planner_agent.view.sections import heading, listing, question, revision
+from planner_agent.view.sections import heading, listing, outcome, question, revision
 from planner_agent.view.tasks import Task
 from planner_agent.view.timeline import timeline
 from planner_agent.view.traces import template_trace, trace, trace_title
@@ -46,7 +46,7 @@ def _traces(run_view: RunView, tasks: Iterable[Task]) -> Iterator[Markup]:
     for task in tasks:
         if task.attempts:
             subplans = (run_view.subplans[key] for attempt in task.attempts for key in attempt.subplans)
-            inner = (tag("div.subplan", heading(subplan), _run(subplan)) for subplan in subplans)
+            inner = (tag("div.subplan", tag("b", "Sub-plan"), outcome(subplan), _run(subplan)) for subplan in subplans)
             yield _fold(
                 trace_title(task), tag("div.trace", trace(run_view, task), inner, _traces(run_view, task.items))
             )

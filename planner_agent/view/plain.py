@@ -23,8 +23,10 @@ def _lines(run_view: RunView) -> Iterator[str]:
     for task in run_view.tasks.values():
         status = "" if run_view.status == "planned" else f"[{task.status}] "
         yield one_line(f"{status}{task.id}: {one_line(task.spec.task, 100)}{_remarks(task)}")
-        for subplan in run_view.subplans_of(task):
-            yield from (f"    {line}" for line in _lines(subplan))
+        for each in (task, *task.items):
+            for subplan in run_view.subplans_of(each):
+                heading = [one_line(f"{each.id}: {each.spec.task}")] if each.parent else []
+                yield from (f"    {line}" for line in (*heading, *_lines(subplan)))
     if template := run_view.template:
         yield one_line(f"answer template{' (not used)' if template.is_discarded else ''}: {template.code}")
     for change in run_view.revisions:

@@ -319,8 +319,11 @@ class RunView:
 
     def _replan(self, at: float, given: list[dict[str, Any]]) -> PlanChange:
         problems = [Problem(**problem) for problem in given]
-        if not self.replanning:
-            self._begin(kind_of(problems), at)
+        kind = kind_of(problems)
+        if not self._is_writing(kind):
+            if self.replanning:  # its patch was awaiting review when a steer came
+                self.revisions.pop()
+            self._begin(kind, at)
         self.revisions[-1].problems = problems
         return self.revisions[-1]
 
@@ -335,7 +338,7 @@ class RunView:
         drafted, self._drafted = self._drafted, {}
         for id in drafted.keys() - {spec.id for spec in patch.add}:
             self._withdraw(self.tasks[id])
-        if self.replanning or (patch and event["problems"]):
+        if self.replanning or (patch and event["problems"]) or any(p["kind"] == "steer" for p in event["problems"]):
             change = self._replan(event["at"], event["problems"])
             change.position = self.log.position
         elif patch:

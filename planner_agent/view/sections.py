@@ -49,13 +49,17 @@ def facts(run_view: RunView) -> str:
 
 
 def heading(run_view: RunView) -> Markup:
+    goal = tag("div.goal", tag("b", one_line(run_view.goal, 2000)), dir="auto") if run_view.goal else None
+    return tag("div.heading", goal, outcome(run_view))
+
+
+def outcome(run_view: RunView) -> Content:
+    """Its status and counts, and why it is not done."""
     has_fallen_short = run_view.status != "done" and run_view.reason
-    return tag(
-        "div.heading",
-        tag("div.goal", tag("b", one_line(run_view.goal, 2000)), dir="auto") if run_view.goal else None,
+    return [
         tag("div.facts", None if run_view.status == "planned" else (pill(run_view.status), " "), facts(run_view)),
         tag("div.facts.reason", run_view.reason, dir="auto") if has_fallen_short else None,
-    )
+    ]
 
 
 def question(asking: Asking) -> Markup:
@@ -99,12 +103,12 @@ def revision(change: PlanChange) -> Markup:
     return tag(
         "div.revision",
         tag("div", title, pill("edited by a person") if change.was_edited else None, tag("div.causes", causes)),
-        tag("div", _outcome(change), data_since=change.position),
+        tag("div", _effect(change), data_since=change.position),
         data_since=change.since,
     )
 
 
-def _outcome(change: PlanChange) -> Content:
+def _effect(change: PlanChange) -> Content:
     if not change.changes:
         return "Re-planning…" if change.end is None else "The plan was not changed."
     groups = {**change.changes, "kept": change.kept}

@@ -6,7 +6,7 @@ from planner_agent.events import Event, ModelCalled, SubtaskEnded, ToolEnded, To
 from planner_agent.view.captions import QUESTIONS, clauses, detail
 from planner_agent.view.markup import Content, Markup, join, tag
 from planner_agent.view.run_view import RunView, Template
-from planner_agent.view.sections import entry, facts, link, pill, revision, spend, status_of
+from planner_agent.view.sections import entry, link, outcome, pill, revision, spend, status_of
 from planner_agent.view.tasks import UNFINISHED, Attempt, Entry, Task, Version
 from planner_agent.view.text import count, duration, one_line
 
@@ -71,7 +71,7 @@ def _subplan(subplan: RunView) -> Markup:
     return tag(
         "div.subplan",
         tag("div", tag("b", "Sub-plan"), " ", tag("button", "Open", data_open=subplan.key)),
-        tag("div.facts.total", pill(subplan.status), " ", facts(subplan)),
+        tag("div.total", outcome(subplan)),
         tag("div.outline", map(_outlined, subplan.tasks.values())),
         map(revision, subplan.replans),
         data_board=subplan.key,
@@ -87,7 +87,7 @@ def _attempt(run_view: RunView, task: Task, number: int, replayed: bool) -> Mark
         earlier = tag("div.text.facts", attempt.spec.task) if attempt.spec.task != task.spec.task else None
         heading = tag("div", tag("b", f"Attempt {number + 1}"), " ", status, earlier)
     steps = [line for each in (*attempt.entries, *attempt.unfinished.values()) for line in _step(each)]
-    if attempt.ended:
+    if attempt.ended and not (task.status == "dropped" and attempt.status == "cancelled"):  # its badge says why
         steps += _ending(attempt, attempt.ended)
     subplans = [_subplan(run_view.subplans[key]) for key in attempt.subplans] if replayed else []
     if not (heading or steps or subplans):
@@ -161,7 +161,7 @@ def _ending(attempt: Attempt, ended: SubtaskEnded) -> Iterator[Markup]:
     elif attempt.fell_back:
         output = "fallback"
     mark = tag("div", pill("edited by a person")) if ended.get("edited") else None
-    for term, text in ((output, ended["output"]), ("error", ended["error"])):
+    for term, text in ((output, ended["output"]), ("error" if attempt.status == "failed" else "why", ended["error"])):
         if text and text not in seen:
             seen.add(text)
             yield entry(term, mark, tag("div.text.result", text, dir="auto"), since=attempt.ended_at)

@@ -6,7 +6,7 @@ from collections import Counter
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
-from planner_agent import Contradiction, Limits, Patch, Plan, Subtask, Worker, create_planner_agent, read_only
+from planner_agent import Contradiction, Limits, Patch, Plan, Subtask, Worker, create_planner_agent, read_only, steer
 from planner_agent.testing import ScriptedModel
 from tests.support.runs import outing
 
@@ -87,6 +87,28 @@ def quick():
     plan = Plan(subtasks=[weather, Subtask(id="picnic", task="Plan a picnic", depends_on=["weather"])])
     indoors = Patch(drop=["picnic"], add=[Subtask(id="museum", task="Plan a museum visit")])
     return agent(plan, subtasks={"weather": Contradiction("Heavy rain")}, patches=[indoors]).invoke(GOAL)
+
+
+def steered():
+    """While a call awaits approval, a person asks for another."""
+    plan = 'text = echo(text="report")\nmail = send(to="all").after(text)\nend'
+    patches = ["drop(mail)\nnote = echo(text=text)\nend"]
+    graph = agent(plan, patches=patches, latency=0.01, interrupt_on={"send": True}, checkpointer=InMemorySaver())
+    graph.invoke(GOAL, THREAD)
+    steer(graph, THREAD, "Do not mail it")
+    return graph.invoke(None, THREAD)
+
+
+def audited():
+    """Each item of a fan-out has a sub-plan, which has one of its own."""
+    model = ScriptedModel(
+        plan='audits = [task(f"Audit {shop}").by("planner") for shop in ["Oslo", "Bergen"]]\nend',
+        sub_plans={
+            "audits": 'name = echo(text="shop")\ntill = task("Count the till", name).by("planner")\nend',
+            "till": 'coins = echo(text="12 coins")\nend',
+        },
+    )
+    return create_planner_agent(model, [echo], limits=Limits(max_depth=2)).invoke(GOAL)
 
 
 def chain():

@@ -14,7 +14,7 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from planner_agent import Limits, create_planner_agent, read_only, show
+from planner_agent import Limits, Patch, create_planner_agent, read_only, show, steer
 from planner_agent.testing import ScriptedModel
 from tests.effects.test_random import Story
 from tests.effects.test_random_lines import StoryInLines
@@ -124,6 +124,8 @@ def test_the_events_alone_give_every_status_and_count(seed):
         assert_agrees({"events": result["events"]}, result)
         if not (questions := result.get("__interrupt__")):
             break
+        if rng.random() < 0.2:
+            steer(agent, THREAD, rng.choice(["Do it another way", Patch(drop=[result["plan"].subtasks[-1].id])]))
         answered = rng.sample(questions, rng.randint(1, len(questions)))
         answers = {each.id: {"decisions": [{"type": rng.choice(["approve"] * 5 + ["reject"])}]} for each in answered}
         result = agent.invoke(Command(resume=answers), THREAD)

@@ -18,7 +18,7 @@ ASKED = {
 
 @pytest.fixture(scope="module")
 def runs():
-    runs = {name: getattr(stories, name)() for name in ("nested", "retried", "quick", "chain")}
+    runs = {name: getattr(stories, name)() for name in ("nested", "retried", "quick", "chain", "steered", "audited")}
     runs |= {(kind, is_nested): stories.paused(kind, is_nested) for kind in ASKED for is_nested in (False, True)}
     runs["unmended"] = stories.retried(is_mended=False)
     runs["shop"] = shop().invoke({"goal": "Refund"})
@@ -65,6 +65,29 @@ def test_a_sub_plan_opens_in_place(visit, runs):
     assert (card(page, "museums").count(), status(page, "parks")) == (0, "done")
     page.click("text=Back")
     assert (traced(page), status(page, "job")) == (["job"], "running")
+
+
+def test_the_items_of_a_fan_out_have_sub_plans_to_any_depth(visit, runs):
+    page = visit(runs["audited"])
+    page.click('.row[data-id="audits[1]"]')
+    page.locator("button:visible", has_text="Open").press("Enter")
+    card(page, "till").locator(".opener").click()
+    assert "Sub-plan of audits[1] › till" in visible(page, ".path")
+    card(page, "coins").click()
+    assert "observation 12 coins" in visible(page)
+    assert str(show(runs["audited"])).count("[done] coins") == 2
+
+
+def test_a_steer_is_no_replan(visit, runs):
+    run = runs["steered"]
+    page = visit(run)
+    assert "a person said Do not mail it dropped mail" in visible(page, ".revision")
+    assert not page.locator(".question").count()
+    assert page.locator("#stages button").all_inner_texts() == ["First plan", "Steer 1"]
+    for text in (visible(page, "body"), str(show(run)), words(notebook(run)), printed(run["events"])):
+        assert "1 steer" in text
+        assert "Do not mail it" in text
+        assert "re-plan" not in text.lower()
 
 
 def test_a_notebook_and_plain_text_have_the_sub_plan_too(runs):

@@ -11,7 +11,7 @@ from planner_agent.plan.mermaid import mermaid
 from planner_agent.testing import ScriptedModel
 from planner_agent.view.run_view import RunView
 from tests.support.pictures import AWKWARD, assert_tidy, marked
-from tests.view.pages import printed
+from tests.view.pages import printed, words
 from tests.view.runs import CHAINED, TOOLS, shop
 
 
@@ -39,7 +39,7 @@ def ended(subtask, at=0, **fields):
 
 
 @pytest.mark.parametrize(
-    ("id", "status", "words"),
+    ("id", "status", "parts"),
     [
         ("late", "done", ["computed"]),
         ("ok", "done", ["passed", "check len(late) < 20"]),
@@ -52,10 +52,10 @@ def ended(subtask, at=0, **fields):
         ("[answer]", "template", ["I refunded"]),
     ],
 )
-def test_each_form_has_its_card(result, id, status, words):
+def test_each_form_has_its_card(result, id, status, parts):
     shown, text = cards(result)[id]
     assert shown == status
-    assert [each for each in words if each not in text] == []
+    assert [each for each in parts if each not in text] == []
 
 
 def test_every_view_tells_the_same_and_calls_no_round_a_replan(result):
@@ -63,8 +63,8 @@ def test_every_view_tells_the_same_and_calls_no_round_a_replan(result):
     page = re.sub(r"<(style|script).*?</\1>", "", view.to_html(), flags=re.S)
     notebook = view._repr_mimebundle_()["text/html"]
     for text in (str(view), page, notebook, printed(result["events"]), printed(result["events"], terminal=True)):
-        for words in ("9 of 9 subtasks done", "1 not taken", "2 rounds", "1 of 6 taken", "3 calls", "fell back"):
-            assert words in text
+        for part in ("9 of 9 subtasks done", "1 not taken", "2 rounds", "1 of 6 taken", "3 calls", "fell back"):
+            assert part in text
         assert "template" in text
         assert "not used" not in text
         assert "re-plan" not in text.lower()
@@ -171,3 +171,11 @@ def test_code_stays_text(text):
     assert show(plan).to_html().count("<script") == 2
     for label in re.findall(r'"(.*)"', mermaid(plan.to_networkx(), plan.answer)):
         assert re.fullmatch(r"([\w ,.?!':-]|#\d+;|<br>)*", label)
+
+
+def test_the_call_of_a_saved_plan():
+    job = Plan.parse('def job(n: int):\n    """Gets an order."""\n    order = get_order(id=n)\n    return f"{order}"\n')
+    run = create_planner_agent(ScriptedModel(plan="r = job(n=1)\nend"), [*TOOLS, job]).invoke({"goal": "Go"})
+    assert list(cards(run)) == ["r__order", "r"]
+    assert "result of a saved plan" in cards(run)["r"][1]
+    assert "r = job(n=1)" in words(show(run).to_html())
