@@ -12,7 +12,7 @@ KOREAN = [
     "똠방각하",
     "Python 설치",
     "name,city,total\n김철수,Seoul,1\n이영희,Busan,2\n",
-    "The leave policy applies to all staff who have worked here for one year. Ask 인사팀 for details.\n" * 3,
+    "The leave policy applies to all staff who have worked here for one year. Ask 인사팀 or 김철수 for details.\n" * 3,
     "question,answer\n누구?,이순신\n",
 ]
 WESTERN = ["Café", "We don’t close.", "“Hi”\n", "€5", "Größe", "ação", "naïve", "20°C", "question,answer\nOù?,Genève\n"]
