@@ -84,6 +84,8 @@ def type_source(kind: Any) -> str:
         return f"Literal[{', '.join(map(source_of, args))}]"
     if origin and origin is not Annotated:
         return f"{type_source(origin)}[{', '.join(map(type_source, args))}]" if args else type_source(origin)
+    if hasattr(kind, "__value__"):  # from a `type` statement
+        return type_source(kind.__value__)
     if hasattr(kind, "__supertype__"):  # a NewType
         return type_source(kind.__supertype__)
     if not isinstance(kind, type):
