@@ -13,10 +13,10 @@ from typer import Argument, Option
 from planner_agent.cli import store
 from planner_agent.cli.options import TOOLS_PANEL, BaseUrlOption, DocsOption, ModelOption, ToolsOption, model_name
 from planner_agent.cli.output import say
+from planner_agent.cli.store import Reasoning
 from planner_agent.errors import SetupError
 from planner_agent.limits import Limits
 from planner_agent.reading import decode
-from planner_agent.results import Reasoning
 
 _DEFAULTS = Limits()
 

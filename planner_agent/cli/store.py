@@ -8,15 +8,16 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from platformdirs import user_data_path
 from pydantic import BaseModel
 
 from planner_agent.errors import SetupError
 from planner_agent.limits import Limits
-from planner_agent.results import Reasoning
 
 DEFAULT_FOLDER = user_data_path("planner-agent", appauthor=False) / "runs"
+Reasoning = Literal["full", "summary", "hidden"]  # as in `results`, which is too slow to load for --help
 UNFINISHED = "unfinished"
 SETTLED = "settled"  # a person has settled a call in doubt, and the run has yet to go on from there
 

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Field,
     PydanticUserError,
     SerializationInfo,
     TypeAdapter,
@@ -32,7 +33,7 @@ class Parameter(BaseModel):
 
     annotation: str = "Any"
     """Its type, as text."""
-    default: Any = None
+    default: Any = Field(default=None, exclude_if=lambda value: value is None)  # or it would read back as given
     required: bool = True
     """False where it has a default."""
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from planner_agent.errors import PlannerError
 from planner_agent.events import Event, Question
-from planner_agent.plan import Plan, Subtask
+from planner_agent.plan import Parameter, Plan, Subtask
 from planner_agent.plan.subtask import FOR_JSON
 from planner_agent.results import Effect, InDoubt, Reasoning, Revision, RunStatus, SubtaskResult, leaves
 from planner_agent.text import is_only_described, jsonable, key_text
@@ -61,7 +61,11 @@ def _plain(value: Any, inside: tuple[int, ...] = ()) -> Any:
 def _opened(value: Any, inside: tuple[int, ...]) -> Any:
     if isinstance(value, BaseModel):
         # A subtask's own serialisers write its refs and schemas.
-        value = value.model_dump(exclude_defaults=True, context=FOR_JSON) if isinstance(value, Subtask) else dict(value)
+        value = (
+            value.model_dump(exclude_defaults=True, context=FOR_JSON)
+            if isinstance(value, Subtask | Parameter)
+            else dict(value)
+        )
     if isinstance(value, dict):
         return {key_text(key): _plain(inner, inside) for key, inner in value.items()}
     if isinstance(value, list | tuple):

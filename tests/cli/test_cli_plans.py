@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from planner_agent import Plan
+from planner_agent import Plan, load_run
 from tests.support.loopback import Loopback
 
 PLAN = '''\
@@ -74,3 +74,10 @@ def test_a_paused_run_does_not_need_its_file(cli):
 
     assert report["goal"] == "4개의 견적"
     assert 'calculator(expression=f"{개수} * 3")' in report["questions"][0]["action_requests"][0]["text"]
+
+
+def test_the_plan_of_a_saved_run_has_its_parameters(cli):
+    Path("p").write_text(PLAN, encoding="utf-8")
+    cli("run", "--plan", "p", *GIVEN, "--save", "run.json")
+
+    assert load_run("run.json")["plan"].parameters == Plan.parse(PLAN).parameters

@@ -503,7 +503,10 @@ def test_a_revision_is_edited_as_text(run):
 def test_an_argument_too_long_for_text_is_still_reviewed():
     plan = Plan(subtasks=[Subtask(id="a", task="Pay", tool="refund", args={"id": 1, "amount": "1" * 300_000})])
 
-    assert "1" * 300_000 in asked(agent(review_plan=True, checkpointer=InMemorySaver()).invoke({"plan": plan}, THREAD))["text"]
+    assert (
+        "1" * 300_000
+        in asked(agent(review_plan=True, checkpointer=InMemorySaver()).invoke({"plan": plan}, THREAD))["text"]
+    )
     with pytest.raises(PlanError, match="pass large data in `inputs`"):
         plan.to_text()
 
