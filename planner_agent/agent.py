@@ -132,7 +132,7 @@ def create_planner_agent(
 ) -> PlannerAgent:
     """A compiled graph that plans a goal as a DAG, runs it in parallel, repairs it and answers.
 
-    `model` may be None when plans are given and every subtask is a seeded call or has its own worker.
+    `model` may be None when plans are given and every subtask is a planned call or has its own worker.
     """
     # Copies, since the agent for sub-plans is built later.
     limits, tools, workers = limits or Limits(), list(tools or ()), dict(workers or {})

@@ -64,7 +64,7 @@ class SubtaskResult(_Record):
     output: Any = None
     """For a contradicted subtask, what was seen. For a fan-out, each child's output, or None where it has none."""
     artifact: Any = None
-    """A seeded call's artifact, or the last table, array or bytes that a worker's tools returned."""
+    """A planned call's artifact, or the last table, array or bytes that a worker's tools returned."""
     error: str | None = None
     """Why it is not done. If it is done all the same, why its output may be incomplete."""
     steps: list[Step] = []

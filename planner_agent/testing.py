@@ -42,19 +42,19 @@ class ScriptedCall:
 
 
 class ScriptedModel(BaseChatModel):
-    """Replies by role and by subtask, in the real wire form, so the real parsers run.
+    """Replies by role and by subtask, in the text that a real model writes, so the real parsers run.
 
     A list is gone through once in each run, and its last entry repeats. Any entry may be a function of the
     prompt's messages, and an exception is raised as the provider's. Token counts are simulated.
     """
 
     plan: Any = None
-    """A `Plan` or wire text, or a list of them. With None, the planner answers directly."""
+    """A `Plan` or its text, or a list of them. With None, the planner answers directly."""
     subtasks: dict[str, Any] = Field(default_factory=dict)
     """Replies by subtask id: a final text, a `(tool, args)` pair, a list of pairs, a `(thought, tool, args)`
     triple or a `Contradiction`. A fan-out's children use `id[0]` or else `id`; `react_graph` uses "react"."""
     patches: list[Any] = Field(default_factory=list)
-    """A `Patch` or wire text for each call to the re-planner. After them it gives an empty patch."""
+    """A `Patch` or its text for each call to the re-planner. After them it gives an empty patch."""
     answer: Any = "Scripted answer."
     sub_plans: dict[str, "str | ScriptedModel"] = Field(default_factory=dict)
     """By subtask id, the text of its sub-plan, or a script with that sub-plan's `plan`, `patches` and `answer`."""

@@ -3,6 +3,7 @@
 PYTHONPATH=. python docs/images/shoot.py
 """
 
+import re
 import shutil
 import time
 from pathlib import Path
@@ -59,6 +60,34 @@ KOREAN = Plan(
     ],
 )
 
+
+@read_only
+def list_orders() -> list[int]:
+    """Last week's orders."""
+    time.sleep(0.3)
+    return list(range(1, 25))
+
+
+@read_only
+def get_order(id: int) -> dict:
+    """One order."""
+    time.sleep(0.3 + id / 50)
+    return {"id": id, "total": 35 * id, "status": "delivered" if id % 5 else "in transit", "days_late": id % 6}
+
+
+def refund(id: int, amount: float) -> dict:
+    """Refunds an amount."""
+    time.sleep(0.4)
+    return {"refunded": amount}
+
+
+def readme_run():
+    """The README's own goal and plan, on sample orders."""
+    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
+    goal, plan = re.search(r"^> (.*?)\n\n```py\n(.*?)```", readme, re.M | re.S).groups()
+    return create_planner_agent(ScriptedModel(plan=plan), [list_orders, get_order, refund]).invoke({"goal": goal})
+
+
 if __name__ == "__main__":
     here, view = Path(__file__).parent, show(AGENT.invoke(GOAL))
     many = show(large())
@@ -77,3 +106,6 @@ if __name__ == "__main__":
         page = browser.new_page(viewport={"width": 820, "height": 600}, device_scale_factor=1.5)
         page.set_content(KOREAN._repr_mimebundle_()["text/html"])
         page.locator(".planner-view").screenshot(path=here / "notebook.png")
+        page = browser.new_page(viewport={"width": 1400, "height": 600}, device_scale_factor=1.5)
+        page.set_content(show(readme_run()).to_svg())
+        page.locator("svg").first.screenshot(path=here / "refunds.png")

@@ -40,7 +40,7 @@ class Subtask(BaseModel):
     """The first action. With `args` it is called without asking a model, and its observation is the output."""
     args: dict[str, Any] | None = None
     follow_up: bool = False
-    """After the seeded call, the worker reads the observation and goes on until `task` is done."""
+    """After the planned call, the worker reads the observation and goes on until `task` is done."""
     assumes: str | None = None
     """What the rest of the plan takes for granted about the result."""
     for_each: str | list[Any] | InstanceOf[Each] | None = None
@@ -67,7 +67,7 @@ class Subtask(BaseModel):
     fallback: str | None = None
     """Code whose value is the output if the subtask fails."""
     until: str | None = None
-    """Code. The seeded call is made again until this is true, and the output is the list of its replies."""
+    """Code. The planned call is made again until this is true, and the output is the list of its replies."""
     every: NonNegativeFloat | None = None
     """Seconds between the rounds of a loop."""
     at_most: PositiveInt | None = None

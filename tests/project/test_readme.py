@@ -1,6 +1,7 @@
-"""The README's example names a hosted model, so here that name leads to a scripted server."""
+"""The README's examples, on scripted models. Where one names a hosted model, that name leads to a scripted server."""
 
 import re
+import runpy
 
 from tests.support.loopback import KEY, Loopback
 from tests.support.paths import ROOT
@@ -16,3 +17,10 @@ def test_the_first_example_runs(monkeypatch, capsys):
 
     assert capsys.readouterr().out == "둘 다 비가 옵니다.\n"
     assert server.asked("responder")[0].text.count("Rain all Saturday") == 2
+
+
+def test_the_pictured_plan_runs_in_one_model_call():
+    result = runpy.run_path(str(ROOT / "docs" / "images" / "shoot.py"))["readme_run"]()
+
+    assert result["answer"] == "I refunded $325.50 in all on the 6 late orders."
+    assert result["usage"].calls == 1
