@@ -106,6 +106,6 @@ if __name__ == "__main__":
         page = browser.new_page(viewport={"width": 820, "height": 600}, device_scale_factor=1.5)
         page.set_content(KOREAN._repr_mimebundle_()["text/html"])
         page.locator(".planner-view").screenshot(path=here / "notebook.png")
-        page = browser.new_page(viewport={"width": 1400, "height": 600}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 820, "height": 900}, device_scale_factor=2)
         page.set_content(show(readme_run()).to_svg())
         page.locator("svg").first.screenshot(path=here / "refunds.png")

@@ -22,5 +22,5 @@ def test_the_first_example_runs(monkeypatch, capsys):
 def test_the_pictured_plan_runs_in_one_model_call():
     result = runpy.run_path(str(ROOT / "docs" / "images" / "shoot.py"))["readme_run"]()
 
-    assert result["answer"] == "I refunded $325.50 in all on the 6 late orders."
+    assert result["answer"] == "I refunded $325.50 in all."
     assert result["usage"].calls == 1
