@@ -19,7 +19,7 @@ from markdown_it import MarkdownIt
 
 from tests.support.paths import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def run_page(page, namespace):
@@ -87,4 +87,4 @@ def test_the_api_page_is_up_to_date():
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8").partition("## Docs")[2]
-    assert set(re.findall(r"\(docs/([\w-]+\.md)\)", readme)) == {page.name for page in PAGES[1:]}
+    assert set(re.findall(r"\(docs/([\w-]+\.md)\)", readme)) == {page.name for page in PAGES[2:]}
