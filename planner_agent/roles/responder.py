@@ -218,7 +218,8 @@ def listing(plan: Plan, results: dict[str, SubtaskResult]) -> str:
     ends = [results[id] for id in _ends(plan)]
     if ends and name_of(ends[-1].id) == RESULT and all(end.status == "done" for end in ends):  # what `return` gave
         return as_text(ends[-1].output)
-    if len(ends) == 1 and ends[0].status == "done":
+    have_output = all(end.status == "done" and end.taken for end in ends)
+    if len(ends) == 1 and have_output:
         return as_text(ends[0].output)
-    shown = ends if all(end.status == "done" for end in ends) else [results[s.id] for s in plan.subtasks]
+    shown = ends if have_output else [results[s.id] for s in plan.subtasks]
     return "\n".join(f"{result.id}: {preview(result.output)}" for result in shown if result.output is not None)

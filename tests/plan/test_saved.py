@@ -109,6 +109,12 @@ def test_a_text_comes_back_with_its_comments_however_it_was_saved():
     assert list(plan.parameters) == ["days"]
 
 
+def test_with_no_model_a_last_branch_that_is_not_taken_leaves_the_results_as_the_answer(run):
+    plan = Plan.parse("ids = list_orders()\nif len(ids) > 5:\n    refund(1, 2)")
+
+    assert run(agent(), {"plan": plan})["answer"] == "ids: [1, 2, 3]"
+
+
 def test_the_subtasks_of_a_parsed_plan_can_go_into_another():
     assert value_of(Plan(subtasks=Plan.parse("a = get_order(2)").subtasks))["total"] == 200
 
