@@ -1,32 +1,20 @@
 """The view model: what the events so far say about a run. Every picture is drawn from it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from math import inf
-from typing import Any, Literal, NamedTuple, cast
+from typing import Literal, NamedTuple, cast
 
-from planner_agent.events import Event, ModelCalled, PlanRevised, Question, SubtaskEnded
-from planner_agent.plan import Patch, Plan, Subtask
-from planner_agent.plan.code import names_in
-from planner_agent.results import Problem
-from planner_agent.view.changes import Kind, PlanChange, kind_of
+from planner_agent.events import Event, ModelCalled, Question, SubtaskEnded
+from planner_agent.plan import Plan, Subtask
+from planner_agent.view.changes import PlanChange
+from planner_agent.view.plan_log import PlanLog, Template
 from planner_agent.view.task_log import TaskLog
 from planner_agent.view.tasks import OPEN, UNFINISHED, Span, Task, model_span
 from planner_agent.view.text import count, duration
 
 Halt = Literal["paused", "stopped", "unfinished"]
 _STEPS = ("model_called", "thought", "tool_started", "tool_ended")
-
-
-@dataclass
-class Template:
-    """The plan's `answer` line."""
-
-    code: str
-    needs: tuple[str, ...]
-    is_discarded: bool = False
-    """It is known not to have given the answer. No event says that it has."""
 
 
 class Asking(NamedTuple):
@@ -46,13 +34,8 @@ class RunView:
         self.goal = self.answer = self.reason = ""
         self.status = "running"
         self.now = 0.0
-        self.plan = Plan()
-        """Empty until the planner has finished."""
         self.log = TaskLog()
-        self.revisions: list[PlanChange] = []
-        self.template: Template | None = None
-        self.planned: list[tuple[float, str]] = []
-        """When the planner closed each subtask."""
+        self.plan_log = PlanLog(self.log)
         self.calls: list[ModelCalled] = []
         self.subplans: dict[str, RunView] = {}
         """The runs of planner agents inside its subtasks, by `key`."""
@@ -64,16 +47,14 @@ class RunView:
         self.ended_at: int | None = None
         self._interrupts: list[Question] = []
         self._running_inside: dict[tuple[str, str], RunView] = {}
-        self._is_planned = False
-        self._drafted: dict[str, Subtask] = {}  # announced, and not yet in a whole plan or round
         for event in events:
             self.add(event)
 
     @classmethod
     def of_plan(cls, plan: Plan) -> "RunView":
         run_view = cls()
-        run_view.status = "planned"
-        run_view._adopt(plan)
+        run_view.status, run_view.goal = "planned", plan.goal
+        run_view.plan_log.adopt(plan)
         return run_view
 
     # Reading it.
@@ -81,6 +62,18 @@ class RunView:
     @property
     def tasks(self) -> dict[str, Task]:
         return self.log.tasks
+
+    @property
+    def plan(self) -> Plan:
+        return self.plan_log.plan
+
+    @property
+    def revisions(self) -> list[PlanChange]:
+        return self.plan_log.revisions
+
+    @property
+    def template(self) -> Template | None:
+        return self.plan_log.template
 
     def task(self, id: str) -> Task:
         return self.log.task(id)
@@ -107,10 +100,6 @@ class RunView:
     def replans(self) -> list[PlanChange]:
         """The revisions that have a cause: re-plans and steers."""
         return [change for change in self.revisions if change.kind != "round"]
-
-    @property
-    def replanning(self) -> bool:
-        return self._is_writing("re-plan", "steer")
 
     def questions(self) -> list[Asking]:
         """The open ones. A subtask also waits on those of its sub-plans, but it is the innermost that asks."""
@@ -165,7 +154,7 @@ class RunView:
         if event.get("within"):
             self._add_nested(event)
         elif event["type"] == "subtask_planned":
-            self._draft(Subtask.model_validate(event["spec"]), event["at"])
+            self.plan_log.draft(Subtask.model_validate(event["spec"]), event["at"])
         elif event["subtask"] is None:
             self._add_own(event)
         else:
@@ -189,16 +178,17 @@ class RunView:
         if event["type"] == "run_started":
             self.goal = event["goal"]
         elif event["type"] == "plan_ready":
-            self._adopt(Plan.model_validate(event["plan"]))
+            self.plan_log.adopt(Plan.model_validate(event["plan"]))
+            self.goal = self.goal or self.plan.goal
         elif event["type"] == "replan_started":
-            self._replan(event["at"], event["problems"])
+            self.plan_log.replan(event["at"], event["problems"])
         elif event["type"] == "plan_revised":
-            self._revise(event)
+            self.plan_log.revise(event)
         elif event["type"] == "subtasks_reset":
             for id in event["ids"]:
-                self._reset(self.task(id))
+                self.plan_log.reset(self.task(id), event["at"])
         elif event["type"] == "template_written":
-            self._set_template(event["code"])
+            self.plan_log.set_template(event["code"])
         elif event["type"] == "run_ended":
             self.status, self.reason, self.answer = event["status"], event["reason"], event["answer"]
             self.ended_at = self.log.position
@@ -210,7 +200,7 @@ class RunView:
     def _add_to_task(self, task: Task, event: Event) -> None:
         if event["type"] == "subtask_started":
             if task.status not in (*UNFINISHED, "dropped"):  # release 0.1.0 sent no reset
-                self._reset(task)
+                self.plan_log.reset(task, event["at"])
             self.log.start(task, event["at"], event.get("item"))
         elif event["type"] == "subtask_ended":
             self._end(task, event)
@@ -224,17 +214,8 @@ class RunView:
         if event["status"] not in UNFINISHED:
             for subplan in self.subplans_of(task):
                 subplan.cut_off(self.log.position)
-        if "kept_from" in event and not task.parent and self.revisions and task.spec in self.revisions[-1].again:
-            self.revisions[-1].again.remove(task.spec)  # all that it needs came out the same
-            task.describe(task.spec, f"kept in {self.revisions[-1].name}", self.log.position)
-
-    def _reset(self, task: Task) -> None:
-        change = self.revisions[-1] if self.revisions else None
-        has_run = bool(task.attempts) and task.status != "skipped"
-        if change and has_run and task.id in change.before and not task.badge.endswith(change.name):
-            change.again.append(task.spec)
-            task.describe(task.spec, f"run again in {change.name}", self.log.position)
-        self.log.reset(task, self.now)
+        if "kept_from" in event and not task.parent:
+            self.plan_log.keep(task)
 
     # Sub-plans.
 
@@ -272,98 +253,3 @@ class RunView:
             self.log.cancel_unfinished()
             for subplan in self.subplans.values():
                 subplan.cut_off(position)
-
-    # The plan and its revisions.
-
-    def _set_template(self, code: str | None) -> None:
-        self.template = None if code is None else Template(code, names_in(code))
-
-    def _draft(self, spec: Subtask, at: float) -> None:
-        task, badge = self.task(spec.id), ""
-        self._drafted[spec.id] = spec
-        self.planned.append((at, spec.id))
-        if self._is_planned:
-            round = self._round(at)
-            round.added.append(spec)
-            badge = f"added in {round.name}"
-        task.describe(spec, badge, self.log.position)
-        if task.status == "dropped":
-            self.log.reset(task, self.now)
-
-    def _adopt(self, plan: Plan) -> None:
-        self.plan, self.goal = plan, self.goal or plan.goal
-        self._is_planned, self._drafted = True, {}
-        self._set_template(plan.answer)
-        tasks = {spec.id: self.task(spec.id) for spec in plan.subtasks}
-        for spec in plan.subtasks:
-            if tasks[spec.id].spec != spec:
-                tasks[spec.id].describe(spec, "", self.log.position)
-        for task in [task for id, task in self.tasks.items() if id not in tasks]:
-            self._withdraw(task)
-        self.log.tasks = tasks | self.tasks
-
-    def _withdraw(self, task: Task) -> None:
-        """What the planner streamed and then took back stays in the picture only if it ran."""
-        if task.attempts:
-            task.describe(task.spec, "taken back by the planner", self.log.position)
-            self.log.set(task, "dropped")
-        else:
-            del self.tasks[task.id]
-
-    def _is_writing(self, *kinds: Kind) -> bool:
-        return bool(self.revisions) and self.revisions[-1].kind in kinds and self.revisions[-1].end is None
-
-    def _begin(self, kind: Kind, at: float) -> None:
-        number = sum(change.kind == kind for change in self.revisions) + (2 if kind == "round" else 1)
-        self.revisions.append(PlanChange(kind, number, at, self.log.position, position=self.log.position))
-
-    def _replan(self, at: float, given: list[dict[str, Any]]) -> PlanChange:
-        problems = [Problem(**problem) for problem in given]
-        kind = kind_of(problems)
-        if not self._is_writing(kind):
-            if self.replanning:  # its patch was awaiting review when a steer came
-                self.revisions.pop()
-            self._begin(kind, at)
-        self.revisions[-1].problems = problems
-        return self.revisions[-1]
-
-    def _round(self, at: float) -> PlanChange:
-        if not self._is_writing("round"):
-            self._begin("round", at)
-        return self.revisions[-1]
-
-    def _revise(self, event: PlanRevised) -> None:
-        patch = Patch.model_validate(event["patch"])
-        self._set_template(patch.answer)
-        drafted, self._drafted = self._drafted, {}
-        for id in drafted.keys() - {spec.id for spec in patch.add}:
-            self._withdraw(self.tasks[id])
-        if self.replanning or (patch and event["problems"]) or any(p["kind"] == "steer" for p in event["problems"]):
-            change = self._replan(event["at"], event["problems"])
-            change.position = self.log.position
-        elif patch:
-            change = self._round(event["at"])
-        else:  # no re-planner was asked, or a round came to nothing
-            if self._is_writing("round"):
-                self.revisions.pop()
-            return
-        change.end, change.was_edited = self.now, event.get("edited", False)
-        self._apply(patch, change, drafted)
-
-    def _apply(self, patch: Patch, change: PlanChange, drafted: Mapping[str, Subtask]) -> None:
-        before = {id: task.spec for id, task in self.tasks.items() if task.status != "dropped" and id not in drafted}
-        written = {spec.id for spec in patch.add}
-        change.before = before
-        change.added = [spec for spec in patch.add if spec.id not in before]
-        change.replaced = [spec for spec in patch.add if spec.id in before]
-        change.dropped = [spec for id, spec in before.items() if id in patch.drop and id not in written]
-        for verb, group in change.changes.items():
-            for spec in group:
-                task = self.task(spec.id)
-                task.describe(spec, f"{verb} in {change.name}", self.log.position)
-                if verb == "dropped":
-                    self.log.set(task, "dropped")
-                elif task.status == "dropped":
-                    self.log.reset(task, self.now)
-        if self.plan.subtasks:
-            self.plan = self.plan.apply(patch)

@@ -59,7 +59,7 @@ def progress(console: Console, interrupts: Sequence[Any] = ()) -> Iterator[Take]
 
     def take(event: Event, *, past: bool = False) -> None:
         with lock:
-            asked = run_view.replanning
+            asked = run_view.plan_log.replanning
             run_view.add(event)
             clock.hear(event)
             lines = [] if past or event.get("within") else _news(run_view, event, animated, asked)
@@ -149,7 +149,7 @@ def _board(run_view: RunView, spinner: Spinner, room: int) -> RenderableType:
 def _phase(run_view: RunView) -> str:
     if run_view.status != "running":
         return run_view.status
-    if run_view.replanning:
+    if run_view.plan_log.replanning:
         return "re-planning"
     return "running" if run_view.plan.subtasks or run_view.log.history else "planning"
 

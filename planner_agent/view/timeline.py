@@ -68,7 +68,7 @@ def _planner_row(run_view: RunView, spans: list[Span]) -> Iterator[Markup]:
         left = _x(run_view, span.start)
         if width(span.label, 10) + 10 < _x(run_view, span.end) - left:
             yield tag("text.inside", span.label, x=left + 5, y=15.5)
-    for at, id in run_view.planned:
+    for at, id in run_view.plan_log.planned:
         yield tag("path.tick", tag("title", f"{id} planned"), d=f"M{_x(run_view, at):.1f} 19l3 5h-6Z")
 
 
@@ -107,14 +107,14 @@ def timeline(run_view: RunView) -> Picture:
     verdict = f"{duration(work)} of work in {duration(run_view.now)}"
     verdict += f" ({work / run_view.now:.1f}×)" if run_view.now else ""
 
-    first = _TOP + (_ROW + 4 if own or run_view.planned else 0)
+    first = _TOP + (_ROW + 4 if own or run_view.plan_log.planned else 0)
     bottom = first + _ROW * len(rows)
     key = [
         (tag(f"rect.bar.{kind}", x=-8, y=-6, width=16, height=12, rx=3), f"{name} {duration(total)}" if total else name)
         for kind, name in _KINDS.items()
         if (total := totals[kind]) or kind == "wait"
     ]
-    key += [(tag("path.tick", d="M0-3l4 6h-8Z"), "subtask planned")] if run_view.planned else []
+    key += [(tag("path.tick", d="M0-3l4 6h-8Z"), "subtask planned")] if run_view.plan_log.planned else []
     explained, end = legend(key, bottom + (28 if run_view.revisions else 14), _LEFT + _PLOT)
     content = [
         tag("text.title", verdict, x=MARGIN, y=28),

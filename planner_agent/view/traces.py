@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from planner_agent.events import Event, ModelCalled, SubtaskEnded, ToolEnded, ToolStarted
 from planner_agent.view.captions import QUESTIONS, clauses, detail
 from planner_agent.view.markup import Content, Markup, join, tag
-from planner_agent.view.run_view import RunView, Template
+from planner_agent.view.plan_log import Template
+from planner_agent.view.run_view import RunView
 from planner_agent.view.sections import entry, link, outcome, pill, revision, spend, status_of
 from planner_agent.view.tasks import UNFINISHED, Attempt, Entry, Task, Version
 from planner_agent.view.text import count, duration, one_line
