@@ -2,6 +2,7 @@
 
 import ast
 import re
+from itertools import permutations
 from string import ascii_uppercase
 from typing import Any
 
@@ -12,7 +13,8 @@ _STRING = r"""(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
 _WRITTEN_LIST = re.compile(rf"\[\s*(?:{_STRING}(?:\s*,)?\s*)*\]")
 _WORKED_SOLUTION = re.compile(r"(?:^|\s)####[ \t]*(\S.*)\Z")  # GSM8K
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})+)\}")  # MATH
-_ANSWER_KEYS = ("text", "value", "answer", "aliases", "spans", "number")  # SQuAD, TriviaQA and DROP
+_ANSWER_KEYS = ("text", "value", "answer", "aliases", "all", "spans", "number")  # SQuAD, TriviaQA and DROP
+_MOST_IN_ANY_ORDER = 4
 _YES_OR_NO = {"true": "yes", "false": "no"}
 
 
@@ -22,6 +24,8 @@ def golds(value: Any) -> list[str]:
         return [gold for entry in value for gold in golds(entry)]
     if isinstance(value, dict):
         fields = {key.casefold(): entry for key, entry in value.items()}
+        if isinstance(parts := fields.get("all", fields.get("spans")), list) and len(parts) > 1:
+            return _together(list(map(plain, parts)))
         if known := [fields[key] for key in _ANSWER_KEYS if key in fields]:
             return golds(known)
     text = plain(value)
@@ -32,6 +36,12 @@ def golds(value: Any) -> list[str]:
     if text.casefold() in _YES_OR_NO:  # the strategies are told to answer yes or no
         return [text, _YES_OR_NO[text.casefold()]]
     return [text] if text else []
+
+
+def _together(parts: list[str]) -> list[str]:
+    """The ways to name every part. A few may come in any order."""
+    orders = permutations(parts) if len(parts) <= _MOST_IN_ANY_ORDER else [tuple(parts)]
+    return [", ".join(first) + joint + last for *first, last in orders for joint in (", ", " and ")]
 
 
 def choices(record: dict[str, Any]) -> dict[str, str]:

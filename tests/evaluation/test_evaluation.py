@@ -101,6 +101,8 @@ def test_files_as_excel_encodes_them(load, encoding, question, answer):
         ({"answer": "3 * 400 = <<3*400=1200>>1200 pens.\n#### 1,200\n"}, ["1200", "$1,200.00"], "12"),
         ({"answer": "It fell. #### -5"}, ["-5"], "5"),
         ({"solution": "So $\\boxed{12.5}$."}, ["12.50"], "125"),
+        ({"answer": {"all": ["Oslo", "Rome"]}}, ["Oslo, Rome", "Rome and Oslo"], "Oslo"),
+        ({"answer": {"number": "", "spans": ["Oslo", "Rome"]}}, ["Rome, Oslo"], "Rome"),
         ({"answer": False}, ["No.", "false"], "yes"),
         ({"answer": 0}, ["0", "0.0"], "10"),
         ({"choices": ["1", "7"], "answer": 1}, ["B", "7", "B. 7"], "1"),
