@@ -12,6 +12,8 @@ from planner_agent.errors import SetupError
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp949", "cp1252", "cp932", "gb18030")
 # Runs of ASCII are the same in all of them, and would outweigh a few Korean names in a table.
 _ENGLISH = re.compile(rb"([\s -~]{2})[\s -~]+([\s -~]{2})")
+# A comment or a trailing comma. Strings are matched too, so that nothing inside them is taken for either.
+_TYPED_BY_HAND = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?)|//.*|,(?=(?:\s|//.*+)*+[\]}])')
 
 
 def read_text(path: str | PathLike[str]) -> str:
@@ -35,6 +37,11 @@ def decode(data: bytes, source: str) -> str:
         return TextIOWrapper(BytesIO(data), encoding).read()
     except UnicodeError as error:
         raise refusal from error
+
+
+def without_comments(text: str) -> str:
+    """JSON without the `//` comments and trailing commas that people type into it."""
+    return _TYPED_BY_HAND.sub(r"\1", text)
 
 
 def unfenced(text: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.graph.state import CompiledStateGraph
+from pydantic import ValidationError
 
 from planner_agent.errors import PlanError
 from planner_agent.events import origin_of
@@ -15,6 +16,8 @@ from planner_agent.facts import Directive, Earlier, Planned
 from planner_agent.nodes.partial import targets_in
 from planner_agent.plan import Patch, Plan, Subtask
 from planner_agent.plan.dag import unknown
+from planner_agent.plan.parameters import Parameter
+from planner_agent.plan.refs import copy_of
 from planner_agent.plan.subtask import is_one_call
 from planner_agent.results import Effect, Step, SubtaskResult, by_id, effects_from_steps, leaves, owner_of
 from planner_agent.roles.given import bound
@@ -121,6 +124,9 @@ class _Change:
         """Take the difference as the patch."""
         for name in old.parameters.keys() - new.all_parameters.keys() - self._inputs.keys():
             self._all_inputs.pop(name, None)
+        for name in old.parameters.keys() & new.parameters.keys() - self._inputs.keys():
+            if _has_new_default(old.parameters[name], new.parameters[name], self._all_inputs.get(name)):
+                self._inputs[name] = self._all_inputs[name] = copy_of(new.parameters[name].default)
         if registry := getattr(self._agent, "registry", None):  # as the old plan was, when it ran
             new = bound(new, registry, self._all_inputs)
         before = {each.id: each for each in old.subtasks}
@@ -279,6 +285,16 @@ class _Change:
             )
             ledger.append(effect.model_copy(update={"waived": True}) if is_waived else effect)
         return Earlier(planned, ledger=ledger, origin=origin_of(self._result.get("events", ())))
+
+
+def _has_new_default(old: Parameter, new: Parameter, value: Any) -> bool:
+    """Whether the run had the old default, and that has been changed."""
+    if old.required or new.required or digest(old.default) == digest(new.default):
+        return False
+    try:
+        return digest(value) == digest(old.validated(old.default))
+    except ValidationError:
+        return False
 
 
 def _unordered(subtask: Subtask) -> Subtask:

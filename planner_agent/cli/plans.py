@@ -11,21 +11,28 @@ from pydantic import ValidationError
 from planner_agent.errors import PlanError, SetupError
 from planner_agent.plan import Parameter, Plan
 from planner_agent.plan.subtask import is_computed, is_one_call
-from planner_agent.reading import read_text
+from planner_agent.reading import read_text, unfenced, without_comments
 
 
 def plan_in(path: Path) -> Plan:
     """From its text, or its JSON."""
-    text = read_text(path)
+    text = unfenced(read_text(path))
+    is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
+    plan = _from_json(text, path) if is_json else Plan.parse(text, str(path))
+    if not (plan.subtasks or plan.answer):
+        raise PlanError(f"{path} has no subtasks.")
+    return plan
+
+
+def _from_json(text: str, path: Path) -> Plan:
     try:
-        plan = Plan.model_validate_json(text) if text.lstrip().startswith("{") else Plan.parse(text, str(path))
+        return Plan.model_validate_json(without_comments(text))
     except ValidationError as error:
         first = error.errors()[0]
         where = "".join(f"{part}: " for part in first["loc"])
         raise PlanError(f"{path} is not a plan's JSON: {where}{first['msg']}.") from None
-    if not (plan.subtasks or plan.answer):
-        raise PlanError(f"{path} has no subtasks.")
-    return plan
+    except PlanError as error:
+        raise PlanError(*(f"{path}: {problem}" for problem in error.problems)) from None
 
 
 def needs_model(plan: Plan) -> bool:

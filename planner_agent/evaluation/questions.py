@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from planner_agent.errors import SetupError
 from planner_agent.evaluation.golds import choices, chosen, golds, plain
-from planner_agent.reading import read_text, unfenced
+from planner_agent.reading import read_text, unfenced, without_comments
 from planner_agent.strategies.reasoning import normalise
 from planner_agent.text import as_text, preview
 
@@ -32,8 +32,6 @@ _WRAPPERS = ("data", "questions", "examples", "paragraphs", "qas")
 _COLUMNS = "`question` and `answer`, or `claim` and `label`"
 _TITLE_ROWS = 20
 _JSON_START = re.compile(r"\s*(?://.*\n\s*)*(?:\[\s*[{\]/]|\{)")
-# A comment or a trailing comma. Strings are matched too, so that nothing inside them is taken for either.
-_TYPED_BY_HAND = re.compile(r'("(?:[^"\\\n]++|\\.)*+"?)|//.*|,(?=(?:\s|//.*+)*+[\]}])')
 _LABELS = ("SUPPORTS", "REFUTES", "NOT ENOUGH INFO")
 
 
@@ -92,7 +90,7 @@ def load_questions(path: str | PathLike[str]) -> Questions:
 
 def _json(text: str) -> Iterator[tuple[str, Any]]:
     """One list, or one value after another, on a line each or not."""
-    text = _TYPED_BY_HAND.sub(r"\1", text)
+    text = without_comments(text)
     decoder, space, number = json.JSONDecoder(parse_float=str), re.compile(r"\s*"), 0
     position = len(text) - len(text.lstrip())
     while position < len(text):

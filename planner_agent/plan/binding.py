@@ -1,24 +1,57 @@
 """Fitting a saved plan to one run: to its tools, which give the text its meaning, and to its inputs."""
 
+import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
+from datetime import time
+from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from planner_agent.errors import PlanError
+from planner_agent.plan.arguments import conversion_of
 from planner_agent.plan.calls import Vocabulary, position_of
 from planner_agent.plan.dag import Plan, Source
 from planner_agent.plan.inputs import checked_inputs
-from planner_agent.plan.parsing import Reading, reading_of, says_the_same
+from planner_agent.plan.parameters import Parameter
+from planner_agent.plan.parsing import as_parsed, says_the_same
 from planner_agent.plan.printing import plan_text
 from planner_agent.plan.subtask import Subtask, is_computed, is_one_call
 from planner_agent.plan.values import source_of
+from planner_agent.text import jsonable
 
 
-def reading_with(plan: Plan, vocabulary: Vocabulary, inputs: Collection[str] = ()) -> Reading:
-    """The plan's subtasks and template under this vocabulary. Its faults are in `problems`."""
-    source = plan.source
-    if not (source and says_the_same(source, plan)):  # it has been changed since it was read
-        source = Source(text=plan_text(plan), lines=())
-    return reading_of(source, vocabulary, {*plan.all_parameters, *inputs})
+def source_now(plan: Plan) -> Source:
+    """The text that it was read from, unless it has been changed since."""
+    if plan.source and says_the_same(plan.source, plan):
+        return plan.source
+    return Source(text=plan_text(plan), lines=())
+
+
+def parameters_as_written(plan: Plan) -> dict[str, Parameter]:
+    """In the order of its text, which a call by position relies on, and which its JSON may have lost."""
+    if plan.source and len(plan.parameters) > 1:
+        with suppress(PlanError):
+            written = as_parsed(plan.source).parameters
+            if written.keys() == plan.parameters.keys():
+                return {name: plan.parameters[name] for name in written}
+    return plan.parameters
+
+
+def conversions(plan: Plan, inputs: Mapping[str, Any]) -> str:
+    """Lines that convert the inputs, for a plan that comes once the turn has them, as from a planner function."""
+    given, lines = {name: inputs[name] for name in plan.parameters if name in inputs}, []
+    for name, value in checked_inputs(plan, given).items():
+        if name not in given or value is given[name]:
+            continue
+        parameter = plan.parameters[name]
+        if code := conversion_of(parameter):
+            lines.append(f"{name} = " + re.sub(r"\bx\b", name, code))
+        elif jsonable(value) != jsonable(given[name]):
+            raise PlanError(
+                f"The input {name!r} must be given as {parameter.annotation}, since a planner function chose the plan."
+            )
+    return "\n".join(lines)
 
 
 def without_given_recalls(plan: Plan, inputs: Collection[str]) -> Plan:
@@ -37,7 +70,9 @@ def without_given_recalls(plan: Plan, inputs: Collection[str]) -> Plan:
 def with_defaults_computed(plan: Plan, inputs: Mapping[str, Any]) -> Plan:
     """For a plan that comes once the turn has its inputs, as from a planner function. Each default is a subtask."""
     checked = checked_inputs(plan, {name: inputs[name] for name in plan.parameters if name in inputs})
-    codes = {name: source_of(value) for name, value in checked.items() if name not in inputs}
+    # Code has these only as text, from which a tool's annotation makes them again.
+    plain = {name: str(value) if isinstance(value, Path | UUID | time) else value for name, value in checked.items()}
+    codes = {name: source_of(value) for name, value in plain.items() if name not in inputs}
     if not codes:
         return plan
     defaults = [Subtask(id=name, task=code, compute=code) for name, code in codes.items()]
@@ -54,12 +89,12 @@ def with_defaults_computed(plan: Plan, inputs: Mapping[str, Any]) -> Plan:
 
 def with_named_arguments(plan: Plan, vocabulary: Vocabulary) -> Plan:
     """For subtasks that were taken out of a parsed plan."""
-    subtasks = [_with_names(subtask, vocabulary) for subtask in plan.subtasks]
+    subtasks = [with_names(subtask, vocabulary) for subtask in plan.subtasks]
     is_same = all(new is old for new, old in zip(subtasks, plan.subtasks, strict=True))
     return plan if is_same else plan.model_copy(update={"subtasks": subtasks})
 
 
-def _with_names(subtask: Subtask, vocabulary: Vocabulary) -> Subtask:
+def with_names(subtask: Subtask, vocabulary: Vocabulary) -> Subtask:
     places = {key: n for key in subtask.args or () if (n := position_of(key)) is not None}
     if not (places and subtask.args and (tool := vocabulary.tool(subtask.tool or "", subtask.worker))):
         return subtask

@@ -14,7 +14,7 @@ from planner_agent.plan.dag import Plan
 from planner_agent.plan.expressions import Expressions
 from planner_agent.plan.names import Names
 from planner_agent.plan.nesting import Opener
-from planner_agent.plan.pending import COLUMN, Loop, Pending, all_of, column, is_literal, with_row
+from planner_agent.plan.pending import COLUMN, ROW, Loop, Pending, all_of, column, is_literal, with_row
 from planner_agent.plan.pure import as_module, changed_by, counters_of
 from planner_agent.plan.refs import ITEM, as_ref
 from planner_agent.plan.scope import Order, Scope, Unusable, negation
@@ -342,7 +342,7 @@ class Blocks:
         """A comprehension over the passes of a loop that has ended."""
         own = {key for key, each in self.expressions.pending.items() if each.loop is loop} | loop.sources.keys()
         columns = {key: source for key, source in loop.columns_in(element, *conditions, *more).items() if key in own}
-        sources, row = list(columns.values()), f"_row{self.expressions.new_key()[1:]}"
+        sources, row = list(columns.values()), ROW + self.expressions.new_key()[1:]
         passes = sources[0] if len(sources) == 1 else call("zip", *sources)
         generator = ast.comprehension(ast.Name(row, ast.Store()), passes, list(conditions), 0)
         return with_row(ast.ListComp(element, [generator, *more]), list(columns), ast.Name(row))

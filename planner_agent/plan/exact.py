@@ -63,6 +63,19 @@ def with_objects_of(original: Subtask, edited: Subtask) -> Subtask:
     return edited.model_copy(update={"args": edited.args | {name: original.args[name] for name in kept}})
 
 
+def with_keys_sorted(subtask: Subtask) -> Subtask:
+    """Databases and formatters change the order of JSON's keys."""
+
+    def in_order(value: Any) -> Any:
+        if type(value) is dict:
+            return {key: in_order(value[key]) for key in sorted(value, key=repr)}
+        if isinstance(value, Each):
+            return Each(*map(in_order, value.sources))
+        return type(value)(map(in_order, value)) if type(value) in (list, tuple) else value
+
+    return subtask.model_copy(update={name: in_order(value) for name, value in subtask})
+
+
 def are_same(ones: list[Subtask], others: list[Subtask]) -> bool:
     """Unlike `==`, it tells 1 from True and Decimal("1.1") from Decimal("1.10"), and takes NaN for NaN."""
     return len(ones) == len(others) and all(

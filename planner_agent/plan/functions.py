@@ -4,12 +4,17 @@ import ast
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import is_dataclass
+from enum import Enum
 from tokenize import TokenError
 from types import FunctionType
 from typing import Any
 
+from pydantic import BaseModel
+
 from planner_agent.errors import PlanError
 from planner_agent.plan.dag import Source
+from planner_agent.plan.keys import refuse_keys
 from planner_agent.plan.outside import Outside
 from planner_agent.plan.parameters import Parameter
 from planner_agent.plan.printing import def_line, docstring
@@ -19,7 +24,8 @@ _INDENT = "    "
 
 
 def source_of_function(function: Callable[..., Any]) -> Source:
-    function = inspect.unwrap(function)
+    if isinstance(function, FunctionType) and hasattr(function, "__wrapped__"):
+        raise PlanError(f"{function.__name__} has another decorator, whose code a plan would never run. Remove it.")
     if not isinstance(function, FunctionType) or function.__name__ == "<lambda>":
         raise PlanError(f"Plan.from_function takes a function that was written with `def`, not {function!r}.")
     file = function.__code__.co_filename
@@ -84,6 +90,16 @@ def _parameters(
         raise ValueError("A plan has no *args or **kwargs; name each parameter")
     defaults = {name: each.default for name, each in inspect.signature(function).parameters.items()}
     for arg in (*args.posonlyargs, *args.args, *args.kwonlyargs):
-        given = {} if defaults[arg.arg] is inspect.Parameter.empty else {"default": defaults[arg.arg]}
-        parameters[arg.arg] = Parameter(outside.annotation(arg.annotation) if arg.annotation else "Any", **given)
+        default = defaults[arg.arg]
+        given = {} if default is inspect.Parameter.empty else {"default": default}
+        refuse_keys(arg.arg, given.get("default"))
+        parameters[arg.arg] = Parameter(
+            outside.annotation(arg.annotation) if arg.annotation else _type_of(default), **given
+        )
     return parameters
+
+
+def _type_of(default: Any) -> Any:
+    """Text has only the plain form of such a default, from which its class makes it again."""
+    is_of_a_class = isinstance(default, Enum | BaseModel) or is_dataclass(type(default))
+    return type(default) if is_of_a_class else "Any"

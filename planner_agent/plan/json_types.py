@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 from planner_agent.errors import PlanError
 
 
-def _write_datetime(value: datetime) -> str:
+def _with_zone(value: datetime | time) -> str:
     # The offset alone would lose daylight saving. The brackets are RFC 9557's.
     return value.isoformat() + (f"[{value.tzinfo.key}]" if isinstance(value.tzinfo, ZoneInfo) else "")
 
@@ -24,10 +24,16 @@ def _read_datetime(text: str) -> datetime:
     return value.astimezone(ZoneInfo(zone)) if zone else value
 
 
+def _read_time(text: str) -> time:
+    stamp, _, zone = text.removesuffix("]").partition("[")
+    value = time.fromisoformat(stamp)
+    return value.replace(tzinfo=ZoneInfo(zone)) if zone else value
+
+
 _TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
-    "datetime": (datetime, _write_datetime, _read_datetime),  # before `date`, of which it is a subclass
+    "datetime": (datetime, _with_zone, _read_datetime),  # before `date`, of which it is a subclass
     "date": (date, date.isoformat, date.fromisoformat),
-    "time": (time, time.isoformat, time.fromisoformat),
+    "time": (time, _with_zone, _read_time),
     "timedelta": (
         timedelta,
         lambda span: [span.days, span.seconds, span.microseconds],
@@ -49,7 +55,7 @@ def written(value: Any) -> dict[str, Any] | None:
     """`{name of its type: plainer form}`, or None if JSON keeps the value or this cannot."""
     if isinstance(value, float) and isfinite(value):
         return None
-    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+    if type(value) is dict and all(isinstance(key, str) for key in value):
         return None
     return next(({name: write(value)} for name, (kind, write, _) in _TYPES.items() if isinstance(value, kind)), None)
 
@@ -59,4 +65,6 @@ def read(form: dict[str, Any]) -> Any:
         [(name, plain)] = form.items()
         return _TYPES[name][2](plain)
     except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError):
+        if form.keys() & {"date", "datetime"}:
+            raise PlanError(f"{str(form)[:80]} must be written as in 2026-01-31, or 2026-01-31T09:30.") from None
         raise PlanError(f"{str(form)[:80]} is not a value of one of these types: {', '.join(_TYPES)}.") from None

@@ -91,6 +91,12 @@ def outline_of(source: Source) -> Outline:
                 outline.line, outer = number, _indent(line)
                 indent = max(_indent(lines.peek()) if lines.skip_blanks() else 0, outer + 1)
                 continue
+            if line.lstrip().startswith("@"):
+                raise ValueError("a plan's text has no decorator; save what `plan.to_text()` gives")
+            if _DEF.match(line) and outline.parameters is None:
+                raise ValueError("a plan has no `def` but its own, with only imports and comments above; use a lambda")
+            if indent and outline.parameters is not None and not _indent(line):
+                raise ValueError("it stands outside the plan's `def`")
             indent = _indent(line) if indent is None else indent
             if _indent(line) != indent:
                 raise ValueError("it is not indented like the plan's other lines")

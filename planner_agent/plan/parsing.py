@@ -15,7 +15,7 @@ from planner_agent.errors import PlanError
 from planner_agent.plan.calls import Vocabulary, callee, names_in_call, with_arguments_named
 from planner_agent.plan.code import names_in, variables_of
 from planner_agent.plan.dag import Patch, Plan, Source, unknown
-from planner_agent.plan.exact import are_same, exact_subtask
+from planner_agent.plan.exact import are_same, exact_subtask, with_keys_sorted
 from planner_agent.plan.expressions import forgotten_f
 from planner_agent.plan.names import Before, Names
 from planner_agent.plan.outline import Outline, Statement, outline_of, reported_at
@@ -23,8 +23,8 @@ from planner_agent.plan.parameters import Parameter
 from planner_agent.plan.patching import completed, recalled
 from planner_agent.plan.refs import ITEM
 from planner_agent.plan.statements import Translator
-from planner_agent.plan.subtask import Subtask, is_computed, is_one_call
-from planner_agent.plan.syntax import call, unparse
+from planner_agent.plan.subtask import ERROR, LAST, Subtask, is_computed, is_one_call
+from planner_agent.plan.syntax import call, parse, unparse
 from planner_agent.plan.values import value_of
 
 NO_TOOLS = Vocabulary(is_known=False)
@@ -50,10 +50,12 @@ class Reading:
 
     def __post_init__(self) -> None:
         self._translator = Translator(self.vocabulary, self.names)
+        self._returns = False  # if so, `answer` is a name like any other
         self._waits: dict[str, list[str]] = {}  # what the order of lines adds to the subtasks that are spelt out
 
     def read(self, statements: list[Statement]) -> "Reading":
         braced = []
+        self._returns = bool(statements) and isinstance(statements[-1].node, ast.Return)
         for written in statements:
             statement = Statement(written.line, with_arguments_named(written.node, self.vocabulary))
             try:
@@ -106,9 +108,15 @@ class Reading:
             is_last and isinstance(node, ast.Return)
         ):
             raise ValueError("`return` must be the last line, outside any block; write `return a if test else b`")
+        if any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node)):
+            raise ValueError("a plan has no `yield`; return a list")
         match node:
             case ast.Return(value=None | ast.Constant(value=None)) | ast.Pass():
                 return []
+            case ast.Raise() | ast.If(body=[ast.Raise()], orelse=[]):
+                raise ValueError('a plan has no `raise`; write assert condition, "why"')
+            case ast.Assign(targets=[ast.Name(id="answer")]) if self._returns:
+                pass
             case ast.Return(value=value) | ast.Assign(targets=[ast.Name(id="answer")], value=value) if (
                 value and _is_template(value, is_returned=isinstance(node, ast.Return))
             ):
@@ -134,6 +142,9 @@ class Reading:
             is_read = any(isinstance(each, ast.Name) and each.id == ITEM for each in ast.walk(node))
             if is_read and ITEM not in variables_of(node) and ".each(" not in unparse(node):
                 raise ValueError(f"in a fan-out, `{ITEM}` is the item; give the parameter another name")
+        for name, suffix in ((LAST, "until"), (ERROR, "otherwise")):
+            if name in self.names.inputs and _is_read_under(node, name, suffix):
+                raise ValueError(f"with .{suffix}, `{name}` has a meaning of its own; give the parameter another name")
         return subtasks
 
     def _template(self, node: ast.expr) -> str:
@@ -181,6 +192,16 @@ def _own_parts(node: ast.AST) -> Iterator[ast.AST]:
             yield from _own_parts(child)
 
 
+def _is_read_under(statement: ast.stmt, name: str, suffix: str) -> bool:
+    """A loop's name holds in its whole call, and a fallback's only in that."""
+    for node in ast.walk(statement):
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == suffix:
+            parts = (each for part in ([node] if suffix == "until" else node.args) for each in ast.walk(part))
+            if any(isinstance(each, ast.Name) and each.id == name for each in parts):
+                return True
+    return False
+
+
 def _does_something(statement: ast.stmt) -> bool:
     """A few words of prose may be valid Python, too."""
     return isinstance(statement, ast.Expr) and any(
@@ -205,10 +226,12 @@ def source_of_text(text: str, file: str = "") -> Source:
 
 
 def reading_of(
-    source: Source, vocabulary: Vocabulary, inputs: Collection[str], before: Before | None = None
+    source: Source, vocabulary: Vocabulary, inputs: Collection[str], before: Before | None = None, first: str = ""
 ) -> Reading:
-    """The body of a text. Its faults are in `problems`."""
-    return Reading(source, vocabulary, Names(inputs, before or Before())).read(_outline_of(source).statements)
+    """The body of a text, after the lines `first`. Its faults are in `problems`."""
+    outline = _outline_of(source)
+    statements = [*(Statement(outline.line, node) for node in parse(first)), *outline.statements]
+    return Reading(source, vocabulary, Names(inputs, before or Before())).read(statements)
 
 
 @lru_cache(32)
@@ -253,7 +276,10 @@ def says_the_same(source: Source, plan: Plan) -> bool:
         original = as_parsed(source)
     except PlanError:
         return False
-    return original.answer == plan.answer and are_same(original.subtasks, plan.subtasks)
+    ones, others = original.subtasks, plan.subtasks
+    return original.answer == plan.answer and (
+        are_same(ones, others) or are_same(list(map(with_keys_sorted, ones)), list(map(with_keys_sorted, others)))
+    )
 
 
 def place_of(plan: Plan, name: str) -> str:

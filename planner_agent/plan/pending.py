@@ -8,6 +8,7 @@ import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count
 from typing import Any
 
 from planner_agent.plan.code import code_of, ref, referent, referents
@@ -17,6 +18,7 @@ from planner_agent.plan.syntax import call, index, parse, rewrite
 from planner_agent.plan.values import value_of
 
 COLUMN = "\0column"  # no name that a plan could hold
+ROW = "\0row"  # with a number, the variable of a comprehension over the passes of a loop
 
 
 def held(source: str) -> ast.expr:
@@ -109,7 +111,8 @@ class Pending:
             return ref(ids[key]) if key and key in ids else None
 
         def final(tree: ast.expr) -> ast.expr:
-            return rewrite(with_row(tree, list(columns), ref(ITEM)) if columns else tree, with_id)
+            tree = rewrite(with_row(tree, list(columns), ref(ITEM)) if columns else tree, with_id)
+            return _with_rows_named(tree)
 
         fields = dict(self.fields)
         code = dict(self.code)
@@ -123,6 +126,20 @@ class Pending:
             fields["for_each"] = first if isinstance(first, list) and not others else Each(*sources)
         waits = (ids.get(key, key) for tree in self.after for key in referents(tree))
         return Subtask(id=self.id, **fields, depends_on=list(dict.fromkeys(waits)))
+
+
+def _with_rows_named(tree: ast.expr) -> ast.expr:
+    """They are numbered within the code, so that a line gives the same subtask wherever in a plan it stands."""
+    names = dict.fromkeys(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
+    free = (name for n in count(1) if (name := f"_row{n}") not in names)
+    rows = {name: next(free) for name in names if name.startswith(ROW)}
+
+    def named(node: ast.AST) -> ast.AST | None:
+        if isinstance(node, ast.Name) and node.id in rows:
+            return ast.Name(rows[node.id], getattr(node, "ctx", ast.Load()))
+        return None
+
+    return rewrite(tree, named) if rows else tree
 
 
 def as_code(tree: ast.AST) -> str:

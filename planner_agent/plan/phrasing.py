@@ -29,7 +29,8 @@ def phrasings(
         if subtask.compute is not None:
             yield tidied(subtask.task)
         for head in _heads(subtask, nested, known):
-            yield from map(tidied, _around(head, subtask, nested, known))
+            for phrase in map(tidied, _around(head, subtask, nested, known)):
+                yield from dict.fromkeys([by_latest_names(phrase), phrase])
     if not helpers:
         yield from dict.fromkeys([tidied(by_latest_names(line := write_line(subtask, aliases))), line])
 
@@ -105,7 +106,7 @@ def _around(head: str, subtask: Subtask, nested: Mapping[str, Subtask], known: C
         return
     items = [_inlined(value_source(Ref(each) if isinstance(each, str) else each), nested) for each in sources]
     source = items[0] if len(items) == 1 else f"zip({', '.join(items)})"
-    for variables in _variables(head, len(items), known):
+    for variables in _variables(head, items, known):
         element = head
         if subtask.when is not None:
             element += f" if {operand(_with_variables(subtask.when, variables))} else None"
@@ -117,16 +118,30 @@ def _helper(source: object, nested: Mapping[str, Subtask]) -> Subtask | None:
     return nested.get(source.id) if isinstance(source, Ref) else None
 
 
-def _variables(head: str, sources: int, known: Collection[str]) -> Iterator[tuple[str, ...]]:
+def _variables(head: str, sources: list[str], known: Collection[str]) -> Iterator[tuple[str, ...]]:
     """What the loop's variables may have been: the names in the head that have no value."""
     tree = ast.Module(parse(head), [])
-    called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
-    names = [node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and id(node) not in called]
+    no_values = {id(part) for node in ast.walk(tree) if isinstance(node, ast.Call) for part in _no_values(node)}
+    names = [node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and id(node) not in no_values]
     names = [name for name in dict.fromkeys(names) if name not in {LAST, "error", *variables_of(tree)}]
     unknown = [name for name in names if name not in known and name not in PROVIDED]
-    unknown = unknown or [name for name in names if name not in known] or [ITEM]
-    if len(unknown) <= _MOST_VARIABLES:
-        yield from dict.fromkeys(permutations(unknown + ["_"] * (min(sources, _MOST_VARIABLES) - len(unknown))))
+    unknown = unknown or [name for name in names if name not in known]
+    yield from _orders(unknown or [ITEM], len(sources))
+    # In a `for` block, what a pass assigns has the name of the whole fan-out.
+    if own := [name for name in map(name_of, sources) if name in names]:
+        yield from _orders([*unknown, *own], len(sources))
+
+
+def _no_values(call: ast.Call) -> list[ast.expr]:
+    """The function, and what names a worker, a tool or a type."""
+    names_one = isinstance(call.func, ast.Attribute) and call.func.attr in ("by", "using", "returns")
+    return [call.func, *call.args] if names_one else [call.func]
+
+
+def _orders(names: list[str], sources: int) -> Iterator[tuple[str, ...]]:
+    """A `zip` gives one value for each source. The item of a single source may be unpacked into any number."""
+    if max(len(names), sources) <= _MOST_VARIABLES and (sources == 1 or len(names) <= sources):
+        yield from dict.fromkeys(permutations(names + ["_"] * (sources - len(names))))
 
 
 def _with_variables(code: str, variables: tuple[str, ...]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, is_dataclass
+from enum import Enum
 from functools import partial
 from typing import Any
 
@@ -42,6 +43,9 @@ class Ref:
         value = values[self.id]
         for part in self.path:
             value = as_data(value)
+            if isinstance(value, Enum) and part in ("name", "value"):
+                value = getattr(value, str(part))
+                continue
             # Fields only, no properties: a model may have written the path.
             is_record = isinstance(part, str) and not hasattr(value, "__getitem__")
             value = (vars(value) if is_record else value)[part]
@@ -174,6 +178,8 @@ def encode(value: Any, with_types: bool = False) -> Any:
     if isinstance(value, Text):
         return {"$text": [encode(part) for part in value.parts]}
     convert = partial(encode, with_types=with_types)
+    if with_types and isinstance(value, Enum):  # as in a plan's text
+        return convert(value.value)
     if with_types and (form := json_types.written(value)):
         return {"$ref": _each(form, convert)}
     return {"$literal": _each(value, convert)} if _tag(value) else _each(value, convert)

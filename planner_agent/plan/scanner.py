@@ -16,6 +16,7 @@ _IN_CODE = re.compile(r"""\"{3}|'{3}|["'()\[\]{}#`:]|!(?!=)""")
 _IN_STRING = re.compile(r"""\\[\\'"]|\"{3}|'{3}|["']|\{\{|\{""")
 _PREFIX = re.compile(r"(?<!\w)[rRfFbB]{1,2}$")
 _SUFFIX = re.compile(r"\.\w++\(")
+_SPACES = str.maketrans("\xa0\u3000", "  ")  # as a web page, and a Korean or Japanese keyboard, give them
 _TWO_READINGS = r"a string's backslashes can be read in two ways; write each one that is text twice, as \\"
 
 
@@ -80,10 +81,10 @@ class Scanner:
     def _read_code(self, line: str, start: int) -> int:
         code, token = self._code[-1], _IN_CODE.search(line, start)
         if token is None:
-            code.pieces.append(line[start:])
+            code.pieces.append(line[start:].translate(_SPACES))
             return len(line)
         mark, at = token[0], token.start()
-        code.pieces.append(line[start:at])
+        code.pieces.append(line[start:at].translate(_SPACES))
         is_field = len(self._code) > 1
         if is_field and not code.depth and mark in "}:!":
             self._code.pop()

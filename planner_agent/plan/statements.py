@@ -22,6 +22,7 @@ class Translator:
         self.acting: set[str] = set()
         """The subtasks that may have effects."""
         self._holders: dict[str, set[str]] = {}  # by name, the others that hold the same list or dict
+        self._sharing: set[str] = set()  # every name that has been among those
 
     @property
     def braced(self) -> list[str]:
@@ -91,11 +92,12 @@ class Translator:
                 scope.values.setdefault(holder, Unusable(why))
         for name in assigned_by(statement):
             self._holders.pop(name, None)
-            for holders in self._holders.values():
+            for holders in self._holders.values() if name in self._sharing else ():
                 holders.discard(name)
         match statement:
             case ast.Assign(targets=[ast.Name(id=name)], value=value) if (whole := whole_of(value)) and whole != name:
                 self._holders[name] = {whole, *self._holders.get(whole, ())}
+                self._sharing |= {name, whole}
                 if isinstance(value, ast.Name):
                     self._holders.setdefault(whole, set()).add(name)
 

@@ -2,40 +2,65 @@
 
 import ast
 from collections.abc import Collection, Iterator, Mapping
+from copy import deepcopy
 from typing import Any
 
 from planner_agent.errors import PlanError
 from planner_agent.plan import Plan, Subtask
-from planner_agent.plan.binding import reading_with, with_defaults_computed, with_named_arguments, without_given_recalls
+from planner_agent.plan.binding import (
+    parameters_as_written,
+    source_now,
+    with_defaults_computed,
+    with_named_arguments,
+    with_names,
+    without_given_recalls,
+)
 from planner_agent.plan.code import tree_of
-from planner_agent.plan.parsing import RESULT, Reading
+from planner_agent.plan.dag import Source
+from planner_agent.plan.parsing import RESULT, Reading, reading_of
 from planner_agent.plan.pending import is_literal
 from planner_agent.plan.refs import exprs_in, refs_in
 from planner_agent.plan.values import CONSTRUCTORS, value_of
 from planner_agent.runtime.past import Past
 from planner_agent.workers.registry import WorkerRegistry
 
+_MOST_READINGS = 32
 _ONLY_TOOLS = (
     "A plan can call only the agent's tools, its own lambdas, and what the plan language has built in. "
     "A Path, a UUID or a time can only be a whole argument."
 )
 
 
-def bound(plan: Plan, registry: WorkerRegistry, inputs: Mapping[str, Any]) -> Plan:
-    """The plan for one run, with these inputs. Raises `PlanError`."""
-    return with_defaults_computed(with_tools(without_given_recalls(plan, inputs), registry, inputs), inputs)
+def bound(plan: Plan, registry: WorkerRegistry, inputs: Mapping[str, Any], first: str = "") -> Plan:
+    """The plan for one run, with these inputs, and with the lines `first` above its own. Raises `PlanError`."""
+    return with_defaults_computed(with_tools(without_given_recalls(plan, inputs), registry, inputs, first), inputs)
 
 
-def with_tools(plan: Plan, registry: WorkerRegistry, inputs: Collection[str] = ()) -> Plan:
+def with_tools(plan: Plan, registry: WorkerRegistry, inputs: Collection[str] = (), first: str = "") -> Plan:
     """The plan as it would be if this agent's model had written its text. Raises `PlanError`, with the lines."""
-    if plan.source is None and not any(subtask.tool in registry.plans for subtask in plan.subtasks):
+    if not (plan.source or first) and not any(subtask.tool in registry.plans for subtask in plan.subtasks):
         return with_named_arguments(plan, registry.vocabulary)
-    reading = reading_with(plan, registry.vocabulary, inputs)
-    check_calls(reading, registry)
-    subtasks, template = reading.subtasks, reading.template
+    subtasks, template = _read(source_now(plan), frozenset([*plan.all_parameters, *inputs]), first, registry)
     if template and not subtasks:  # it may still compute, and so needs a run
         subtasks, template = [Subtask(id=RESULT, task=template, compute=template)], RESULT
-    return Plan(**{**dict(plan), "subtasks": subtasks, "answer": template, "source": None})
+    return Plan(
+        name=plan.name, goal=plan.goal, parameters=parameters_as_written(plan), subtasks=subtasks, answer=template
+    )
+
+
+def _read(
+    source: Source, inputs: frozenset[str], first: str, registry: WorkerRegistry
+) -> tuple[list[Subtask], str | None]:
+    """A text's subtasks and template. An agent that runs one plan again and again reads it once."""
+    key = (source, inputs, first)
+    if not (known := registry.readings.get(key)):
+        reading = reading_of(source, registry.vocabulary, inputs, first=first)
+        reading.subtasks = [with_names(subtask, registry.vocabulary) for subtask in reading.subtasks]  # those spelt out
+        check_calls(reading, registry)
+        if len(registry.readings) >= _MOST_READINGS:
+            registry.readings.clear()
+        known = registry.readings[key] = reading.subtasks, reading.template
+    return deepcopy(known)  # a run's result gives them to code that may change them
 
 
 def check_recalls(plan: Plan, past: Past) -> None:

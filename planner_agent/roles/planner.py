@@ -14,6 +14,7 @@ from planner_agent.limits import Limits
 from planner_agent.memory import Memory
 from planner_agent.models.model import ModelCall
 from planner_agent.plan import Plan, Subtask
+from planner_agent.plan.binding import conversions
 from planner_agent.plan.names import Before
 from planner_agent.plan.wire import Reader
 from planner_agent.prompts.attaching import with_media
@@ -100,7 +101,9 @@ class Planner:
         given = await self.role.call(ctx, (round,), {**situation.state, "plan": None}, [said for _, said in feedback])
         if isinstance(given, str):
             return given
-        plan = bound(as_plan(given), self.registry, situation.inputs).model_copy(update={"goal": situation.goal})
+        plan = as_plan(given)
+        plan = bound(plan, self.registry, situation.inputs, first=conversions(plan, situation.inputs))
+        plan = plan.model_copy(update={"goal": situation.goal})
         self.check(plan, situation.inputs, ctx.run.limits)
         return plan
 

@@ -21,7 +21,8 @@ def add_plans(registry: WorkerRegistry, plans: Sequence[Plan], limits: Limits) -
             if not plan.subtasks:
                 raise PlanError("It has no subtasks.")
             plan.to_text()  # raises for an object in its arguments, which no line could pass on
-            ready = with_tools(plan, registry).model_copy(update={"parameters": plan.all_parameters})
+            ready = with_tools(plan, registry)
+            ready = ready.model_copy(update={"parameters": ready.parameters | plan.all_parameters})
             registry.check(ready, ready.parameters, limits)
         except PlanError as error:
             raise SetupError(f"The plan {plan.name!r} cannot be a tool of this agent. {error}") from None

@@ -1,7 +1,7 @@
 """An agent's tools and workers: what a plan may name, and who runs it."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from textwrap import indent
@@ -62,6 +62,8 @@ class WorkerRegistry:
         self.workers = {name: each if isinstance(each, Worker) else Worker(each) for name, each in given.items()}
         self.plans: dict[str, Plan] = {}
         """The saved plans that a line may call, by name."""
+        self.readings: dict[Hashable, tuple[list[Subtask], str | None]] = {}
+        """The subtasks and templates that saved plans' texts have come to with these tools."""
         self.subgraphs: dict[str, ReactSubgraph] = {}
         """Of the workers that are the ReAct graph. The others are foreign code."""
 
@@ -104,6 +106,7 @@ class WorkerRegistry:
         acts = not self.read_only and any(map(self._may_act, plan.subtasks))
         signature = Signature(plan.name, list(plan.parameters), acts, plan=plan)
         self.plans[plan.name] = plan
+        self.readings.clear()
         vars(self)["vocabulary"] = replace(self.vocabulary, tools={**self.vocabulary.tools, plan.name: signature})
 
     def _may_act(self, subtask: Subtask) -> bool:

@@ -57,6 +57,13 @@ def test_a_fault_is_named_and_no_run_is_kept(cli, text, options, named):
     assert not list(Path().glob("runs/*"))
 
 
+def test_json_may_be_sorted_commented_and_fenced(cli):
+    data = json.dumps(Plan.parse(PLAN).model_dump(mode="json"), sort_keys=True)
+    Path("p.json").write_text(f"```json\n// A quote.\n{data[:-1]},}}\n```\n")
+
+    assert cli("run", "--plan", "p.json", *GIVEN).stdout == "12 원, 1.10, 2026, 0\n"
+
+
 def test_a_plan_with_an_ask_gets_the_model(cli):
     Path("p").write_text('memo = ask(f"Write to {who}")\nanswer = f"{memo}"')
     with Loopback(worker="Dear Ann") as server:

@@ -57,7 +57,7 @@ def test_a_plain_list_of_items_stays_a_list():
 def test_a_damaged_value_is_refused(form):
     text = json.dumps({"subtasks": [{"id": "a", "task": "a", "tool": "t", "args": {"x": {"$ref": form}}}]})
 
-    with pytest.raises(PlanError, match="is not a value of one of these types"):
+    with pytest.raises(PlanError, match=r"is not a value of one of these types|as in 2026-01-31"):
         Plan.model_validate_json(text)
 
 

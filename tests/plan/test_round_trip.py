@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, reject, settings
 from hypothesis import strategies as st
 
 from planner_agent import Each, Expr, Parameter, Patch, Plan, PlanError, Ref, Subtask, Text
-from planner_agent.plan.binding import reading_with
+from planner_agent.plan.binding import source_now
 from planner_agent.plan.dag import Source
 from planner_agent.plan.names import Before
 from planner_agent.plan.parsing import reading_of
@@ -87,6 +87,10 @@ def plans(draw):
         reject()
 
 
+def with_tools(plan):
+    return reading_of(source_now(plan), VOCABULARY, plan.all_parameters).checked().subtasks
+
+
 def exactly(plan):
     """JSON tells 1 from True, and Decimal("1.1") from Decimal("1.10")."""
     return plan.model_copy(update={"source": None, "parameters": plan.all_parameters}).model_dump_json()
@@ -123,7 +127,7 @@ def test_a_text_means_what_it_means_from_a_model_and_so_does_that_plans_text():
         saved = Plan.parse(plan.to_text())
         assert saved == plan, text
         for each in (Plan.parse(text), saved):
-            assert reading_with(each, VOCABULARY).checked().subtasks == plan.subtasks, text
+            assert with_tools(each) == plan.subtasks, text
         shown = patch_text(Patch(add=plan.subtasks, answer=plan.answer), VOCABULARY, ["sales"], Before())
         assert reading_of(Source(text=shown), VOCABULARY, ["sales"]).checked().subtasks == plan.subtasks, text
     assert compared > len(programs) * 0.7
@@ -165,7 +169,7 @@ def test_a_natural_plan_is_written_as_it_was_even_without_its_source():
 def test_a_wait_that_was_asked_for_is_not_left_to_the_order_of_lines():
     plan = from_a_model('ok = check(sales, "allowed")\nsecret = num(1).after(ok)\nother = num(2)')
 
-    again = reading_with(Plan.parse(plan.to_text()), VOCABULARY).checked().subtasks
+    again = with_tools(Plan.parse(plan.to_text()))
 
     assert [each.depends_on for each in again] == [[], ["ok"], []]
 
