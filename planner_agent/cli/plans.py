@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,10 @@ def _converted(text: str, parameter: Parameter) -> Any:
         with suppress(ValidationError, PlanError):
             return Parameter(type(parameter.default)).validated(text)
     try:
-        return json.loads(text)
+        return json.loads(text, parse_float=Decimal if "Decimal" in parameter.annotation else float)
     except (ValueError, RecursionError):
+        if parameter.annotation.startswith(("list", "set", "tuple", "dict")):
+            raise SetupError(
+                f"""--input takes a {parameter.annotation} as JSON, such as '["a", "b"]', not {text!r}."""
+            ) from None
         return text

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from itertools import permutations
+from itertools import permutations, takewhile
 from string import ascii_uppercase
 from typing import Any
 
@@ -46,12 +46,17 @@ def _together(parts: list[str]) -> list[str]:
 
 def choices(record: dict[str, Any]) -> dict[str, str]:
     """The options of a multiple-choice question, by their labels."""
-    match record.get("choices"):
+    given = record.get("choices", record.get("options"))
+    if isinstance(given, str) and _WRITTEN_LIST.fullmatch(given.strip()):
+        given = [_unquoted(string) for string in re.findall(_STRING, given)]
+    match given:
         case {"label": list(labels), "text": list(texts)}:  # ARC
             return dict(zip(map(plain, labels), map(plain, texts), strict=True))
         case list(texts):  # MMLU
             return dict(zip(ascii_uppercase, map(plain, texts), strict=False))
-    return {}
+    # A column for each, as in MMLU's CSV files. The record's names are in lower case.
+    labels = list(takewhile(lambda label: plain(record.get(label.lower())), ascii_uppercase))
+    return {label: plain(record[label.lower()]) for label in labels} if len(labels) > 1 else {}
 
 
 def chosen(answer: Any, options: dict[str, str]) -> list[str]:

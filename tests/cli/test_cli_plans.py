@@ -40,6 +40,7 @@ def test_a_plan_runs_with_no_model(cli, monkeypatch, encoding):
         (PLAN, [], "p, line 1: The plan needs the input '개수'"),
         (PLAN, [*GIVEN, "--input", "day=soon"], "'day' must be date"),
         (PLAN, [*GIVEN, "--input", "dya=1"], "Did you mean 'day'"),
+        (PLAN, [*GIVEN, "--input", "extras=1,2"], "list[int] as JSON"),
         (PLAN, ["--input", "개수"], "NAME=VALUE"),
         (PLAN, [*GIVEN, *GIVEN], "twice"),
         ("a = 1\nb = calculater('1')", [], "p, line 2"),
@@ -62,6 +63,12 @@ def test_json_may_be_sorted_commented_and_fenced(cli):
     Path("p.json").write_text(f"```json\n// A quote.\n{data[:-1]},}}\n```\n")
 
     assert cli("run", "--plan", "p.json", *GIVEN).stdout == "12 원, 1.10, 2026, 0\n"
+
+
+def test_decimals_in_a_list_keep_their_digits(cli):
+    Path("p").write_text("def first(prices: list[Decimal]):\n    return str(prices[0])")
+
+    assert cli("run", "--plan", "p", "--input", "prices=[12345678901234567.10]").stdout == "12345678901234567.10\n"
 
 
 def test_a_plan_with_an_ask_gets_the_model(cli):

@@ -103,6 +103,8 @@ def test_files_as_excel_encodes_them(load, encoding, question, answer):
         ({"solution": "So $\\boxed{12.5}$."}, ["12.50"], "125"),
         ({"answer": {"all": ["Oslo", "Rome"]}}, ["Oslo, Rome", "Rome and Oslo"], "Oslo"),
         ({"answer": {"number": "", "spans": ["Oslo", "Rome"]}}, ["Rome, Oslo"], "Rome"),
+        ({"options": "['Oslo', 'Rome']", "answer": "B"}, ["B", "Rome"], "Oslo"),
+        ({"A": "Oslo", "B": "Rome", "answer": "B"}, ["B", "Rome"], "Oslo"),
         ({"answer": False}, ["No.", "false"], "yes"),
         ({"answer": 0}, ["0", "0.0"], "10"),
         ({"choices": ["1", "7"], "answer": 1}, ["B", "7", "B. 7"], "1"),
