@@ -21,6 +21,7 @@ class Interpreter:
         self._monty = Monty(max_processes=1, checkout_timeout=10, request_timeout=60).__enter__()
         self._checkout = ExitStack()
         self._pid: int | None = None
+        self._is_killed = False
         self._with_helpers: bytes | None = None  # loading this is quicker than compiling them again
 
     def reset(self, seconds: float, memory: int, zone: Any, helpers: str) -> None:
@@ -46,6 +47,8 @@ class Interpreter:
     def run(self, source: str, inputs: dict[str, Any]) -> Any:
         from pydantic_monty import MontyCrashedError, MontyError
 
+        if self._is_killed:  # while it was starting, and had no process yet
+            raise ChildProcessError("it was stopped")
         try:
             return self._session.feed_run(
                 source, inputs=inputs, external_lookup={"in_zone": in_zone}, print_callback=lambda stream, text: None
@@ -60,6 +63,7 @@ class Interpreter:
 
     def kill(self) -> None:
         """From any thread, while it runs."""
+        self._is_killed = True
         if pid := self._pid:
             with suppress(OSError):
                 os.kill(pid, signal.SIGTERM)

@@ -3,11 +3,13 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from planner_agent import Each, Limits, Plan, Subtask, create_planner_agent
 from planner_agent.sandbox import CodeError, evaluate, jobs
+from planner_agent.sandbox.interpreter import Interpreter
 from planner_agent.sandbox.pool import pool
 from planner_agent.testing import ScriptedModel
 
@@ -107,6 +109,15 @@ def test_a_fan_out_of_runaways_starves_no_other_subtask_and_stops_with_its_run(r
 
     assert seen.is_set() and result["results"]["fine"].output == 2
     wait_until(lambda: not pool()._busy)
+
+
+def test_code_does_not_begin_in_a_process_that_was_stopped_while_it_started():
+    with closing(Interpreter()) as interpreter:
+        interpreter.kill()
+        interpreter.reset(seconds=1, memory=10**8, zone="UTC", helpers="")
+
+        with pytest.raises(ChildProcessError):
+            interpreter.run("1", {})
 
 
 def test_a_fan_out_whose_code_never_ends_is_given_up(carry_out, limits):
