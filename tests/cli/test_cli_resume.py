@@ -130,10 +130,14 @@ def test_the_planners_question_is_put_at_the_terminal(tmp_path):
 
 def test_a_plan_is_rejected_then_edited_and_the_answer_streams(tmp_path):
     edit = "import pathlib, sys; p = pathlib.Path(sys.argv[1]); p.write_text(p.read_text().replace('second', 'third'))"
-    seen = threading.Event()
+    seen, streamed = threading.Event(), []
+
+    def wait():
+        streamed.append(seen.wait(90))
+
     plans = ['a = look(at="first")\nend', 'a = look(at="second")\nend']
     with (
-        Loopback(planner=plans, responder=Say(["One,\n", lambda: seen.wait(90), "two.\x1b[2J"])) as server,
+        Loopback(planner=plans, responder=Say(["answer: One,\n", wait, "two.\x1b[2J"])) as server,
         terminal(
             tmp_path, *run(server, "--review"), env={"EDITOR": shlex.join([sys.executable, "-c", edit])}
         ) as person,
@@ -145,6 +149,7 @@ def test_a_plan_is_rejected_then_edited_and_the_answer_streams(tmp_path):
         seen.set()
         assert person.wait() == 0
         assert "\x1b[2Ktwo.\ufffd[2J\r\n" in person.screen  # the board makes way, and the escape is defused
+    assert streamed == [True]
     assert "Look elsewhere" in server.asked("planner")[1].text
     assert calls(tmp_path) == ["look third"]
 
