@@ -100,7 +100,8 @@ class _Template:
         if is_computed(subtask) or subtask.ask:
             return True
         if not any(leaf.taken for leaf in leaves([result])):
-            return is_used or self._has_branch or FAILED in (subtask.when or "")
+            is_foreseen = self._has_branch or result.id in self._by_a_person
+            return is_used or is_foreseen or FAILED in (subtask.when or "")
         if not is_one_call(subtask):
             has_reported = not any(leaf.steps and leaf.steps[-1].call for leaf in leaves([result]))
             if has_reported or not is_used:

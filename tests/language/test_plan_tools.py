@@ -186,7 +186,16 @@ def pay_all():
     assert result["answer"] == (f"Paid 2, {words}." if shows_it else "From the model.")
 
 
-def test_a_models_template_does_not(run, office):
+@pytest.mark.parametrize("is_called", [True, False])
+def test_a_persons_template_stands_after_a_branch_that_is_not_taken(run, office, is_called):
+    plan = Plan.parse('def count():\n    n = echo(1)\n    if n > 5:\n        mail("many")\n    return f"It is {n}."')
+
+    result = run(office.agent('r = count()\nanswer = f"{r}"', tools=[plan]), GOAL if is_called else {"plan": plan})
+
+    assert result["answer"] == "It is 1."
+
+
+def test_a_models_template_does_not_stand_after_a_fallback(run, office):
     office.replies["refund", 1] = "Error: bank A is down"
 
     result = run(office.agent('r = refund(1).otherwise(refund(1, 1, "B"))\nanswer = f"{r} by A or B"'), GOAL)
