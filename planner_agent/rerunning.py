@@ -16,11 +16,13 @@ from planner_agent.facts import Directive, Earlier, Planned
 from planner_agent.nodes.partial import targets_in
 from planner_agent.plan import Patch, Plan, Subtask
 from planner_agent.plan.dag import unknown
+from planner_agent.plan.inputs import filled_goal
+from planner_agent.plan.lines import with_helpers, with_their_calls
 from planner_agent.plan.parameters import Parameter
 from planner_agent.plan.refs import copy_of
 from planner_agent.plan.subtask import is_one_call
 from planner_agent.results import Effect, Step, SubtaskResult, by_id, effects_from_steps, leaves, owner_of
-from planner_agent.roles.given import bound
+from planner_agent.roles.given import bound, with_plans_opened
 from planner_agent.scheduling.naming import children_lines
 from planner_agent.storage.codec import Unsaved, digest
 
@@ -106,12 +108,15 @@ class _Change:
             self._take_plan(old, patch)
         else:
             self._patch = Patch() if patch is None else patch
+            if registry := getattr(agent, "registry", None):
+                self._patch = with_plans_opened(self._patch, old, registry, self._all_inputs)
+            self._patch = with_helpers(self._patch, old)
             self._plan = old.apply(self._patch)
             if patch is None and self._was_cut_short and not (outputs or thought or self._person_changed_a_call):
                 self._plan = old  # it only goes on, so its template holds
         self._repeat_all = repeat is True
         named = [] if isinstance(repeat, bool) else [repeat] if isinstance(repeat, str) else repeat
-        self._repeated = {*named, *self._patch.redo}
+        self._repeated = {*with_their_calls(named, self._plan), *self._patch.redo}
 
         results = self._result["results"]
         self._results: list[SubtaskResult] = [results[each.id] for each in self._plan.subtasks if each.id in results]
@@ -159,10 +164,13 @@ class _Change:
         planned = Planned(self._plan, kept, steps, self._directives(unfinished, stale))
         app = getattr(self._agent, "app", None)
         is_forgotten = app and not getattr(self._agent, "checkpointer", None)  # a thread still has the user's keys
+        messages = _asked_again(self._result.get("messages", []))
+        if self._plan.parameters and filled_goal(self._plan, self._all_inputs) not in ("", self._result.get("goal")):
+            messages = messages[:-1]  # other inputs make another goal, which the run says in place of the old one
         return {
             **(app.carried_over(self._result) if app and is_forgotten else {}),
             "plan": self._plan,
-            "messages": _asked_again(self._result.get("messages", [])),
+            "messages": messages,
             "inputs": self._all_inputs,
             "earlier": self._earlier(planned),
             "up_to": up_to,

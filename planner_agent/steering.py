@@ -16,10 +16,11 @@ from planner_agent.errors import NoRunError, PlanError, PlannerError, SetupError
 from planner_agent.facts import Steered
 from planner_agent.limits import MAX_STEER_CHARS, MAX_STEERS
 from planner_agent.nodes.snapshot import load_unfinished
-from planner_agent.nodes.steering import with_dependants
-from planner_agent.plan import Patch
+from planner_agent.plan import Patch, Plan
+from planner_agent.plan.lines import with_dependants
 from planner_agent.plan.writing import write
 from planner_agent.prompts.steering import CHANGE
+from planner_agent.roles.given import with_plans_opened
 from planner_agent.runtime.config import thread_of
 from planner_agent.runtime.graph import refuse_to_block
 from planner_agent.runtime.run import saved_run_id
@@ -113,13 +114,17 @@ async def _check(scope: Scope, agent: PlannerAgent, config: RunnableConfig, patc
     now = run.scheduler.state
     if not now.plans:
         raise PlanError("There is no plan to patch yet: it is being written or reviewed. Wait, or steer in words.")
-    plan = now.plans[-1]
+    plan, inputs = now.plans[-1], values.get("inputs") or {}
+
+    def applied(patch: Patch, plan: Plan) -> Plan:
+        return plan.apply(with_dependants(with_plans_opened(patch, plan, agent.registry, inputs), plan))
+
     for ahead in steers.after(now.steers_done):
         if ahead.patch:
             with suppress(PlanError):
-                plan = plan.apply(with_dependants(ahead.patch, plan))
+                plan = applied(ahead.patch, plan)
     untouched = {each.id for each in plan.subtasks} - {each.id for each in patch.add}
-    agent.registry.check(plan.apply(with_dependants(patch, plan)), values.get("inputs") or {}, run.limits, untouched)
+    agent.registry.check(applied(patch, plan), inputs, run.limits, untouched)
 
 
 def _no_run(thread: object) -> NoRunError:

@@ -18,6 +18,7 @@ from planner_agent.middleware.tool_calls import WrappedToolCall
 from planner_agent.models.model import Model, ModelCall
 from planner_agent.models.reply import Reply
 from planner_agent.plan.wire import ANSWER
+from planner_agent.questions import QUESTION
 from planner_agent.react.steps import ReactStep, ToolRequest
 from planner_agent.react.tools import Tool, Toolbox
 from planner_agent.results import Step
@@ -150,7 +151,8 @@ class RunHooks:
 
     def screened(self, ctx: CallContext, step: Step) -> Step:
         """Covers what `wrap_tool_call` does not: artifacts, errors, workers, and replies from a hook or a person."""
-        rules = [rule for rule in self._stack.pii if rule.apply_to_tool_results]
+        is_input = bool(step.call and step.call.name == QUESTION)  # the user has typed it
+        rules = [rule for rule in self._stack.pii if rule.apply_to_tool_results or (is_input and rule.apply_to_input)]
         if not (rules and step.call and step.call.name in self._callees):
             return step
         try:

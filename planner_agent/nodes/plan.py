@@ -24,8 +24,10 @@ from planner_agent.nodes.turn import (
     turn_of,
     updated,
 )
-from planner_agent.plan import Plan
+from planner_agent.plan import Patch, Plan
 from planner_agent.plan.names import Before
+from planner_agent.plan.parsing import NO_TOOLS
+from planner_agent.plan.printing import patch_text
 from planner_agent.plan.wire import ANSWER
 from planner_agent.results import Effect, RunStatus, effects_from_steps, owner_of, was_made
 from planner_agent.roles.given import bound, check_recalls
@@ -119,7 +121,7 @@ class PlanNode:
             return written.value
         planned = _planned(written)
         if self.review:
-            planned = await self._review(ctx, situation, planned, update)
+            planned = await self._review(ctx, situation, planned, state.get("up_to"), update)
         await run.scheduler.record(ctx, cut_short(planned, state.get("up_to"), self.planner.registry))
         return None
 
@@ -166,7 +168,7 @@ class PlanNode:
         return stream if self.answers else None
 
     async def _review(
-        self, ctx: CallContext, situation: Situation, planned: Planned, update: dict[str, Any]
+        self, ctx: CallContext, situation: Situation, planned: Planned, up_to: Any, update: dict[str, Any]
     ) -> Planned:
         async def write_again(round: int, feedback: Feedback) -> Plan:
             nonlocal planned
@@ -178,12 +180,21 @@ class PlanNode:
 
         def check(proposal: Plan) -> None:
             self.planner.check(proposal, situation.inputs, ctx.run.limits)
+            cut_short(Planned(proposal), up_to, self.planner.registry)
 
         def show_in_state(proposal: Plan) -> None:
             update["plan"] = proposal
 
+        cut_short(planned, up_to, self.planner.registry)  # a wrong `up_to` is refused before anyone is asked
         again = write_again if self.planner.role else None
-        editing = Editing(self.planner.registry, situation.inputs, Before(earlier_turns=situation.past.names))
+        before = Before(earlier_turns=situation.past.names)
+
+        def written() -> str:
+            if planned.exchange.messages or not (given := ctx.run.journal.given_plan()):
+                return "".join(planned.exchange.messages[-1:])
+            return patch_text(Patch(add=given.subtasks, answer=given.answer), NO_TOOLS, situation.inputs, before)
+
+        editing = Editing(self.planner.registry, situation.inputs, before, written)
         final = await reviewed(ctx, ("plan",), planned.plan, editing, check, again, show_in_state)
         exchange = replace(planned.exchange, was_edited=final is not planned.plan)
         return Planned(final.model_copy(update={"goal": planned.plan.goal}), exchange=exchange)

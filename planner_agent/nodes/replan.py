@@ -15,10 +15,13 @@ from planner_agent.models.faults import Refused
 from planner_agent.nodes.draft import Draft, may_write_beside
 from planner_agent.nodes.edits import edited_plan
 from planner_agent.nodes.state import PlannerState
-from planner_agent.nodes.steering import not_followed, with_dependants
+from planner_agent.nodes.steering import not_followed
 from planner_agent.nodes.turn import PlannerRun, open_turn, progress, situation_in, turn_of
+from planner_agent.nodes.verdict import is_users_word
 from planner_agent.plan import Patch
-from planner_agent.results import Problem, Revision, is_steer
+from planner_agent.plan.lines import with_dependants
+from planner_agent.results import Problem, Revision, by_id, is_steer
+from planner_agent.roles.given import with_plans_opened
 from planner_agent.roles.lines import Written
 from planner_agent.roles.repair import Feedback
 from planner_agent.roles.replanner import Replanner
@@ -77,7 +80,8 @@ class ReplanNode:
             ctx.emit_once(f"replan {name}", "replan_started", problems=problems_json(problems))
             if steer and steer.patch:
                 with suppress(PlanError):  # a revision has overtaken it, so the re-planner must see what was meant
-                    patch = with_dependants(steer.patch, situation.plan)
+                    patch = with_plans_opened(steer.patch, situation.plan, self.replanner.registry, situation.inputs)
+                    patch = with_dependants(patch, situation.plan)
                     self.replanner.check(patch, situation, self.limits)
                     return Revised(Revision(patch=patch, problems=problems))
             if not self.replanner.role:
@@ -118,7 +122,7 @@ class ReplanNode:
                 written = await reviewed_patch(ctx, name, written, editing, check, write)
         except (PlanError, Unfinishable, Refused, Rejected) as error:
             return _revised(situation.problems, note=f"The plan was not revised. {preview(str(error), 600)}")
-        is_dealt_with = written.value or is_steer(situation.problems)
+        is_dealt_with = written.value or is_users_word(situation.problems, by_id(situation.results.values()))
         return _revised(situation.problems, written, "" if is_dealt_with else "The re-planner found no other way.")
 
 

@@ -60,7 +60,8 @@ async def brought_up_to_date(
         values, run, turn = await load_unfinished(scope, graph, config)
         if run is None or run.journal.size <= (turn.records if turn else 0):
             return state
-        update = _update(run, turn, values)
+        # These values may be written back, and half a plan would then run as if it were whole.
+        update = _update(run, turn, values, shows_draft=False)
     except Exception:  # a thread whose journal is damaged, or from a newer release, must stay readable
         logger.warning("The run's journal could not be read, so its state is that of the checkpoint.", exc_info=True)
         return state
@@ -118,7 +119,7 @@ def _limits_of(graph: Compiled) -> Limits:
     )
 
 
-def _update(run: PlannerRun, turn: Turn | None, values: Mapping[str, Any]) -> dict[str, Any]:
+def _update(run: PlannerRun, turn: Turn | None, values: Mapping[str, Any], shows_draft: bool = True) -> dict[str, Any]:
     now = run.scheduler.state
     is_paused = bool(
         turn and turn.questions and now.replans == turn.replans and not any(map(run.answered, turn.questions))
@@ -134,7 +135,7 @@ def _update(run: PlannerRun, turn: Turn | None, values: Mapping[str, Any]) -> di
     update = ({} if turn else nothing_yet()) | progress(run, goal)
     latest = _latest(update["events"])
     results = {id: _as_started(result, latest) for id, result in update["results"].items()}
-    plan, drafted = _with_draft(update["plan"], update["events"])
+    plan, drafted = _with_draft(update["plan"], update["events"] if shows_draft else [])
     if turn and edited_plan(run, cast(PlannerState, values)) and not drafted:  # given, or edited at a breakpoint
         plan = values["plan"]
     if turn and turn.next == "replan" and now.replans == turn.replans:  # a gap is only in the state

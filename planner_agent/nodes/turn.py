@@ -20,6 +20,7 @@ from planner_agent.plan.inputs import checked_inputs, filled_goal
 from planner_agent.roles.planner import as_plan
 from planner_agent.roles.situation import Situation
 from planner_agent.runtime.config import ATTACH, saver_of, session_of, thread_of
+from planner_agent.runtime.graph import Commit
 from planner_agent.runtime.identity import Identities
 from planner_agent.runtime.past import Past
 from planner_agent.runtime.review import changes_in
@@ -64,7 +65,11 @@ async def open_turn(
     scope: Scope, config: RunnableConfig, state: PlannerState, limits: Limits
 ) -> tuple[CallContext, PlannerRun]:
     """The turn's live run. After a pause or a crash it is rebuilt from the journal."""
-    run = await turn_of(state).open(scope, config, limits, PlannerRun)
+    turn = turn_of(state)
+    journal = turn.journal_name
+    run = await turn.open(scope, config, limits, PlannerRun)
+    if turn.journal_name != journal:  # a fork: `snapshot`, `steer` and a resume find it by the latest checkpoint
+        raise Commit({"turn": turn})
     if attach := configurable(config).get(ATTACH):
         config = with_entries(config, {ATTACH: None})  # an agent inside this one has its own
     if not hasattr(run, "scheduler"):

@@ -1,10 +1,11 @@
 """How a run has ended, and why."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from planner_agent.prompts.effects import SUPERSEDED, WORKED_AROUND
 from planner_agent.prompts.planning import AS_ONE_TASK
-from planner_agent.results import Effect, InDoubt, RunStatus, SubtaskResult, by_id, is_steer, was_made
+from planner_agent.questions import QUESTION
+from planner_agent.results import Effect, InDoubt, Problem, RunStatus, SubtaskResult, by_id, is_steer, was_made
 from planner_agent.scheduling.machine import SchedulerState
 from planner_agent.text import call_text, preview, storable
 
@@ -18,7 +19,7 @@ def verdict(state: SchedulerState, in_doubt: list[InDoubt], effects: list[Effect
     shortfalls = _left_for_later(state) + _unmet(state)
     shortfalls += [f"In doubt: {call_text(doubt.call)} may or may not have taken effect." for doubt in in_doubt]
     changes = [revision for revision in state.revisions if revision.patch]
-    if changes and not state.plans[-1].subtasks and not is_steer(changes[-1].problems):
+    if changes and not state.plans[-1].subtasks and not is_users_word(changes[-1].problems, results):
         shortfalls.append("A re-plan dropped every subtask.")
     shortfalls += [f"Missing: {gap}" for gap in state.gaps]
     caveats = [result for result in results.values() if result.status == "done" and result.error]
@@ -39,6 +40,17 @@ def verdict(state: SchedulerState, in_doubt: list[InDoubt], effects: list[Effect
     may_have_acted = in_doubt or any(map(was_made, effects))
     reason = "\n".join([*shortfalls, *remarks, *dict.fromkeys(state.notes)])
     return "partial" if gave_something or may_have_acted else "failed", storable(reason)
+
+
+def is_users_word(problems: Sequence[Problem], results: Mapping[str, SubtaskResult]) -> bool:
+    """Whether nothing has gone wrong: the user has steered, or has replied with none of a question's options."""
+    raised = [results.get(problem.subtask or "") for problem in problems]
+    return is_steer(problems) or (bool(raised) and all(result and _is_reply(result) for result in raised))
+
+
+def _is_reply(result: SubtaskResult) -> bool:
+    call = result.steps[-1].call if result.steps else None
+    return result.status == "contradicted" and call is not None and call.name == QUESTION
 
 
 def after_no_plan(
@@ -101,5 +113,7 @@ def _unmet(state: SchedulerState) -> list[str]:
 
 
 def _explain(result: SubtaskResult) -> str:
+    if _is_reply(result):
+        return preview(result.error, 600)
     what = "failed" if result.status == "failed" else f"was {result.status}"
     return f"Subtask {result.id!r} {what}: {preview(result.error, 600)}"

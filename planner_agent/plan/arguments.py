@@ -2,7 +2,10 @@
 
 import ast
 from collections.abc import Callable
-from typing import Any
+from datetime import date, datetime
+from decimal import Decimal
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import ValidationError
 
@@ -14,13 +17,14 @@ from planner_agent.plan.refs import exprs_in, refs_in
 from planner_agent.plan.values import source_of
 
 # What a reply gives is known only when the plan runs, and then only code can turn it into the parameter's type.
-_CONVERSIONS = {
-    "int": 'int(str(x).removesuffix(".0"))',
-    "float": "float(x)",
-    "Decimal": "Decimal(str(x))",
-    "date": "date.fromisoformat(str(x))",
-    "datetime": "datetime.fromisoformat(str(x))",
+_CONVERSIONS: dict[type, str] = {
+    int: 'int(str(x).removesuffix(".0"))',
+    float: "float(x)",
+    Decimal: "Decimal(str(x))",
+    date: "date.fromisoformat(str(x))",
+    datetime: "datetime.fromisoformat(str(x))",
 }
+_BOUNDS = {"gt": "x >", "ge": "x >=", "lt": "x <", "le": "x <=", "min_length": "len(x) >=", "max_length": "len(x) <="}
 
 
 def arguments_for(plan: Plan, given: dict[str, ast.expr]) -> dict[str, ast.expr]:
@@ -44,11 +48,38 @@ def arguments_for(plan: Plan, given: dict[str, ast.expr]) -> dict[str, ast.expr]
 
 def conversion_of(parameter: Parameter) -> str | None:
     """Code that gives `x` as the parameter's type, or fails."""
-    kind = parameter.annotation.removesuffix(" | None")
-    if kind not in _CONVERSIONS:
+    kind, _, may_be_none = _parts_of(parameter)
+    code = _CONVERSIONS.get(kind) if isinstance(kind, type) else None
+    return f"None if x is None else {code}" if code and may_be_none else code
+
+
+def condition_of(parameter: Parameter) -> str | None:
+    """Code that is true if `x` is among the parameter's choices, and within its bounds."""
+    kind, constraints, may_be_none = _parts_of(parameter)
+    tests = ["x in [True, False]"] if kind is bool else []
+    if get_origin(kind) is Literal:
+        tests.append(f"x in {source_of(list(get_args(kind)))}")
+    for each in constraints:
+        bounds = ((test, getattr(each, name, None)) for name, test in _BOUNDS.items())
+        tests += [f"{test} {source_of(bound)}" for test, bound in bounds if bound is not None]
+    if not tests:
         return None
-    may_be_none = kind != parameter.annotation or (parameter.default is None and not parameter.required)
-    return f"None if x is None else {_CONVERSIONS[kind]}" if may_be_none else _CONVERSIONS[kind]
+    return f"{'x is None or ' if may_be_none else ''}{' and '.join(tests)}"
+
+
+def _parts_of(parameter: Parameter) -> tuple[Any, list[Any], bool]:
+    """Its bare type, the constraints that `Annotated` adds, and whether it takes None."""
+    kind, constraints = parameter.type, []
+    may_be_none = parameter.default is None and not parameter.required
+    while True:
+        origin, args = get_origin(kind), get_args(kind)
+        if origin is Annotated:
+            kind = args[0]
+            constraints += [each for note in args[1:] for each in getattr(note, "metadata", [note])]
+        elif origin in (Union, UnionType) and len(args) == 2 and NoneType in args:
+            kind, may_be_none = next(each for each in args if each is not NoneType), True
+        else:
+            return kind, constraints, may_be_none
 
 
 def is_written_out(tree: ast.expr) -> bool:

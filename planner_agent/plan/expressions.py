@@ -8,7 +8,7 @@ from itertools import count
 from typing import cast
 
 from planner_agent.plan.calls import CallReader, Suffixes, Vocabulary, callee, chain, refuse_unknown_suffix, unchain
-from planner_agent.plan.code import COMPREHENSIONS, PROVIDED, ref, referent, variables_of
+from planner_agent.plan.code import COMPREHENSIONS, PROVIDED, ref, referent, referents, variables_of
 from planner_agent.plan.dag import Plan
 from planner_agent.plan.literals import PLACEHOLDER
 from planner_agent.plan.names import Names
@@ -58,6 +58,10 @@ class Expressions:
     def pending_in(self, value: ast.expr) -> Pending | None:
         """The subtask whose result the value is."""
         return self.pending.get(referent(value) or referent(value, COLUMN) or "")
+
+    def is_input(self, value: ast.expr) -> bool:
+        """Whether it is an input of the run, or a part of one."""
+        return any(name in self._names.inputs for name in referents(value))
 
     def is_call(self, node: ast.AST) -> bool:
         """Whether it calls a tool, a worker or `check`. An unknown function is taken for a misspelt tool."""
@@ -352,7 +356,8 @@ class Expressions:
 
     def keep(self, pending: Pending) -> Pending:
         pending.part_of = self._whole
-        self.allowance.spend(pending.trees)
+        if not self._whole:  # a saved plan's code is no part of the reply, and was measured when that plan was read
+            self.allowance.spend(pending.trees)
         if len(self.pending) >= _MOST_CALLS:
             raise ValueError(f"it holds more than {_MOST_CALLS:,} calls; use a comprehension")
         self.pending[pending.key] = pending

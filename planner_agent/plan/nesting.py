@@ -12,7 +12,7 @@ from typing import Any
 
 import networkx as nx
 
-from planner_agent.plan.arguments import arguments_for, conversion_of, is_written_out, tree_of_value
+from planner_agent.plan.arguments import arguments_for, condition_of, conversion_of, is_written_out, tree_of_value
 from planner_agent.plan.code import names_in, ref, referent, tree_of
 from planner_agent.plan.dag import Plan
 from planner_agent.plan.expressions import Expressions
@@ -24,7 +24,7 @@ from planner_agent.plan.syntax import call, index, rewrite
 
 ForEach = Callable[[list[ast.expr], Scope, Callable[[Scope], tuple[ast.expr, ast.expr | None]]], ast.expr]
 
-_WAITS = "\0waits"  # among a scope's values: what the call as a whole waits for
+_WAITS = "\0waits"  # among a scope's values: what the call as a whole waits for, or with a name, one argument
 _CODE = {"compute": (), "check": (), "until": (LAST,), "fallback": (ERROR,)}
 """By field, the names that have a meaning of their own in it."""
 _NOT_COPIED = {"id", "depends_on", "args", "given", "for_each", "when", "where", "final", *_CODE}
@@ -49,6 +49,8 @@ class Opener:
         with self.expressions.inside(line):
             for name, value in arguments_for(plan, line.values.pop("args")).items():
                 scope.assign(name, self._argument(plan, name, value, scope))
+                if not is_written_out(value):
+                    scope.values[f"{_WAITS} {name}"] = self._arrival(plan, name, scope)
             for subtask in _in_order(plan):
                 scope.assign(subtask.id, self._subtask(plan, subtask, scope))
 
@@ -70,6 +72,15 @@ class Opener:
         if as_ref(value) or referent(value, COLUMN):
             return value
         return self.expressions.compute(name, value, f"The argument {name}", scope).result
+
+    def _arrival(self, plan: Plan, name: str, scope: Scope) -> ast.expr:
+        """What must have succeeded before the plan begins, for an argument that is known only when it runs."""
+        value, parameter = _value(name, scope), plan.parameters[name]
+        if test := condition_of(parameter):
+            code = {"check": _bound(tree_of(test), Scope({"x": value}))}
+            guard = Pending(f"{name}_fits", {"task": f"The argument {name} is {parameter.annotation}"}, code)
+            return self.expressions.add(guard, scope).result
+        return ast.List([]) if self.expressions.is_input(value) else value
 
     def _subtask(self, plan: Plan, subtask: Subtask, scope: Scope) -> ast.expr:
         if subtask.for_each is None:
@@ -97,7 +108,12 @@ class Opener:
         fields = {name: value for name, value in subtask if name not in _NOT_COPIED}
         pending = Pending(subtask.id, fields, after=[_value(id, scope) for id in subtask.depends_on])
         if all(name in plan.parameters for name in subtask.needs):
-            pending.after.append(_value(_WAITS, scope))
+            # As a function does, the plan begins only with all of its arguments. It has edges to those that it uses.
+            names = [
+                name for name in plan.parameters if name not in subtask.needs or condition_of(plan.parameters[name])
+            ]
+            waits = [_WAITS, *(f"{_WAITS} {name}" for name in names)]
+            pending.after += [_value(key, scope) for key in waits if key in scope.values]
         for name, own in _CODE.items():
             if (code := getattr(subtask, name)) is not None:
                 pending.code[name] = _bound(tree_of(code), scope, own)

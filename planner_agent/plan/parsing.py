@@ -13,7 +13,7 @@ import networkx as nx
 
 from planner_agent.errors import PlanError
 from planner_agent.plan.calls import Vocabulary, callee, names_in_call, with_arguments_named
-from planner_agent.plan.code import names_in, variables_of
+from planner_agent.plan.code import names_in
 from planner_agent.plan.dag import Patch, Plan, Source, unknown
 from planner_agent.plan.exact import are_same, exact_subtask, with_keys_sorted
 from planner_agent.plan.expressions import forgotten_f
@@ -21,7 +21,6 @@ from planner_agent.plan.names import Before, Names
 from planner_agent.plan.outline import Outline, Statement, outline_of, reported_at
 from planner_agent.plan.parameters import Parameter
 from planner_agent.plan.patching import completed, recalled
-from planner_agent.plan.refs import ITEM
 from planner_agent.plan.statements import Translator
 from planner_agent.plan.subtask import ERROR, LAST, Subtask, is_computed, is_one_call
 from planner_agent.plan.syntax import call, parse, unparse
@@ -137,15 +136,10 @@ class Reading:
                 return []
             case ast.Expr() | ast.AnnAssign(value=None) if not _does_something(node):
                 raise ValueError("it does nothing. A comment begins with #")
-        subtasks = self._translator.subtasks(node)
-        if ITEM in self.names.inputs and any(each.for_each is not None for each in subtasks):
-            is_read = any(isinstance(each, ast.Name) and each.id == ITEM for each in ast.walk(node))
-            if is_read and ITEM not in variables_of(node) and ".each(" not in unparse(node):
-                raise ValueError(f"in a fan-out, `{ITEM}` is the item; give the parameter another name")
         for name, suffix in ((LAST, "until"), (ERROR, "otherwise")):
             if name in self.names.inputs and _is_read_under(node, name, suffix):
                 raise ValueError(f"with .{suffix}, `{name}` has a meaning of its own; give the parameter another name")
-        return subtasks
+        return self._translator.subtasks(node)
 
     def _template(self, node: ast.expr) -> str:
         match node:

@@ -145,8 +145,12 @@ def _with_rows_named(tree: ast.expr) -> ast.expr:
 def as_code(tree: ast.AST) -> str:
     def as_f_string(node: ast.AST) -> ast.AST | None:
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id == "text":
-            return ast.JoinedStr([ast.FormattedValue(rewrite(part, as_f_string), -1) for part in node.args])
+            return ast.JoinedStr([as_piece(rewrite(part, as_f_string)) for part in node.args])
         return None
+
+    def as_piece(part: ast.expr) -> ast.expr:
+        is_text = isinstance(part, ast.Constant) and isinstance(part.value, str)
+        return part if is_text else ast.FormattedValue(part, -1)
 
     return code_of(rewrite(tree, as_f_string))
 

@@ -4,10 +4,11 @@ import ast
 
 from planner_agent.plan.blocks import Blocks
 from planner_agent.plan.calls import Vocabulary
-from planner_agent.plan.code import IMPORTED, MODULES, PROVIDED, assigned_by, referents
+from planner_agent.plan.code import IMPORTED, MODULES, PROVIDED, assigned_by, referents, variables_of
 from planner_agent.plan.names import Names
 from planner_agent.plan.pending import Pending, as_code
 from planner_agent.plan.pure import changed_by, counters_of, whole_of
+from planner_agent.plan.refs import ITEM
 from planner_agent.plan.scope import Scope, Unusable
 from planner_agent.plan.subtask import Subtask
 from planner_agent.plan.syntax import unparse
@@ -39,6 +40,31 @@ class Translator:
         return as_code(translated)
 
     def subtasks(self, statement: ast.stmt) -> list[Subtask]:
+        # In a subtask that fans out, `item` is the item. So an input of that name first gets another id.
+        renaming = ast.Assign([ast.Name(ITEM, ast.Store())], ast.Name(ITEM, ast.Load()))
+        renamed = self._subtasks(renaming) if self._would_hide_input(statement) else []
+        return [*renamed, *self._subtasks(statement)]
+
+    def _would_hide_input(self, statement: ast.stmt) -> bool:
+        expressions, names = self._expressions, self._names
+        # Until a text's parameters are known, any free name may be one.
+        if names.id_of(ITEM) != ITEM or (ITEM not in names.inputs and expressions.vocabulary.is_known):
+            return False
+        nodes = list(ast.walk(statement))
+        if not any(isinstance(node, ast.Name) and node.id == ITEM for node in nodes):
+            return False
+        is_its_own = ITEM in variables_of(statement) or any(
+            isinstance(node, ast.Attribute) and node.attr == "each" for node in nodes
+        )
+        return not is_its_own and any(
+            isinstance(node, ast.Lambda)
+            or expressions.fans_out(node)
+            or expressions.plan_called_by(node)
+            or (isinstance(node, ast.ListComp) and self._filters_items(node))
+            for node in nodes
+        )
+
+    def _subtasks(self, statement: ast.stmt) -> list[Subtask]:
         expressions, scope = self._expressions, Scope()
         expressions.pending, expressions.braced = {}, []
         expressions.allowance.earn(statement)

@@ -1,4 +1,4 @@
-"""Fitting a plan that a person wrote to the agent that is to run it."""
+"""Fitting a plan or a patch that a person wrote to the agent that is to run it."""
 
 import ast
 from collections.abc import Collection, Iterator, Mapping
@@ -6,7 +6,7 @@ from copy import deepcopy
 from typing import Any
 
 from planner_agent.errors import PlanError
-from planner_agent.plan import Plan, Subtask
+from planner_agent.plan import Patch, Plan, Subtask
 from planner_agent.plan.binding import (
     parameters_as_written,
     source_now,
@@ -17,8 +17,11 @@ from planner_agent.plan.binding import (
 )
 from planner_agent.plan.code import tree_of
 from planner_agent.plan.dag import Source
-from planner_agent.plan.parsing import RESULT, Reading, reading_of
+from planner_agent.plan.exact import with_objects_of
+from planner_agent.plan.names import Before
+from planner_agent.plan.parsing import NO_TOOLS, RESULT, Reading, reading_of
 from planner_agent.plan.pending import is_literal
+from planner_agent.plan.printing import patch_text
 from planner_agent.plan.refs import exprs_in, refs_in
 from planner_agent.plan.values import CONSTRUCTORS, value_of
 from planner_agent.runtime.past import Past
@@ -61,6 +64,19 @@ def _read(
             registry.readings.clear()
         known = registry.readings[key] = reading.subtasks, reading.template
     return deepcopy(known)  # a run's result gives them to code that may change them
+
+
+def with_plans_opened(patch: Patch, plan: Plan, registry: WorkerRegistry, inputs: Collection[str]) -> Patch:
+    """The patch as it would be from text, if it calls a saved plan. Raises `PlanError`."""
+    if not any(subtask.tool in registry.plans for subtask in patch.add):
+        return patch
+    written = {subtask.id: subtask for subtask in patch.add}
+    before = Before(Plan.model_construct(subtasks=[each for each in plan.subtasks if each.id not in written]))
+    source = Source(text=patch_text(Patch(add=patch.add), NO_TOOLS, inputs, before), lines=())
+    reading = reading_of(source, registry.vocabulary, inputs, before)
+    reading.subtasks = [with_names(subtask, registry.vocabulary) for subtask in reading.subtasks]
+    check_calls(reading, registry)
+    return patch.model_copy(update={"add": [with_objects_of(written.get(s.id, s), s) for s in reading.subtasks]})
 
 
 def check_recalls(plan: Plan, past: Past) -> None:

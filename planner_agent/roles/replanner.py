@@ -8,12 +8,14 @@ from planner_agent.facts import Exchange
 from planner_agent.limits import Limits
 from planner_agent.models.model import Model, ModelCall
 from planner_agent.plan import Patch, Subtask
+from planner_agent.plan.lines import with_helpers
 from planner_agent.plan.names import helpers_of, statement_of
 from planner_agent.plan.wire import Reader
 from planner_agent.plan.writing import write_subtask
 from planner_agent.prompts import planning, steering
 from planner_agent.prompts.briefing import title_of
 from planner_agent.results import Problem, SubtaskResult, by_id, is_steer, owner_of, was_made
+from planner_agent.roles.given import with_plans_opened
 from planner_agent.roles.lines import Follower, Lines, Written
 from planner_agent.roles.news import News
 from planner_agent.roles.opening import Opening
@@ -52,6 +54,7 @@ class Replanner:
         patch = Patch.model_validate(given or {})
         if is_steer(situation.problems) and not patch:  # the function may know nothing of steers
             raise PlanError("The re-planner returned no patch. To go on unchanged, it must `keep` a subtask.")
+        patch = with_helpers(with_plans_opened(patch, situation.plan, self.registry, situation.inputs), situation.plan)
         self.check(patch, situation, ctx.run.limits)
         return Written(patch, Exchange(shown=situation.finished))
 

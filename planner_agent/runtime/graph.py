@@ -11,6 +11,7 @@ from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 from planner_agent.compat.config import is_nested, with_entries
@@ -43,6 +44,13 @@ class AsyncOrSync(Runnable[Any, Any]):
         """`loop` is None in a sync run."""
 
 
+class Commit(GraphBubbleUp):
+    """Ends a node at once with this update, so that a checkpoint holds it before the node is entered again."""
+
+    def __init__(self, update: dict[str, Any]) -> None:
+        self.update = update
+
+
 class Node(AsyncOrSync):
     """Runs its logic in a scope of its own, so that nothing it has started outlives it."""
 
@@ -59,6 +67,8 @@ class Node(AsyncOrSync):
                 state = await lock_node(scope, unlock, config, state)
                 await await_checkpoints(scope, config)
                 return await self._logic(scope, config, state)
+            except Commit as commit:
+                return commit.update
             except BaseException as error:
                 interrupted = not isinstance(error, Exception)
                 raise

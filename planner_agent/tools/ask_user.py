@@ -1,5 +1,7 @@
 """A question for the user in mid-plan. The run pauses, and the reply is the call's output."""
 
+from typing import Any
+
 from langchain_core.tools import StructuredTool
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import interrupt
@@ -10,7 +12,7 @@ from planner_agent.questions import QUESTION, option_in
 from planner_agent.runtime.config import saver_of
 
 
-def _ask_user(question: str, options: list[str] | None = None, *, runtime: ToolRuntime) -> str:
+def _ask_user(question: str, options: list[str] | None = None, *, runtime: ToolRuntime[Any, Any]) -> str:
     if not saver_of(runtime.config):  # said now, and not once the rest of the plan has acted
         raise SetupError(
             "`ask_user` pauses the run, which needs a checkpointer. Pass checkpointer=InMemorySaver() "

@@ -233,8 +233,6 @@ def test_a_slip_in_a_name_is_pointed_out():
 def test_a_parameter_may_be_assigned_again_or_have_a_name_of_the_language():
     assert value_of(Plan.parse("n = n + 1\nm = n * 2"), n=1) == 4
     assert value_of(Plan.parse("def f(max, item):\n    return get_order(max + item)"), max=1, item=2)["id"] == 3
-    with pytest.raises(PlanError, match="give the parameter another name"):
-        Plan.parse("def f(item):\n    return [refund(i, item) for i in list_orders()]")
 
 
 def test_a_worker_is_shown_the_parameter_in_its_text(run):
