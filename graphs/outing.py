@@ -8,7 +8,7 @@ from graphs.model import example_model, model_name
 from graphs.outing_tools import TOOLS
 from graphs.serving import on_demand
 from planner_agent import PlannerError, Role, create_planner_agent
-from planner_agent.agent import PlannerAgent
+from planner_agent.compiled import PlannerAgent
 from planner_agent.models.model import ModelLike
 from planner_agent.plan.writing import write
 from planner_agent.view.terminal import progress

@@ -1,24 +1,19 @@
 """The factory that wires the four nodes into one graph, and the nodes one by one for a graph of your own."""
 
-import asyncio
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache as once
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from langchain_core.messages import SystemMessage, convert_to_messages
-from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.messages import SystemMessage
 from langgraph.cache.base import BaseCache
 from langgraph.graph import END, START, StateGraph
 from langgraph.store.base import BaseStore
-from langgraph.types import Checkpointer, StateSnapshot
-from pydantic import BaseModel
+from langgraph.types import Checkpointer
 
 from planner_agent import prompts
-from planner_agent.compat.config import is_nested
-from planner_agent.concurrency.scope import Scope, drive
-from planner_agent.errors import PlannerError, SetupError
+from planner_agent.compiled import PlannerAgent
+from planner_agent.errors import SetupError
 from planner_agent.limits import Limits
 from planner_agent.marks import ToolLike
 from planner_agent.memory import Memory
@@ -27,29 +22,18 @@ from planner_agent.nodes.plan import PlanNode
 from planner_agent.nodes.replan import ReplanNode
 from planner_agent.nodes.respond import RespondNode
 from planner_agent.nodes.schedule import ScheduleNode
-from planner_agent.nodes.snapshot import brought_up_to_date
 from planner_agent.nodes.state import AgentState, PlannerInput, PlannerOutput
-from planner_agent.nodes.turn import GOAL_OF_A_PLAN, NO_INPUT
+from planner_agent.parts import is_small, make_planner, make_registry, make_replanner, make_responder
 from planner_agent.plan import Plan
-from planner_agent.plan.inputs import checked_inputs, filled_goal
 from planner_agent.prompts import sub_plans
 from planner_agent.react.approval import InterruptOn
-from planner_agent.react.loop import Policy
 from planner_agent.react.protocols import ToolMode
-from planner_agent.react.stages import GraphWithTools
 from planner_agent.roles.look import Look
 from planner_agent.roles.opening import Opening
-from planner_agent.roles.planner import Planner, as_plan
-from planner_agent.roles.replanner import Replanner
-from planner_agent.roles.responder import Responder
 from planner_agent.roles.response_format import ResponseFormat
 from planner_agent.roles.role import BoundRole, RoleLike
-from planner_agent.roles.saved_plans import add_plans
 from planner_agent.runtime.budget import Budget
 from planner_agent.runtime.graph import Logic, Node, Router
-from planner_agent.small.roles import SmallPlanner, SmallReplanner, SmallResponder
-from planner_agent.small.worker import judge_and_read
-from planner_agent.text import storable
 from planner_agent.workers.executor import Executor, LocalExecutor
 from planner_agent.workers.registry import WorkerRegistry, Workers
 from planner_agent.workers.sharing import FILES, keys_of
@@ -62,48 +46,6 @@ if TYPE_CHECKING:  # LangChain's agents take a quarter of a second to import, so
     from planner_agent.nodes.app import App
 
 _PRIVATE = ("turn", "earlier", "up_to")
-
-
-class PlannerAgent(GraphWithTools):
-    """The compiled graph that `create_planner_agent` gives."""
-
-    registry: WorkerRegistry
-    executor: Executor | None
-    app: "App | None" = None
-
-    def get_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
-        """As in LangGraph, but the latest state also shows what the running node has done so far."""
-        state = super().get_state(config, subgraphs=subgraphs)
-        return drive(brought_up_to_date(Scope(None), self, config, state))
-
-    async def aget_state(self, config: RunnableConfig, *, subgraphs: bool = False) -> StateSnapshot:
-        """`get_state` for async code. LangGraph's server answers a client with this."""
-        state = await super().aget_state(config, subgraphs=subgraphs)
-        return await brought_up_to_date(Scope(asyncio.get_running_loop()), self, config, state)
-
-    def prepare(self, input: dict[str, Any]) -> dict[str, Any]:
-        if not any(input.get(key) for key in ("goal", "messages", "plan")):
-            raise PlannerError(NO_INPUT)
-        if not isinstance(inputs := input.get("inputs") or {}, dict):
-            raise PlannerError(f"`inputs` must be a dict of named values, not {type(inputs).__name__}.")
-        # Whatever the input leaves out is cleared, so that nothing of the last turn is taken as given.
-        own = {key: input.get(key) for key in ("goal", "plan", "earlier", "up_to")}
-        messages = input.get("messages") or []
-        if "results" in input and messages and convert_to_messages(messages[-1:])[0].type == "human":
-            own |= {"goal": None, "plan": None}  # an old result, passed back with a new message
-        plan = None if own["plan"] is None else as_plan(own["plan"])
-        if plan and plan.parameters:  # before the thread is touched
-            inputs = checked_inputs(plan, inputs)
-        if plan and not (own["goal"] or messages):
-            # Said here, or an unanswered message on the thread would be taken for the goal.
-            own["goal"] = filled_goal(plan, inputs) or GOAL_OF_A_PLAN
-        if isinstance(own["goal"], str):
-            own["goal"] = storable(own["goal"])
-        # As a node of another graph, it is given all of that graph's state.
-        if (unknown := sorted(input.keys() - self.channels.keys())) and not is_nested(ensure_config()):
-            warnings.warn(f"The input has {unknown}, which `state_schema` lacks, so no tool sees that.", stacklevel=1)
-        own |= {key: input[key] for key in (self.app.input_keys if self.app else ()) if key in input}
-        return {"messages": messages, **own, "inputs": inputs, "turn": None}
 
 
 def create_planner_agent(
@@ -171,7 +113,7 @@ def create_planner_agent(
     def sub_agent(level: Limits) -> PlannerAgent:
         """It has no approvals, memory, hooks or state keys of its own, since its run shares the outer run's."""
         fitting = tools if level.max_depth else [tool for tool in tools if not _has_sub_plan(tool, registry)]
-        own = _registry(shared, fitting, workers_at(level), level, system, None, tool_mode, types)
+        own = make_registry(shared, fitting, workers_at(level), level, system, None, tool_mode, types)
         # Its answer is a worker's result, so what the responder is told about the user's answer does not apply.
         reporting = BoundRole("responder", None, planning.model or shared, prompts.join(system, sub_plans.PLANNER))
         roles = planning.also_told(sub_plans.PLANNER), replanning, reporting
@@ -179,7 +121,7 @@ def create_planner_agent(
         _wire(builder, own, roles, level, review_plan, stack, LocalExecutor(own), is_sub_plan=True)
         return PlannerAgent.adapt(builder.compile(name=PLANNER), PlannerInput, private=_PRIVATE)
 
-    registry = _registry(shared, tools, workers_at(limits), limits, system, interrupt_on, tool_mode, types)
+    registry = make_registry(shared, tools, workers_at(limits), limits, system, interrupt_on, tool_mode, types)
     models = [planning.model, replanning.model, responding.model, *(loop.model for loop in registry.loops.values())]
     for priced in {name for used in filter(None, models) for name in used.names}:
         Budget(limits).price(priced)  # a cost cap without prices is refused now, not mid-run
@@ -203,6 +145,10 @@ def create_planner_agent(
     if subgraph := next(iter(registry.subgraphs.values()), None):  # all have the same nodes, so one stands for all
         agent.show_subgraph("schedule", subgraph.graph)
     return agent
+
+
+def _has_sub_plan(tool: ToolLike | Plan, registry: WorkerRegistry) -> bool:
+    return isinstance(tool, Plan) and any(map(registry.has_sub_plan, registry.plans[tool.name].subtasks))
 
 
 def _check_sub_plans(workers: Workers, planning: BoundRole, executor: Executor | None) -> None:
@@ -239,17 +185,17 @@ def _wire(
 ) -> None:
     """Add the four nodes and their edges."""
     planning, replanning, responding = roles
-    responder_role = _responder(responding, format)
+    responder_role = make_responder(responding, format)
     # The planner sees the results and goes on, if its own model is the one that answers.
-    looks = bool(planning.model) and planning.model is responding.model and not (format or _is_small(planning.model))
+    looks = bool(planning.model) and planning.model is responding.model and not (format or is_small(planning.model))
     looks = looks and limits.max_rounds > 0
     has_template = responder_role.is_plain and not (stack and stack.reads_replies)
     acts = not registry.read_only
     opening = Opening(registry.description, planning.instructions, looks, has_template, bool(memory), acts)
     look = Look(responding, registry, opening, responding.own_instructions) if looks else None
 
-    plan = PlanNode(_planner(planning, registry, opening, memory), limits, review_plan, answers=format is None)
-    replan = ReplanNode(_replanner(replanning, registry, opening), limits, review_plan)
+    plan = PlanNode(make_planner(planning, registry, opening, memory), limits, review_plan, answers=format is None)
+    replan = ReplanNode(make_replanner(replanning, registry, opening), limits, review_plan)
     schedule = ScheduleNode(registry, executor, limits, replan)
     respond = RespondNode(responder_role, limits, bool(replanning), look, review_plan, gives_values=is_sub_plan)
 
@@ -277,9 +223,9 @@ def plan_node(
     memory: Memory | None = None,
 ) -> Node:
     """Turns `goal` or `messages` into `plan`, or into `answer` when no tool is needed."""
-    role, registry = BoundRole("planner", planner), _registry(None, tools, workers, limits or Limits())
+    role, registry = BoundRole("planner", planner), make_registry(None, tools, workers, limits or Limits())
     opening = Opening(registry.description, role.instructions, remembers=bool(memory))
-    return Node("plan", PlanNode(_planner(role, registry, opening, memory), _flat(limits), review))
+    return Node("plan", PlanNode(make_planner(role, registry, opening, memory), _flat(limits), review))
 
 
 def schedule_node(
@@ -296,10 +242,10 @@ def schedule_node(
     """Runs `plan` into `results`. Without a `replanner`, it returns `contradictions` for your own edge."""
     limits = _flat(limits)
     shared = None if model is None else Model.of(model)
-    registry = _registry(shared, tools, workers, limits, system_prompt, interrupt_on, tool_mode)
+    registry = make_registry(shared, tools, workers, limits, system_prompt, interrupt_on, tool_mode)
     replan = None
     if replanner is not None:
-        replan = ReplanNode(_replanner(BoundRole("replanner", replanner, shared, system_prompt), registry), limits)
+        replan = ReplanNode(make_replanner(BoundRole("replanner", replanner, shared, system_prompt), registry), limits)
     return Node("schedule", ScheduleNode(registry, LocalExecutor(registry), limits, replan), limits)
 
 
@@ -312,8 +258,8 @@ def replan_node(
     review: bool = False,
 ) -> Node:
     """Turns `contradictions` into a revised `plan`. It leads back to `schedule`."""
-    role, registry = BoundRole("replanner", replanner), _registry(None, tools, workers, limits or Limits())
-    return Node("replan", ReplanNode(_replanner(role, registry), _flat(limits), review))
+    role, registry = BoundRole("replanner", replanner), make_registry(None, tools, workers, limits or Limits())
+    return Node("replan", ReplanNode(make_replanner(role, registry), _flat(limits), review))
 
 
 def respond_node(
@@ -326,57 +272,5 @@ def respond_node(
     """Writes `answer` from `results`. With `find_gaps` it may set `contradictions` and lead to `replan`."""
     format = None if response_format is None else ResponseFormat(response_format)
     return Node(
-        "respond", RespondNode(_responder(BoundRole("responder", responder), format), limits or Limits(), find_gaps)
+        "respond", RespondNode(make_responder(BoundRole("responder", responder), format), limits or Limits(), find_gaps)
     )
-
-
-def _registry(
-    model: Model | None,
-    tools: Sequence[ToolLike | Plan],
-    workers: Workers | None,
-    limits: Limits,
-    system_prompt: str = "",
-    interrupt_on: InterruptOn | None = None,
-    tool_mode: ToolMode | None = None,
-    types: Mapping[str, type[BaseModel]] | None = None,
-) -> WorkerRegistry:
-    plans = [tool for tool in tools if isinstance(tool, Plan)]
-    if name := next((plan.name for plan in plans if plan.name in (interrupt_on or ())), None):
-        raise SetupError(f"interrupt_on names the plan {name!r}. Name the tools that it calls, or use `review_plan`.")
-    others = [tool for tool in tools if not isinstance(tool, Plan)]
-    registry = WorkerRegistry(model, others, workers, system_prompt, interrupt_on, tool_mode, types, _policy_for)
-    add_plans(registry, plans, limits)
-    return registry
-
-
-def _has_sub_plan(tool: ToolLike | Plan, registry: WorkerRegistry) -> bool:
-    return isinstance(tool, Plan) and any(map(registry.has_sub_plan, registry.plans[tool.name].subtasks))
-
-
-# Here, and nowhere else, a small model is given the treatment in `small/`.
-
-
-def _is_small(model: Model | None) -> bool:
-    return bool(model and model.hints.get("small"))
-
-
-def _planner(role: BoundRole, registry: WorkerRegistry, opening: Opening, memory: Memory | None) -> Planner:
-    kind = SmallPlanner if _is_small(role.model) else Planner
-    return kind(role, registry, opening, memory)
-
-
-def _replanner(role: BoundRole, registry: WorkerRegistry, opening: Opening | None = None) -> Replanner:
-    """It goes on with the planner's conversation, if there is an `opening`."""
-    kind = SmallReplanner if _is_small(role.model) else Replanner
-    if opening is None:
-        return kind(role, registry, Opening(registry.description, role.instructions))
-    return kind(role, registry, opening, role.own_instructions)
-
-
-def _responder(role: BoundRole, format: ResponseFormat | None) -> Responder:
-    kind = SmallResponder if _is_small(role.model) else Responder
-    return kind(role, format)
-
-
-def _policy_for(model: Model | None) -> Policy | None:
-    return judge_and_read if _is_small(model) else None

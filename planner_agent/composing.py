@@ -6,8 +6,8 @@ from typing import Any
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
-from planner_agent.agent import PlannerAgent
 from planner_agent.compat.config import configurable, with_entries
+from planner_agent.compiled import PlannerAgent
 from planner_agent.errors import Vetoed
 from planner_agent.results import Step, leaves
 from planner_agent.runtime.config import AMEND_STEP, AS_TOOL

@@ -8,9 +8,9 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import END, START
 
-from planner_agent.agent import PlannerAgent
 from planner_agent.compat.config import as_current, task_config
 from planner_agent.compat.graph import with_private_keys
+from planner_agent.compiled import PlannerAgent
 from planner_agent.concurrency.scope import Scope, drive
 from planner_agent.errors import NoRunError, PlanError, PlannerError, SetupError
 from planner_agent.facts import Steered

@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig, RunnablePassthrough
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command, Interrupt, StateSnapshot
 
-from planner_agent.agent import PlannerAgent, create_planner_agent
+from planner_agent.agent import create_planner_agent
 from planner_agent.cli import asking
 from planner_agent.cli.doubts import Doubts
 from planner_agent.cli.mcp import mcp_tools
@@ -18,6 +18,7 @@ from planner_agent.cli.options import chat_model, load_tools
 from planner_agent.cli.output import Exit, console, say
 from planner_agent.cli.plans import converted
 from planner_agent.cli.store import UNFINISHED, KeptRun
+from planner_agent.compiled import PlannerAgent
 from planner_agent.concurrency.scope import Scope, drive
 from planner_agent.events import Event, is_event
 from planner_agent.plan import Plan

@@ -1,6 +1,5 @@
 """Fitting a saved plan to one run: to its tools, which give the text its meaning, and to its inputs."""
 
-import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import time
@@ -9,7 +8,6 @@ from typing import Any
 from uuid import UUID
 
 from planner_agent.errors import PlanError
-from planner_agent.plan.arguments import conversion_of
 from planner_agent.plan.calls import Vocabulary, position_of
 from planner_agent.plan.dag import Plan, Source
 from planner_agent.plan.inputs import checked_inputs
@@ -18,7 +16,6 @@ from planner_agent.plan.parsing import as_parsed, says_the_same
 from planner_agent.plan.printing import plan_text
 from planner_agent.plan.subtask import Subtask, is_computed, is_one_call
 from planner_agent.plan.values import source_of
-from planner_agent.text import jsonable
 
 
 def source_now(plan: Plan) -> Source:
@@ -36,22 +33,6 @@ def parameters_as_written(plan: Plan) -> dict[str, Parameter]:
             if written.keys() == plan.parameters.keys():
                 return {name: plan.parameters[name] for name in written}
     return plan.parameters
-
-
-def conversions(plan: Plan, inputs: Mapping[str, Any]) -> str:
-    """Lines that convert the inputs, for a plan that comes once the turn has them, as from a planner function."""
-    given, lines = {name: inputs[name] for name in plan.parameters if name in inputs}, []
-    for name, value in checked_inputs(plan, given).items():
-        if name not in given or value is given[name]:
-            continue
-        parameter = plan.parameters[name]
-        if code := conversion_of(parameter):
-            lines.append(f"{name} = " + re.sub(r"\bx\b", name, code))
-        elif jsonable(value) != jsonable(given[name]):
-            raise PlanError(
-                f"The input {name!r} must be given as {parameter.annotation}, since a planner function chose the plan."
-            )
-    return "\n".join(lines)
 
 
 def without_given_recalls(plan: Plan, inputs: Collection[str]) -> Plan:

@@ -1,12 +1,14 @@
 """Fitting a plan or a patch that a person wrote to the agent that is to run it."""
 
 import ast
+import re
 from collections.abc import Collection, Iterator, Mapping
 from copy import deepcopy
 from typing import Any
 
 from planner_agent.errors import PlanError
 from planner_agent.plan import Patch, Plan, Subtask
+from planner_agent.plan.arguments import conversion_of
 from planner_agent.plan.binding import (
     parameters_as_written,
     source_now,
@@ -18,6 +20,7 @@ from planner_agent.plan.binding import (
 from planner_agent.plan.code import tree_of
 from planner_agent.plan.dag import Source
 from planner_agent.plan.exact import with_objects_of
+from planner_agent.plan.inputs import checked_inputs
 from planner_agent.plan.names import Before
 from planner_agent.plan.parsing import NO_TOOLS, RESULT, Reading, reading_of
 from planner_agent.plan.pending import is_literal
@@ -25,6 +28,7 @@ from planner_agent.plan.printing import patch_text
 from planner_agent.plan.refs import exprs_in, refs_in
 from planner_agent.plan.values import CONSTRUCTORS, value_of
 from planner_agent.runtime.past import Past
+from planner_agent.text import jsonable
 from planner_agent.workers.registry import WorkerRegistry
 
 _MOST_READINGS = 32
@@ -77,6 +81,22 @@ def with_plans_opened(patch: Patch, plan: Plan, registry: WorkerRegistry, inputs
     reading.subtasks = [with_names(subtask, registry.vocabulary) for subtask in reading.subtasks]
     check_calls(reading, registry)
     return patch.model_copy(update={"add": [with_objects_of(written.get(s.id, s), s) for s in reading.subtasks]})
+
+
+def conversions(plan: Plan, inputs: Mapping[str, Any]) -> str:
+    """Lines that convert the inputs, for a plan that comes once the turn has them, as from a planner function."""
+    given, lines = {name: inputs[name] for name in plan.parameters if name in inputs}, []
+    for name, value in checked_inputs(plan, given).items():
+        if name not in given or value is given[name]:
+            continue
+        parameter = plan.parameters[name]
+        if code := conversion_of(parameter):
+            lines.append(f"{name} = " + re.sub(r"\bx\b", name, code))
+        elif jsonable(value) != jsonable(given[name]):
+            raise PlanError(
+                f"The input {name!r} must be given as {parameter.annotation}, since a planner function chose the plan."
+            )
+    return "\n".join(lines)
 
 
 def check_recalls(plan: Plan, past: Past) -> None:

@@ -14,11 +14,10 @@ from planner_agent.limits import Limits
 from planner_agent.memory import Memory
 from planner_agent.models.model import ModelCall
 from planner_agent.plan import Plan, Subtask
-from planner_agent.plan.binding import conversions
 from planner_agent.plan.names import Before
 from planner_agent.plan.wire import Reader
 from planner_agent.prompts.attaching import with_media
-from planner_agent.roles.given import bound
+from planner_agent.roles.given import bound, conversions
 from planner_agent.roles.lines import Follower, Lines, Written
 from planner_agent.roles.opening import Opening
 from planner_agent.roles.repair import Feedback

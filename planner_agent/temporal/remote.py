@@ -6,8 +6,8 @@ from typing import Any
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.runtime import Runtime
 
-from planner_agent.agent import PlannerAgent
 from planner_agent.compat.config import detached_config, with_entries
+from planner_agent.compiled import PlannerAgent
 from planner_agent.concurrency.scope import Scope, Stopped
 from planner_agent.errors import PlannerError, SetupError
 from planner_agent.facts import Finished

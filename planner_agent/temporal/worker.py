@@ -7,7 +7,7 @@ from temporalio import activity
 from temporalio.client import Client
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
-from planner_agent.agent import PlannerAgent
+from planner_agent.compiled import PlannerAgent
 from planner_agent.concurrency.scope import Scope, drive
 from planner_agent.errors import SetupError
 from planner_agent.plan.dag import unknown
