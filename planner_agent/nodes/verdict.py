@@ -25,7 +25,7 @@ def verdict(state: SchedulerState, in_doubt: list[InDoubt], effects: list[Effect
     caveats = [result for result in results.values() if result.status == "done" and result.error]
     shortfalls += [f"Subtask {result.id!r}: {result.error}" for result in caveats[:_MOST_EXPLAINED]]
 
-    remarks = _superseded(effects)
+    remarks = _superseded(effects) + _called_off(state, results)
     remarks += [f"{WORKED_AROUND} {each.id!r}, where {preview(each.error, 600)}" for each in state.worked_around()]
     for id, rejection in state.rejections.items():
         line = f"Subtask {id!r}: {preview(rejection, 600)}"
@@ -40,6 +40,12 @@ def verdict(state: SchedulerState, in_doubt: list[InDoubt], effects: list[Effect
     may_have_acted = in_doubt or any(map(was_made, effects))
     reason = "\n".join([*shortfalls, *remarks, *dict.fromkeys(state.notes)])
     return "partial" if gave_something or may_have_acted else "failed", storable(reason)
+
+
+def _called_off(state: SchedulerState, results: Mapping[str, SubtaskResult]) -> list[str]:
+    dropped = (id for revision in state.revisions if is_steer(revision.problems) for id in revision.patch.drop)
+    ids = [id for id in dict.fromkeys(dropped) if id in results and results[id].status == "cancelled"]
+    return [f"Left out at the user's request: {preview(', '.join(ids), 300)}."] if ids else []
 
 
 def is_users_word(problems: Sequence[Problem], results: Mapping[str, SubtaskResult]) -> bool:

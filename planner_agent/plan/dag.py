@@ -23,6 +23,12 @@ def unknown(name: str, known: Collection[str], kind: str) -> str:
     return f"unknown {kind} {name!r}. Known: {', '.join(list(known)[:30]) or 'none'}."
 
 
+def _missing(id: str, ids: Collection[str]) -> str:
+    if (fan_out := id.partition("[")[0]) in ids:  # the likeliest id would stand for all of the items
+        return f"{id!r}, which is one item of {fan_out!r}. Write that line again with a filter, or reject the call."
+    return unknown(id, ids, "subtask")
+
+
 def _repeats(subtasks: Iterable[Subtask]) -> list[str]:
     counts = Counter(subtask.id for subtask in subtasks)
     return [f"The id {id!r} is used {n} times; give each subtask its own." for id, n in counts.items() if n > 1]
@@ -139,7 +145,10 @@ class Plan(BaseModel):
             problems.append(f"A plan's name must be one that a function could have, not {self.name!r}.")
         problems += [f"{name!r} names both a subtask and a parameter." for name in self.parameters if name in graph]
         if self.answer is not None:
-            names_in(self.answer)  # raises if it cannot be read
+            try:
+                names_in(self.answer)
+            except PlanError as error:
+                raise PlanError(f"{error} An `answer` is code, so text in it needs quotes of its own.") from None
         for subtask in self.subtasks:
             for name in subtask.depends_on:
                 if name not in graph and len(problems) < 20:
@@ -164,12 +173,12 @@ class Plan(BaseModel):
         """The revised plan. A replacement keeps its place; new subtasks go last."""
         kept = {subtask.id: subtask for subtask in self.subtasks}
         problems = _repeats(patch.add)
-        problems += [f"The patch drops {unknown(id, kept, 'subtask')}" for id in patch.drop if id not in kept]
+        problems += [f"The patch drops {_missing(id, kept)}" for id in patch.drop if id not in kept]
         gone = set(patch.drop) - {subtask.id for subtask in patch.add}
         kept |= {subtask.id: subtask for subtask in patch.add}
         subtasks = [subtask for id, subtask in kept.items() if id not in gone]
         for word, ids in (("redo", patch.redo), ("keep", patch.keep)):
-            problems += [f"`{word}` names {unknown(id, kept, 'subtask')}" for id in ids if id not in kept]
+            problems += [f"`{word}` names {_missing(id, kept)}" for id in ids if id not in kept]
             problems += [f"The patch both drops {id!r} and names it in `{word}`." for id in ids if id in gone]
         problems += [f"The patch names {id!r} in both `redo` and `keep`." for id in patch.redo if id in patch.keep]
         problems += [

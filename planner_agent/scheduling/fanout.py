@@ -12,7 +12,7 @@ from planner_agent.plan.refs import as_data
 from planner_agent.results import Status, SubtaskResult
 from planner_agent.sandbox.shapes import shape
 from planner_agent.scheduling.attempts import Node
-from planner_agent.text import describe_error, is_table, parse_json, preview
+from planner_agent.text import call_text, describe_error, is_table, parse_json, preview
 
 _BULLET = re.compile(r"\s*(?:[-*•]|\d+[.)])\s+(.+)")
 
@@ -152,8 +152,14 @@ def gather(id: str, children: Sequence[Node]) -> SubtaskResult:
     )
 
 
+def _name_of(child: SubtaskResult) -> str:
+    """A person who has rejected a call knows it by that call."""
+    rejected = [step.call for step in child.steps if step.call and step.outcome == "rejected"]
+    return preview(call_text(rejected[0]), 200) if rejected else preview(child.item, 80)
+
+
 def _by_error(lost: Sequence[SubtaskResult]) -> str:
     items: dict[str, list[str]] = {}
     for child in lost:
-        items.setdefault(preview(child.error, 400), []).append(preview(child.item, 80))
+        items.setdefault(preview(child.error, 400), []).append(_name_of(child))
     return "; ".join(f"{preview(', '.join(each), 300)} ({error})" for error, each in list(items.items())[:10])
