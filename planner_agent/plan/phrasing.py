@@ -27,24 +27,12 @@ def phrasings(
     nested = {helper.id: helper for helper in helpers}
     with suppress(SyntaxError, ValueError):  # its task is no code
         if subtask.compute is not None:
-            yield tidied(subtask.task)
+            yield subtask.task
         for head in _heads(subtask, nested, known):
-            for phrase in map(tidied, _around(head, subtask, nested, known)):
+            for phrase in _around(head, subtask, nested, known):
                 yield from dict.fromkeys([by_latest_names(phrase), phrase])
     if not helpers:
-        yield from dict.fromkeys([tidied(by_latest_names(line := write_line(subtask, aliases))), line])
-
-
-def tidied(code: str) -> str:
-    """`unparse` writes `sum((x for x in xs))`, which nobody else does."""
-
-    def tidy(node: ast.AST) -> ast.AST | None:
-        match node:
-            case ast.Call(func=function, args=[ast.GeneratorExp() as only], keywords=[]):
-                return ast.Call(rewrite(function, tidy), [ast.Name(unparse(rewrite(only, tidy))[1:-1])], [])
-        return None
-
-    return _rewritten(code, tidy) if "((" in code else code
+        yield from dict.fromkeys([by_latest_names(line := write_line(subtask, aliases)), line])
 
 
 def by_latest_names(code: str) -> str:

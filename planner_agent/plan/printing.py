@@ -18,7 +18,7 @@ from planner_agent.plan.names import Before, Names, is_bare_call, name_of
 from planner_agent.plan.outline import NO_NAME, outline_of
 from planner_agent.plan.parameters import Parameter
 from planner_agent.plan.parsing import NO_TOOLS, Reading, as_parsed, says_the_same
-from planner_agent.plan.phrasing import by_latest_names, phrasings, tidied
+from planner_agent.plan.phrasing import by_latest_names, phrasings
 from planner_agent.plan.subtask import Subtask
 from planner_agent.plan.syntax import is_name, plain_source
 from planner_agent.plan.values import source_of
@@ -135,7 +135,7 @@ class _Writer:
         if code is None:
             return []
         start = "return" if self._is_function else "answer ="
-        for phrase in () if "\n" in code else (tidied(by_latest_names(code)), code):
+        for phrase in () if "\n" in code else (by_latest_names(code), code):
             reading = self._read(f"{start} {phrase}", [*self._before.plan.subtasks, *subtasks])
             if reading and reading.template == code and not reading.subtasks:
                 return [f"{start} {phrase}"]

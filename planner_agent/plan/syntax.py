@@ -95,12 +95,14 @@ def unparse(node: ast.AST) -> str:
 
 
 def _spelt(node: ast.AST) -> ast.AST | None:
-    """A string as a name that holds its source, since `ast.unparse` writes names as they are."""
+    """A part that we spell ourselves, as a name that holds its source, since `ast.unparse` writes names as they are."""
     match node:
         case ast.Constant(value=str(text)):
             return ast.Name(string_source(text))
         case ast.JoinedStr():
             return ast.Name(f'f"{_inside_f_string(node)}"')
+        case ast.Call(func=function, args=[ast.GeneratorExp() as only], keywords=[]):  # not `sum((x for x in xs))`
+            return ast.Call(rewrite(function, _spelt), [ast.Name(unparse(only)[1:-1])], [])
     return None
 
 
