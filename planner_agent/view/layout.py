@@ -22,6 +22,8 @@ _BOX_GAP, _LANE_GAP = 18, 9
 _RANK_GAP, _WIDEST_RANK_GAP = 44, 150
 _BACK_OFFSET = 22
 _PAGE = 1100
+_FOLD = 700
+"""How much of a broad picture a notebook shows before it is scrolled."""
 
 
 class Box(NamedTuple):
@@ -79,6 +81,9 @@ def layout(named_sizes: tuple[tuple[str, Point], ...], edges: tuple[Edge, ...], 
     ranks = _order([slot for slot in slots.values() if slot.rank == 0], len(levels))
     _place(ranks)
     breadth = _close_up(ranks)
+    if ranks and ranks[0][0].across > _FOLD:
+        _align_starts(ranks)
+        breadth = _close_up(ranks)
     bands = _bands(ranks)
 
     boxes = {
@@ -200,6 +205,14 @@ def _close_up(ranks: list[list[_Slot]]) -> float:
         far = max(far, high)
         slot.across = round(slot.across - shift, 1)
     return far - shift
+
+
+def _align_starts(ranks: list[list[_Slot]]) -> None:
+    """Centred on a broad rank, the first ones would lie out of sight, and the picture would open on nothing."""
+    for rank in ranks:
+        shift = rank[0].across - rank[0].breadth / 2
+        for slot in rank:
+            slot.across = round(slot.across - shift, 1)
 
 
 def _pull(slot: _Slot, neighbours: list[_Slot]) -> float:

@@ -51,6 +51,13 @@ def test_roots_share_the_first_rank_and_the_critical_path_is_marked():
     assert [card.get("data-id") for card in marked(root, "card") if marked(card, "behind")] == ["b"]
 
 
+def test_a_broad_plan_begins_in_the_corner_that_a_notebook_shows():
+    tree = [Subtask(id=n, task="Next", depends_on=[n // 3] if n else []) for n in range(100)]
+    root = ElementTree.fromstring(Plan(subtasks=tree).to_svg())
+    assert_tidy(root)
+    assert boxes(root)["0"][:2] == (0, 0)
+
+
 def test_a_long_chain_flows_down():
     chain = [Subtask(id=n, task="Next", depends_on=[n - 1] if n else []) for n in range(9)]
     assert {box[0] for box in boxes(ElementTree.fromstring(Plan(subtasks=chain).to_svg())).values()} == {0}
