@@ -5,7 +5,7 @@ import re
 import networkx as nx
 
 from planner_agent.plan.code import names_in
-from planner_agent.plan.subtask import Subtask
+from planner_agent.plan.subtask import Subtask, is_own_filter
 
 
 def mermaid(graph: "nx.DiGraph[str]", answer: str | None = None) -> str:
@@ -45,7 +45,7 @@ def _terms(subtask: Subtask) -> list[str]:
         "asks": "a model" if subtask.ask else None,
         "check": subtask.check,
         "if": subtask.when,
-        "where": subtask.where,
+        "where": None if is_own_filter(subtask) else subtask.where,
         "until": subtask.until,
         "every": f"{subtask.every:g} s" if subtask.every else None,
         "at most": f"{subtask.at_most} calls" if subtask.at_most else None,

@@ -191,6 +191,12 @@ def is_one_call(subtask: Subtask) -> bool:
     return subtask.args is not None and not subtask.follow_up
 
 
+def is_own_filter(subtask: Subtask) -> bool:
+    """Whether its label is the comprehension that it runs, and so already has its code and its condition."""
+    is_filter = subtask.compute is not None and subtask.where is not None
+    return is_filter and subtask.task.startswith("[") and " if " in subtask.task
+
+
 def is_computed(subtask: Subtask) -> bool:
     """Whether it needs no worker at all."""
     return subtask.compute is not None or subtask.check is not None or subtask.recall is not None

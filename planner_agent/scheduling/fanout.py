@@ -134,12 +134,13 @@ def gather(id: str, children: Sequence[Node]) -> SubtaskResult:
     rows = [child.result if gave_something(child) else None for child in children if not child.is_left_out]
     lost = [child for child in children if not (child.is_gap or (child.attempt and child.attempt.usable))]
     failed = [child.result for child in lost if not child.is_blocked]
+    items = [child.result for child in children if not child.is_filtered_before]
     status: Status = "done"
     error = None
     if failed:
-        status, error = "failed", f"{len(failed)} of {len(children)} items failed: {_by_error(failed)}"
+        status, error = "failed", f"{len(failed)} of {len(items)} items failed: {_by_error(failed)}"
     elif lost:
-        status, error = "skipped", f"{len(lost)} of {len(children)} items were skipped. {lost[0].result.error}"
+        status, error = "skipped", f"{len(lost)} of {len(items)} items were skipped. {lost[0].result.error}"
     has_artifacts = any(row.artifact is not None for row in rows if row)
     return SubtaskResult(
         id=id,
@@ -148,7 +149,7 @@ def gather(id: str, children: Sequence[Node]) -> SubtaskResult:
         artifact=[row.value if row else None for row in rows] if has_artifacts else None,
         error=error,
         children=results,
-        reused=bool(results) and all(result.reused for result in results),
+        reused=bool(items) and all(item.reused for item in items),
     )
 
 

@@ -1,6 +1,7 @@
 """The words that say what kind of subtask a card is, and on what terms it runs."""
 
 from planner_agent.plan import Each, Ref, Subtask
+from planner_agent.plan.subtask import is_own_filter
 from planner_agent.view.text import count
 
 QUESTIONS = {"call": "asks to call:", "plan": "asks for a review:", "question": "asks:"}
@@ -18,10 +19,10 @@ def detail(spec: Subtask) -> str:
 def clauses(spec: Subtask) -> dict[str, str]:
     """Its code, by the word that leads it in. Code that is also its label is not repeated."""
     code = {
-        "code": None if spec.compute == spec.task else spec.compute,
+        "code": None if spec.compute == spec.task or is_own_filter(spec) else spec.compute,
         "check": spec.check,
         "if": spec.when,
-        "where": spec.where,
+        "where": None if is_own_filter(spec) else spec.where,
         "until": spec.until,
         "every": f"{spec.every:g} s" if spec.every else None,
         "at most": count(spec.at_most, "call") if spec.at_most else None,

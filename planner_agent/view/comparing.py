@@ -8,7 +8,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from planner_agent.plan import Plan, Subtask
-from planner_agent.results import SubtaskResult, leaves, owner_of
+from planner_agent.results import SubtaskResult, owner_of
 from planner_agent.text import is_only_described, jsonable
 from planner_agent.usage import Spend, usage_of
 from planner_agent.view.differences import differences
@@ -160,7 +160,7 @@ class _Run:
         result = self.result_of(id)
         if result is None or result.status in ("pending", "running", "waiting"):
             return _ABSENT
-        if all(leaf.reused for leaf in leaves([result])):
+        if result.reused:
             return "reused"
         return duration(self._spans[id][1] - self._spans[id][0]) if id in self._spans else _ABSENT
 

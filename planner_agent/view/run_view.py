@@ -108,7 +108,10 @@ class RunView:
         for task in self.rows():
             asked += [Asking(question, self, task) for question in task.questions if question["id"] not in passed_on]
         passed_on = {each.question["id"] for each in asked}
-        return [Asking(question, self) for question in self._interrupts if question["id"] not in passed_on] + asked
+        asked += [Asking(question, self) for question in self._interrupts if question["id"] not in passed_on]
+        # A list of decisions answers them in the order of the interrupts, so no other order may be shown.
+        places = {question["id"]: place for place, question in enumerate(self._interrupts)}
+        return sorted(asked, key=lambda each: places.get(each.question["id"], inf))
 
     def critical_path(self) -> list[str]:
         """By measured time for a run that has ended, by depth for a plan, and none in between."""

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from planner_agent.events import Event, SubtaskEnded
-from planner_agent.plan import Subtask
+from planner_agent.plan import Each, Ref, Subtask
 from planner_agent.view.tasks import OPEN, UNFINISHED, Attempt, Entry, Shown, Task, Version
 
 
@@ -114,7 +114,19 @@ class TaskLog:
                     self.set(each, "cancelled")
 
     def _record(self, task: Task) -> None:
+        task.absent = self._count_absent(task)
         self.history.append(StatusChange(self.position, task.id, task.status, task.note))
+
+    def _count_absent(self, task: Task) -> int:
+        """Items flow from one fan-out to the next by place, so each that was filtered out leaves an empty one."""
+        spec, not_taken = task.spec, task.tally["not taken"]
+        if not not_taken or (spec.where is None and spec.when is None):
+            return not_taken
+        match spec.for_each:
+            case str(id) | Each(sources=[Ref(id=id, path=())]) if id in self.tasks:
+                source = self.tasks[id]
+                return min(not_taken, source.absent if source.spec.where is None else source.tally["not taken"])
+        return 0
 
     def _open_attempt(self, task: Task, at: float) -> Attempt:
         if not (task.attempts and task.attempts[-1].is_open):

@@ -121,6 +121,8 @@ class Task:
     """How many items it has now. Runs of release 0.1.0 do not say."""
     tally: Counter[str] = field(default_factory=Counter)
     """The statuses of the items that it has now."""
+    absent: int = 0
+    """Places in `total` whose items an earlier fan-out has filtered out. `tally` has them as not taken."""
     parent: "Task | None" = field(default=None, repr=False)
     index: int = 0
     """An item's place in its list."""
@@ -214,9 +216,12 @@ class Task:
         return ""
 
     def _item_counts(self) -> str:
-        done, left_out, total = self.tally["done"], self.tally["not taken"], self.total or self.tally.total()
+        done, left_out = self.tally["done"], self.tally["not taken"] - self.absent
+        total = (self.total or self.tally.total()) - self.absent
         if self.total is None and self.status in UNFINISHED:
             return f"{done} done"
+        if not total:
+            return "no items"
         if not left_out:
             counts = f"{done}/{total}"
         elif done + left_out == total:

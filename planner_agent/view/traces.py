@@ -27,7 +27,7 @@ def trace(run_view: RunView, task: Task, *, replayed: bool = False) -> Markup:
     versions = task.versions if replayed else task.versions[-1:]
     untils = [*(version.since for version in versions[1:]), None]
     events = task.events
-    tools = sum(event["type"] == "tool_ended" and not event.get("reused") for event in events)
+    tools = sum(event["type"] == "tool_ended" and _was_made(event) for event in events)
     spent = spend([event for event in events if event["type"] == "model_called"])
     spent += [count(tools, "tool call")] if tools else []
     attempts = (_attempt(run_view, task, number, replayed) for number in range(len(task.attempts)))
@@ -42,6 +42,10 @@ def trace(run_view: RunView, task: Task, *, replayed: bool = False) -> Markup:
             tag("div.outline", map(_outlined, task.items)) if replayed and task.items else None,
         ]
     )
+
+
+def _was_made(call: ToolEnded) -> bool:
+    return call["outcome"] not in ("rejected", "held") and not (call.get("reused") or call.get("answered"))
 
 
 def _about(task: Task, version: Version) -> Iterator[Markup]:

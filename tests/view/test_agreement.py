@@ -45,6 +45,12 @@ def assert_agrees(drawn, result):
         note = marked(cards[id], "note")[0].text or ""
         assert replayed.get(id, ["pending", ""]) == [shown(each), note]
         items = Counter(map(shown, each.children))
+        spec = next(spec for spec in result["plan"].subtasks if spec.id == id)
+        if spec.where is None and spec.when is None:
+            del items["not taken"]  # an earlier filter took them out
+        elif items and len(spec.sources) == 1 and (source := results[spec.sources[0]]).children:
+            had = [child for child in source.children if child.taken] if source.output is None else source.output
+            items -= Counter({"not taken": len(source.children) - len(had)})
         if items["not taken"] and items["done"] + items["not taken"] == items.total():
             assert note.startswith(f"{items['done']} of {items.total()} taken")
         elif items:

@@ -6,11 +6,12 @@ from xml.etree import ElementTree
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
-from planner_agent import Patch, Plan, Subtask, create_planner_agent, load_run, save_run, show
+from planner_agent import Patch, Plan, Subtask, compare, create_planner_agent, load_run, rerun, save_run, show
 from planner_agent.plan.mermaid import mermaid
 from planner_agent.testing import ScriptedModel
 from planner_agent.view.run_view import RunView
 from tests.support.pictures import AWKWARD, assert_tidy, marked
+from tests.view import stories
 from tests.view.pages import printed, words
 from tests.view.runs import CHAINED, TOOLS, shop
 
@@ -46,7 +47,7 @@ def ended(subtask, at=0, **fields):
         ("boss", "not taken", ["if len(late) > 5"]),
         ("pages", "done", ["3 calls", 'until not last["next"]', "every 0.01 s", "at most 5 calls"]),
         ("rate", "done", ["fell back", "otherwise 0.1"]),
-        ("notes", "done", ["2 of 6 taken", "asks a model", "added in round 2"]),
+        ("notes", "done", ["2/2", "asks a model", "added in round 2"]),
         ("paid", "done", ["for each of zip(late, notes)"]),
         ("told", "done", ["1 of 6 taken", 'where item["days_late"] > 4']),
         ("[answer]", "template", ["I refunded"]),
@@ -76,6 +77,57 @@ def test_items_that_were_filtered_out_are_only_counted(result):
         assert set(re.findall(r"told\[\d\]", text)) == {"told[5]"}
     assert "started boss" not in printed(result["events"])
     assert printed(result["events"]).count("started told[5]") == 1
+
+
+def test_a_fan_out_counts_only_the_items_that_a_filter_has_left_it():
+    plan = """\
+orders = [get_order(i) for i in range(6)]
+late = [o for o in orders if o["days_late"] > 2]
+again = [get_order(o["id"]) for o in late]
+worst = [get_order(o["id"]) for o in again if o["days_late"] > 4]
+lost = [o for o in orders if o["days_late"] > 9]
+found = [get_order(o["id"]) for o in lost]
+shares = [get_share(o["id"] - 3) for o in late]
+end"""
+    drawn = cards(shop(plan, ["Done."], ["end"]).invoke({"goal": "Go"}))
+    notes = {"late": "3 of 6 taken", "again": "3/3", "worst": "1 of 3 taken", "found": "no items", "shares": "2/3"}
+    assert {id: note for id, note in notes.items() if note in drawn[id][1]} == notes
+    assert "1 of 3 items failed" in drawn["shares"][1]
+
+
+def test_a_fan_out_behind_a_filter_is_shown_as_reused():
+    plan = "orders = [get_order(i) for i in range(4)]\nlate = [o for o in orders if o.id > 1]\n"
+    agent = shop(plan + "told = [alert(o.id) for o in late]\nend", ["Done."])
+    first = agent.invoke({"goal": "Go"})
+    again = rerun(agent, first)
+    assert again["results"]["told"].reused
+    assert "2/2, reused" in cards(again)["told"][1]
+    assert re.search("^told .* reused", str(compare(first, again)), re.M)
+
+
+def test_code_is_shown_once_and_as_it_was_written(result):
+    drawn = cards(result)
+    assert drawn["late"][1].count("> 3") == 1
+    assert "sum(p[" in drawn["[answer]"][1]
+    assert result["plan"].to_mermaid().count("<br>where") == 1  # of `told`, whose label has no condition
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_questions_stand_in_the_order_in_which_decisions_answer_them(is_nested, tmp_path):
+    plan, saver = 'many = [send(to) for to in ["a", "b", "c"]]\none = send("d")\nend', {"checkpointer": InMemorySaver()}
+    inner = stories.agent(plan, interrupt_on={"send": True}, **({} if is_nested else saver))
+    run = (stories.around(inner, **saver) if is_nested else inner).invoke(stories.GOAL, stories.THREAD)
+    for interrupts in (run["__interrupt__"], run["__interrupt__"][::-1]):  # they may come in any order
+        asked = [each.value["action_requests"][0]["args"]["to"] for each in interrupts]
+        paused = run | {"__interrupt__": interrupts}
+        for view in (show(paused), show(save_run(paused, tmp_path / "run.json"))):
+            assert re.findall(r'asks to call: send\(to="(.)"', str(view)) == asked
+
+
+@pytest.mark.parametrize("decision", ["approve", "reject", "respond"])
+def test_a_trace_counts_only_the_calls_that_were_made(decision):
+    run = stories.decided({"type": decision} | ({} if decision == "approve" else {"message": "No"}))
+    assert ("1 tool call" in words(show(run).to_html())) == (decision == "approve")
 
 
 def test_a_saved_run_keeps_every_form(result, tmp_path):
@@ -117,7 +169,7 @@ def test_a_mended_fan_out_counts_the_items_that_it_kept():
 
 
 def test_items_that_arrive_one_by_one():
-    plan = Plan(subtasks=[Subtask(id="a", task="A"), Subtask(id="b", task="B", for_each="a")])
+    plan = Plan(subtasks=[Subtask(id="a", task="A"), Subtask(id="b", task="B", for_each="a", where="item")])
     events = [event("plan_ready", plan=plan.model_dump()), ended("b[0]", taken=False)]
     events += [event("subtask_started", "b[10]"), event("subtask_started", "b[2]"), ended("b[2]")]
     task = RunView(events).tasks["b"]
