@@ -45,7 +45,7 @@ class News:
         situation, said = self.situation, self.situation.said
         results = show_results(situation.plan, situation.results, set(situation.unseen), self.scale * self.share)
         edited = prompts.section(planning.EDITED, self._plan()) if said.messages and said.is_behind else None
-        news = prompts.join(edited, results.text, self._effects(), self.request) or "There are no new results."
+        news = prompts.join(edited, results.text, self._effects(results.cut), self.request) or "There are no new results."
         # A plan that no model wrote takes the place of the model's first message.
         first = [] if said.messages else [f"{self._plan()}\nend"]
         return Exchange([*first, news], situation.finished, results.cut, len(situation.effects))
@@ -59,9 +59,11 @@ class News:
         owner = owner_of(effect.subtask)
         return owner in planned and not (self.lists_every_effect and owner == effect.subtask)
 
-    def _effects(self) -> str:
+    def _effects(self, cut: list[str]) -> str:
         situation = self.situation
         planned = {each.id for each in situation.plan.subtasks if is_one_call(each) and each.id in situation.finished}
+        if self.lists_every_effect:  # except where a failure is set out item by item already
+            planned = {id for id in planned if situation.results[id].status != "done" and id not in cut}
         effects = [
             effect
             for n, effect in enumerate(situation.effects)

@@ -119,3 +119,15 @@ def test_the_end_of_a_plan_too_long_to_show_is_shown(run, shop):
     )
     assert run(agent, GOAL)["status"] == "done"
     assert "the sum" in shop.prompts("responder")[0]
+
+
+@pytest.mark.parametrize("item_fails", [False, True])
+def test_the_replanner_is_told_of_every_effect_of_a_fan_out_that_it_sees_in_preview(run, item_fails):
+    def mail(to: int) -> str:
+        return "Error: no such box" if item_fails and to == 7 else "sent"
+
+    model = ScriptedModel(plan=f"a = [mail(n) for n in {list(range(120))}]\ncheck(len(a) < 9)\nend")
+    run(create_planner_agent(model, [mail]), {"goal": "Mail them all"})
+
+    prompt = next(call.prompt for call in model.calls if call.role == "replanner")
+    assert all(f"mail(to={n})" in prompt for n in range(120))
