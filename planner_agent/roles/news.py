@@ -45,7 +45,9 @@ class News:
         situation, said = self.situation, self.situation.said
         results = show_results(situation.plan, situation.results, set(situation.unseen), self.scale * self.share)
         edited = prompts.section(planning.EDITED, self._plan()) if said.messages and said.is_behind else None
-        news = prompts.join(edited, results.text, self._effects(results.cut), self.request) or "There are no new results."
+        news = (
+            prompts.join(edited, results.text, self._effects(results.cut), self.request) or "There are no new results."
+        )
         # A plan that no model wrote takes the place of the model's first message.
         first = [] if said.messages else [f"{self._plan()}\nend"]
         return Exchange([*first, news], situation.finished, results.cut, len(situation.effects))
