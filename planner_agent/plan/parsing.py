@@ -114,6 +114,8 @@ class Reading:
                 return []
             case ast.Raise() | ast.If(body=[ast.Raise()], orelse=[]):
                 raise ValueError('a plan has no `raise`; write assert condition, "why"')
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Call(func=ast.Name(id="Subtask")) as spelt_out):
+                return [self._exact(name, spelt_out)]
             case ast.Assign(targets=[ast.Name(id="answer")]) if self._returns:
                 pass
             case ast.Return(value=value) | ast.Assign(targets=[ast.Name(id="answer")], value=value) if (
@@ -125,8 +127,6 @@ class Reading:
                 return []
             case ast.Return(value=ast.expr() as value):
                 node = ast.Assign([ast.Name(RESULT, ast.Store())], value)
-            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Call(func=ast.Name(id="Subtask")) as spelt_out):
-                return [self._exact(name, spelt_out)]
             case ast.Expr(value=ast.Call(func=ast.Name(id="drop" | "redo" | "keep" | "remember" as word)) as value) if (
                 word not in self.vocabulary.tools and (self.vocabulary.is_known or word in ("drop", "remember"))
             ):

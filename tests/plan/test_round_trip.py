@@ -7,7 +7,7 @@ from datetime import date
 from decimal import Decimal
 
 import pytest
-from hypothesis import HealthCheck, given, reject, settings
+from hypothesis import HealthCheck, example, given, reject, settings
 from hypothesis import strategies as st
 
 from planner_agent import Each, Expr, Parameter, Patch, Plan, PlanError, Ref, Subtask, Text
@@ -100,6 +100,7 @@ def exactly(plan):
     max_examples=2 * CASES, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 @given(plans())
+@example(Plan(name="refund", subtasks=[Subtask(id="answer", task="Add", tool="sum", args={})], answer='f"{sales} won"'))
 def test_any_plan_survives_text_and_json(plan):
     parsed = Plan.parse(plan.to_text())
 
