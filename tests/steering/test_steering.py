@@ -221,7 +221,7 @@ def test_personal_data_in_a_steer_is_redacted_before_it_is_stored(run, trip):
 
 
 def test_a_patch_needs_no_model_and_takes_along_what_waits(run, trip):
-    trip.during["find"] = lambda: trip.steer(Patch(drop=["flight"]))
+    trip.during["find"] = lambda: trip.patch(Patch(drop=["flight"]))
 
     result = run(trip.build(model=False), GIVEN, THREAD)
 
@@ -230,7 +230,7 @@ def test_a_patch_needs_no_model_and_takes_along_what_waits(run, trip):
 
 
 def test_a_patch_may_save_what_waits_by_rewriting_it(run, trip):
-    trip.during["find"] = lambda: trip.steer(Patch(drop=["flight"], add=[booking("seat", what="train seat")]))
+    trip.during["find"] = lambda: trip.patch(Patch(drop=["flight"], add=[booking("seat", what="train seat")]))
 
     run(trip.build(model=False), GIVEN, THREAD)
 
@@ -247,7 +247,7 @@ def test_a_dropped_line_takes_its_inner_calls_along(run, trip):
 
 
 def test_dropping_everything_is_no_failure(run, trip):
-    trip.during["find"] = lambda: trip.steer(Patch(drop=["city"]))
+    trip.during["find"] = lambda: trip.patch(Patch(drop=["city"]))
 
     result = run(trip.build(), GOAL, THREAD)
 

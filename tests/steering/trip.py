@@ -1,9 +1,11 @@
 """A trip to book, with a scripted model. What a test wants to happen in mid-run, it hangs on a tool or a reply."""
 
+import time
+
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from planner_agent import Contradiction, create_planner_agent, read_only, steer
+from planner_agent import Contradiction, PlanError, create_planner_agent, read_only, steer
 from planner_agent.testing import ScriptedModel
 
 GOAL = {"goal": "Book a flight and a hotel"}
@@ -44,6 +46,17 @@ class Trip:
 
     def steer(self, message=SKIP):
         steer(self.agent, THREAD, message)
+
+    def patch(self, patch):
+        """`find` may start while the plan is still being written, when a patch is refused."""
+        deadline = time.monotonic() + 30
+        while True:
+            try:
+                return self.steer(patch)
+            except PlanError as error:
+                if "no plan to patch yet" not in str(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
 
     def steering(self, reply, message=SKIP):
         """A scripted reply, in whose writing the steer comes."""
