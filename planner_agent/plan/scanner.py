@@ -24,6 +24,8 @@ _TWO_READINGS = r"a string's backslashes can be read in two ways; write each one
 class _Code:
     pieces: list[str] = field(default_factory=list)
     depth: int = 0
+    start: int = 0
+    """Of a field: where its code begins in the text."""
 
 
 @dataclass
@@ -38,10 +40,19 @@ class Scanner:
         """Unless it `is_strict`, it drops the Markdown and the punctuation that a model puts after a statement."""
         self._is_strict = is_strict
         self.fields: list[str] = []
+        self.spans: list[slice] = []
+        """Where the code of each field is in `text`."""
         self.fault = ""
+        self._lines: list[str] = []
+        self._offset = 0  # of the present line in the text
         self._code = [_Code()]  # the statement's own, then that of each open field
         self._strings: list[_String] = []
         self._continues = False
+
+    @property
+    def text(self) -> str:
+        """The text so far, as it was written."""
+        return "".join(self._lines)
 
     @property
     def source(self) -> str:
@@ -63,6 +74,8 @@ class Scanner:
         while at < len(line):
             in_string = len(self._strings) == len(self._code)
             at = self._read_string(line, at) if in_string else self._read_code(line, at)
+        self._lines.append(line)
+        self._offset += len(line)
         if any(len(string.quote) == 1 for string in self._strings):
             self.fault = self.fault or "a quote is never closed. Put text in double quotes, on one line"
             self._code, self._strings = [_Code(own)], []
@@ -90,6 +103,7 @@ class Scanner:
             self._code.pop()
             self._code[-1].pieces.append(f"_field_{len(self.fields)}_{mark}")
             self.fields.append("".join(code.pieces))
+            self.spans.append(slice(code.start, self._offset + at))
             return token.end()
         ends_inline_code = mark == "`" and not code.depth and not _SUFFIX.search(line, at, at + 200)
         if not is_field and (mark == "#" or (ends_inline_code and not self._is_strict)):
@@ -114,7 +128,7 @@ class Scanner:
                 return token.start() + len(string.quote)
             if token[0] == "{" and string.is_formatted:
                 pieces += [self._inside(string, line[start : token.start()]), "{"]
-                self._code.append(_Code())
+                self._code.append(_Code(start=self._offset + token.end()))
                 return token.end()
         pieces.append(self._inside(string, line[start:]))
         return len(line)

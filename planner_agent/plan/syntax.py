@@ -35,21 +35,38 @@ def parse(source: str, is_strict: bool = False) -> list[ast.stmt]:
 
 
 def parse_scanned(scanner: Scanner) -> list[ast.stmt]:
-    fields: list[ast.expr] = []
+    text = scanner.text
+    fields: list[tuple[str, ast.expr]] = []  # each with its label, which is `n=` in `{n=}`
 
     def put_back(node: ast.AST) -> ast.AST | None:
-        if isinstance(node, ast.FormattedValue) and isinstance(node.value, ast.Name):
-            number = FIELD.fullmatch(node.value.id)
-            assert number
-            spec = node.format_spec and rewrite(node.format_spec, put_back)
-            return ast.FormattedValue(fields[int(number[1])], node.conversion, spec)
+        if isinstance(node, ast.JoinedStr):
+            return ast.copy_location(ast.JoinedStr([piece for part in node.values for piece in filled(part)]), node)
         return None
 
-    for field in scanner.fields:  # those inside another come first
-        (statement,) = _parse(f"({field}\n)").body
-        if not field.strip() or not isinstance(statement, ast.Expr):
+    def filled(part: ast.expr) -> list[ast.expr]:
+        if not (isinstance(part, ast.FormattedValue) and isinstance(part.value, ast.Name)):
+            return [rewrite(part, put_back)]
+        number = FIELD.fullmatch(part.value.id)
+        assert number
+        label, value = fields[int(number[1])]
+        spec = part.format_spec and rewrite(part.format_spec, put_back)
+        if not label:
+            return [ast.FormattedValue(value, part.conversion, spec)]
+        conversion = ord("r") if part.conversion < 0 and spec is None else part.conversion
+        return [ast.Constant(label), ast.FormattedValue(value, conversion, spec)]
+
+    for field, span in zip(scanner.fields, scanner.spans, strict=True):  # those inside another come first
+        code, label = field.rstrip(), ""
+        if code.endswith("="):
+            code, label = code[:-1], text[span].replace("\r\n", "\n")
+        try:
+            (statement,) = _parse(f"({code}\n)").body
+        except SyntaxError as error:
+            error.lineno = text.count("\n", 0, span.start) + 1  # the parser has counted within the field
+            raise
+        if not code.strip() or not isinstance(statement, ast.Expr):
             raise ValueError("the braces of an f-string are empty; write {{ and }} for braces that are text")
-        fields.append(_within_depth(rewrite(statement.value, put_back)))
+        fields.append((label, _within_depth(rewrite(statement.value, put_back))))
     module = _parse(scanner.source)
     return _within_depth(rewrite(module, put_back)).body if fields else module.body
 

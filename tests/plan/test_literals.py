@@ -2,7 +2,7 @@
 
 import pytest
 
-from planner_agent import Contradiction, Plan, Subtask, create_planner_agent, read_only
+from planner_agent import Contradiction, Plan, PlanError, Subtask, create_planner_agent, read_only
 from planner_agent.testing import ScriptedModel
 
 MENDED = 'm = mail(text="mended")\nend'
@@ -85,3 +85,38 @@ def test_a_patch_that_forgets_the_f_goes_back(mailed):
 @pytest.mark.parametrize("text", ["Dear {name}", "C:\temp", "\b\f"])
 def test_a_plan_that_is_written_out_keeps_its_text(mailed, text):
     assert mailed(Plan(subtasks=[Subtask(id="m", task="Mail", tool="mail", args={"text": text})])) == [text]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'f"{n=}"',
+        'f"Dear {name=}, {n = }{n=}."',
+        'f"{name=!s} {name=:>5} {name=!r:>7} {name=:} {n / 8 = :.1f} {n=:{2 + 2}}"',
+        'f"{n==42} {n != 42=} {n>=1=} {dict(a=n)} {dict(a=n)=}"',
+        'f"{{{ {\'a\': n}[\'a\'] =}}}"',
+        'f"{f\'{n=}\' + name=}"',
+        'f"{total()=}" " won"',
+        'f"""{n +\n  1=}"""',
+    ],
+)
+def test_a_field_that_ends_in_an_equals_sign_gives_what_python_gives(mailed, source):
+    text = f"n = total()\nm = mail(text={source})"
+    plan = Plan.parse(text).model_copy(update={"source": None})
+
+    assert mailed(text) == [eval(source, {"n": 42, "name": "Ann", "total": lambda: 42})]
+    assert Plan.parse(plan.to_text()) == plan
+
+
+def test_such_a_field_may_hold_its_own_quotes_and_stand_in_the_answer(run):
+    plan = Plan.parse(r"""answer = f"{row["a"]=}, {len("\n")=}" """)
+
+    result = run(create_planner_agent(None, []), {"plan": plan, "inputs": {"row": {"a": "x"}}})
+
+    assert result["answer"] == r"""row["a"]='x', len("\n")=1"""
+
+
+@pytest.mark.parametrize("field", ["=", "n==", "n<=", "n=1", "n= =", 'f"{' * 20_000 + "n" + '=}"' * 20_000], ids=len)
+def test_any_other_equals_sign_in_a_field_is_refused(field):
+    with pytest.raises(PlanError, match="Line 1: Cannot read"):
+        Plan.parse(f'm = mail(f"{{{field}}}")')

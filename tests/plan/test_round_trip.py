@@ -37,6 +37,7 @@ def subtasks(draw, id, names):
 
     name = st.sampled_from(names)
     forms = ["ref({!r})", "len(ref({!r})) > 1", "ref({!r})['x']+1", "x = ref({!r})\nx", "date(2026, 1, 1)", "[1, 2]"]
+    forms.append('f"so {{ref({!r}) = }}"')
     code = st.builds(str.format, st.sampled_from(forms), name) | st.sampled_from(["sales", "sales + 1"])
     ref = st.builds(lambda id, path: Ref(id, *path), name, st.lists(texts | st.integers(-2, 2), max_size=2))
     text = st.lists(texts | ref, max_size=3).map(lambda parts: Text(*parts))
