@@ -120,7 +120,7 @@ def referents(node: ast.AST, function: str = "ref") -> Iterator[str]:
             yield from referents(child, function)
 
 
-@lru_cache(1024)
+@lru_cache(16_384)  # each pass over a plan asks for all of its code, so a cache that holds less never hits
 def names_in(code: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(referents(tree_of(code))))
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from pydantic import ValidationError
 
@@ -74,8 +75,13 @@ def reported_at(source: Source, line: int, statement: Statement | None = None) -
         line = statement.line_of_tool_in(why) if statement else line
     else:
         return
-    shown = "".join(source.text.split("\n")[line - 1 : line]).strip()
+    shown = "".join(_split(source.text)[line - 1 : line]).strip()
     raise PlanError(f"{source.place(line)}Cannot read `{shown[:200]}`: {why[:500]}{'' if why[-1] in '.?' else '.'}")
+
+
+@lru_cache(1)  # every line of a long text may have a fault
+def _split(text: str) -> list[str]:
+    return text.split("\n")
 
 
 def outline_of(source: Source) -> Outline:

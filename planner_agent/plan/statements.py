@@ -130,8 +130,10 @@ class Translator:
     def _forget_lambdas_over(self, name: str) -> None:
         """Python would look the name up when the lambda is called."""
         lasting, id = self._expressions.lasting, self._names.id_of(name)
+        if id not in self._names.written:
+            return
         for other, function in lasting.items():
-            if isinstance(function, ast.Lambda) and id in self._names.written and id in referents(function):
+            if isinstance(function, ast.Lambda) and id in referents(function):
                 lasting[other] = Unusable(f"{other} uses {name}, which has changed since; define it again")
 
     def _filters_items(self, node: ast.ListComp) -> bool:
