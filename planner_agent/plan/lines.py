@@ -37,16 +37,20 @@ def with_helpers(patch: Patch, plan: Plan, spared: Collection[str] = ()) -> Patc
     return patch.model_copy(update={"drop": drop, "redo": whole(patch.redo), "keep": whole(patch.keep)})
 
 
-def with_dependants(patch: Patch, plan: Plan) -> Patch:
-    """As `with_helpers`. A dropped subtask also takes with it what rests on it, unless the patch rewrites that."""
+def with_dependants(patch: Patch, plan: Plan, staying: Collection[str] = ()) -> Patch:
+    """As `with_helpers`. A dropped subtask also takes with it what rests on it, unless the patch rewrites that.
+
+    Those that are `staying` go only if the patch names them.
+    """
     planned, written = {each.id: each for each in plan.subtasks}, {each.id for each in patch.add}
     graph, named = plan.to_networkx(), set(patch.drop)
     gone, stack = set(), [id for id in patch.drop if id in planned]
     while stack:
         if (id := stack.pop()) not in gone and id not in written:
             gone.add(id)
-            stack += graph.succ[id]
+            stack += (other for other in graph.succ[id] if other not in staying)
     # To drop one call of a line is to want the others, though the line then has no value.
     spared = {id for id in gone - named if not named.isdisjoint(helpers_of(id, planned))}
     drop = dict.fromkeys([*patch.drop, *(id for id in planned if id in gone)])
-    return with_helpers(patch.model_copy(update={"drop": list(drop)}), plan, spared)
+    whole = with_helpers(patch.model_copy(update={"drop": list(drop)}), plan, spared)
+    return whole.model_copy(update={"drop": [id for id in whole.drop if id in named or id not in staying]})

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from planner_agent.plan.code import names_in
 from planner_agent.plan.dag import Patch
+from planner_agent.plan.lines import with_dependants
 from planner_agent.plan.names import Names, helpers_of, is_bare_call
 from planner_agent.plan.subtask import Subtask
 
@@ -26,25 +27,27 @@ def completed(patch: Patch, names: Names, acting: set[str]) -> Patch:
     """The patch, with what follows from it. `acting` are those of its subtasks that may have effects."""
     planned, statuses = names.planned, names.before.statuses
 
-    def with_helpers(ids: list[str]) -> list[str]:
+    def whole_lines(ids: list[str]) -> list[str]:
         known = (id for id in ids if id in planned)
         return list(dict.fromkeys([*ids, *(helper for id in known for helper in helpers_of(id, planned))]))
 
     written = {subtask.id: subtask for subtask in patch.add}
-    helpers = [id for id in with_helpers(list(written)) if id not in written or _is_helper(id, written)]
+    helpers = [id for id in whole_lines(list(written)) if id not in written or _is_helper(id, written)]
     # A helper that is only written out again with its line stays as it is, or the line's finished items would not.
     unchanged = {id for id in helpers if statuses.get(id) == "done" and _is_copy(written.get(id), planned.get(id))}
     add = [subtask for subtask in patch.add if subtask.id not in unchanged]
     needed = {name for subtask in (planned | written).values() for name in subtask.needs}
     left_over = [id for id in helpers if id not in written and (id not in needed or statuses.get(id) != "done")]
-    drop = _with_waiting(list(dict.fromkeys([*with_helpers(patch.drop), *left_over])), names, written)
+    drop = list(dict.fromkeys([*whole_lines(patch.drop), *left_over]))
+    begun = {id for id in planned if statuses.get(id) not in _NOT_BEGUN}
+    drop = with_dependants(patch.model_copy(update={"drop": drop}), names.before.plan, staying=begun).drop
     drop = [id for id in drop if id not in written or id in patch.drop]
 
     changed = {*drop, *written}
     again = names.before.plan.descendants(*(id for id in (*(each.id for each in add), *patch.redo) if id in planned))
     add = [_in_its_place(each, names, changed, {*again, *patch.redo}) if each.id in acting else each for each in add]
-    keep = [id for id in with_helpers(patch.keep) if (id not in written and id not in drop) or id in patch.keep]
-    return Patch(add=add, drop=drop, redo=with_helpers(patch.redo), keep=keep, answer=patch.answer)
+    keep = [id for id in whole_lines(patch.keep) if (id not in written and id not in drop) or id in patch.keep]
+    return Patch(add=add, drop=drop, redo=whole_lines(patch.redo), keep=keep, answer=patch.answer)
 
 
 def _is_copy(new: Subtask | None, old: Subtask | None) -> bool:
@@ -57,16 +60,6 @@ def _is_copy(new: Subtask | None, old: Subtask | None) -> bool:
 def _is_helper(id: str, written: dict[str, Subtask]) -> bool:
     owner = id.rpartition("__")[0]
     return owner in written and id in helpers_of(owner, written)
-
-
-def _with_waiting(dropped: list[str], names: Names, written: dict[str, Subtask]) -> list[str]:
-    """What only waits for a dropped subtask goes with it."""
-    gone = dict.fromkeys(dropped)
-    for id, subtask in names.planned.items():
-        is_waiting = id not in written and names.before.statuses.get(id) in _NOT_BEGUN
-        if is_waiting and any(need in gone and need not in written for need in subtask.needs):
-            gone[id] = None
-    return list(gone)
 
 
 def _in_its_place(subtask: Subtask, names: Names, changed: set[str], again: set[str]) -> Subtask:

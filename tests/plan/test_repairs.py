@@ -88,3 +88,24 @@ def test_a_helper_that_an_earlier_repair_dropped_can_come_back():
     _, repaired = repair("p = put(1)", "p = put(get(1))", p="failed", p__get="done")
 
     assert repaired["p"].needs == ["p__get"]
+
+
+def test_what_waits_for_a_dropped_line_goes_with_it_wherever_it_stands():
+    _, repaired = repair(
+        "c = log(b)\nb = put(a)\na = get(1)\nd = get(2)", "drop(a)", a="failed", b="skipped", c="skipped"
+    )
+
+    assert [each.id for each in repaired.subtasks] == ["d"]
+
+
+@pytest.mark.parametrize(("status", "left"), [("pending", []), ("running", ["b__put"]), ("done", ["b__put"])])
+def test_a_line_that_goes_with_a_dropped_one_takes_the_calls_in_it_that_have_not_begun(status, left):
+    _, repaired = repair("a = get(1)\nb = log([a, put(2)])", "drop(a)", a="failed", b="pending", b__put=status)
+
+    assert [each.id for each in repaired.subtasks] == left
+
+
+def test_to_drop_one_call_of_a_line_leaves_its_other_calls():
+    _, repaired = repair("b = [get(1), put(2)]", "drop(b__get)", b__get="failed", b="pending", b__put="pending")
+
+    assert [each.id for each in repaired.subtasks] == ["b__put"]
