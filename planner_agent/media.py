@@ -56,9 +56,14 @@ def marked_text(text: str, found: Found) -> str:
     return text if len(text) < _SHORTEST else _ENCODED.sub(mark, text)
 
 
+def is_encoded(text: str) -> bool:
+    """Whether it is nothing but a data URL, or the base64 of an image or a PDF."""
+    return bool(_ENCODED.fullmatch(text))
+
+
 def marked_block(value: dict[Any, Any], found: Found) -> dict[Any, Any]:
     """A content block with a mark in place of its data. It keeps its shape, since a plan may pick from it."""
-    media = _media_of(value)
+    media = media_of(value)
     if media is None:
         return value
     found[mark := media.mark] = media
@@ -86,7 +91,7 @@ def _replaced(block: Mapping[Any, Any], data: str, mark: str) -> dict[Any, Any]:
     return result
 
 
-def _media_of(value: dict[Any, Any]) -> Media | None:
+def media_of(value: dict[Any, Any]) -> Media | None:
     """From a standard block, or one in the form of OpenAI, Anthropic or MCP."""
     if not (isinstance(kind := value.get("type"), str) and kind in _BLOCK_TYPES):
         return None

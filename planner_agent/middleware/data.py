@@ -9,11 +9,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from planner_agent.media import is_encoded, media_of
 from planner_agent.results import Step
 from planner_agent.text import as_text, is_only_described, is_table
-
-_MEDIA = ("image", "image_url", "file", "audio", "video")
-_PAYLOADS = ("base64", "data", "url", "image_url", "source", "file")
 
 
 def with_texts_changed(value: Any, change: Callable[[str], str]) -> Any:
@@ -35,6 +33,7 @@ class _Walk:
     def __init__(self, change: Callable[[str], str]) -> None:
         self._change = change
         self._above: set[int] = set()
+        self._sources: list[str] = []  # the data or the address of each image or file that the walk is inside
 
     def visit(self, value: Any) -> Any:
         if value is None or isinstance(value, bool | float | type) or id(value) in self._above:
@@ -62,6 +61,8 @@ class _Walk:
         if is_only_described(value):
             return value
         text = value if isinstance(value, str) else as_text(value)
+        if text in self._sources or is_encoded(text):
+            return value
         changed = self._change(text)
         return value if changed == text else changed
 
@@ -71,10 +72,11 @@ class _Walk:
         return None if all(map(is_, changed, values)) else changed
 
     def _dict(self, value: dict[Any, Any]) -> dict[Any, Any]:
-        kind = value.get("type")
-        payloads = _PAYLOADS if isinstance(kind, str) and kind in _MEDIA else ()
-        keys = self._each(list(value))
-        values = [inner if key in payloads else self.visit(inner) for key, inner in value.items()]
+        outer = self._sources
+        if media := media_of(value):
+            self._sources = [*outer, media.source]
+        keys, values = self._each(list(value)), list(map(self.visit, value.values()))
+        self._sources = outer
         if keys is None and all(map(is_, values, value.values())):
             return value
         return keeping_all(zip(keys or value, values, strict=True))

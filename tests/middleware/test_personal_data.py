@@ -1,5 +1,6 @@
 """`PIIMiddleware` where a plan's code stands between a value and a model."""
 
+import ast
 from dataclasses import dataclass
 
 import pytest
@@ -11,7 +12,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic import BaseModel
 
-from planner_agent import create_planner_agent, read_only
+from planner_agent import Plan, create_planner_agent, read_only
 from planner_agent.testing import ScriptedModel
 from tests.middleware.test_both_factories import EMAIL, around_tool, contact, seen_by
 from tests.middleware.test_in_a_plan import APPROVE, mailer
@@ -202,3 +203,41 @@ def test_a_hash_is_not_hashed_again(run, thread):
     for _ in range(2):
         assert run(agent, {"goal": "12345678"}, thread)["messages"][0].text == "<account_hash:ef797c81>"
     assert "_hash:<" not in seen_by(model)
+
+
+DIGITS = "QUJD/4111111111111111/" + "QUJD" * 16 + "QQ"  # base64 that happens to hold a card's number
+
+
+def after_redaction(run, rule, value):
+    agent = create_planner_agent(None, [], middleware=[lc.PIIMiddleware(rule, apply_to_tool_results=True)])
+    return run(agent, {"plan": Plan.parse("b = a"), "inputs": {"a": value}})["results"]["b"].output
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "image", "base64": DIGITS, "mime_type": "image/png"},
+        {"type": "image", "data": DIGITS, "mimeType": "image/png"},
+        {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{DIGITS}"}},
+        {"type": "image_url", "image_url": f"data:image/png;base64,{DIGITS}"},
+        {"type": "image", "url": f"data:image/png;base64,{DIGITS}"},
+        {"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": DIGITS}},
+        {"type": "input_audio", "input_audio": {"data": DIGITS, "format": "wav"}},
+    ],
+)
+def test_the_data_of_an_image_or_a_file_is_left_whole(run, block):
+    assert after_redaction(run, "credit_card", [block, "4111111111111111"]) == [block, "[REDACTED_CREDIT_CARD]"]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"type": "file", "name": "notes.txt", "source": EMAIL},
+        {"type": "video", "data": {"owner": EMAIL}},
+        {"type": "file", "url": f"https://example.org/?user={EMAIL}", "size": 5},
+        {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": EMAIL}},
+        {"type": "image", "base64": DIGITS, "mime_type": "image/png", "source": EMAIL},
+    ],
+)
+def test_text_is_redacted_also_in_a_record_that_looks_like_a_file(run, record):
+    assert after_redaction(run, "email", record) == ast.literal_eval(str(record).replace(EMAIL, "[REDACTED_EMAIL]"))
