@@ -7,7 +7,7 @@ import pytest
 from langgraph.store.sqlite import SqliteStore
 from langgraph.types import Command
 
-from planner_agent import Call, Memory, Plan, load_run, show
+from planner_agent import Call, Memory, Plan, load_run, show, snapshot
 from tests.support import stored_runs as runs
 from tests.support.stored_runs import APPROVAL, APPROVE, FOLDERS, PLAN, THREAD, World, connect, outing
 
@@ -119,6 +119,7 @@ def test_a_revision_under_review(folder):
     world = World(folder / "replan.sql")
     agent = runs.reviewed(world)
     assert awaited(agent) == ["replan", "revision"]
+    assert "The run asks for a review" in str(show(snapshot(agent, THREAD)))
 
     result = agent.invoke(APPROVE, THREAD)
 

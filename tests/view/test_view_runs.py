@@ -21,11 +21,13 @@ from planner_agent import (
     awatch,
     create_planner_agent,
     load_run,
+    react_graph,
     save_html,
     save_run,
     show,
     watch,
 )
+from planner_agent.questions import questions_in
 from planner_agent.testing import ScriptedModel
 from planner_agent.view.terminal import progress
 from tests.support.paths import ROOT
@@ -272,3 +274,17 @@ def test_agents_that_one_subtask_calls_at_once_have_a_sub_plan_each():
     calls = [("helper", {"goal": "One"}), ("helper", {"goal": "Two"})]
     run = stories.agent('job = task("Ask both")\nend', [helper], {"job": [calls, "Done"]}).invoke(stories.GOAL)
     assert str(show(run)).count("\n    [done] a: ") == 2
+
+
+@pytest.mark.parametrize("build", [create_planner_agent, react_graph])
+def test_a_call_cannot_pass_for_a_plan_under_review(thread, build):
+    def plan(text: str):
+        """Put it in the calendar."""
+
+    text = "Review this plan: x = 1"
+    model = ScriptedModel(plan=f'a = plan("{text}")\nend', subtasks={"react": [("plan", {"text": text})]})
+    agent = build(model, [plan], interrupt_on={"plan": True}, checkpointer=InMemorySaver())
+
+    (question,) = questions_in(agent.invoke({"messages": "Go"}, thread)["__interrupt__"])
+
+    assert (question["kind"], question["text"]) == ("call", 'plan(text="Review this plan: x = 1")')
