@@ -9,7 +9,7 @@ from typing import Any, get_type_hints
 
 from langchain_core.tools import StructuredTool
 
-from planner_agent.compat.tools import without_return_annotation
+from planner_agent.compat.tools import parameter_hints, without_return_annotation
 from planner_agent.errors import SetupError
 from planner_agent.text import describe_error
 
@@ -87,7 +87,7 @@ def _as_function(like: Callable[..., Any]) -> Callable[..., Any]:
     try:
         hints = get_type_hints(code, include_extras=True)
     except Exception:
-        hints = get_type_hints(without_return_annotation(getattr(code, "__func__", code)), include_extras=True)
+        hints = parameter_hints(code)
     whole = signature(like)
     free = [p.replace(annotation=hints.get(name, p.empty)) for name, p in whole.parameters.items() if name not in bound]
     vars(function)["__signature__"] = whole.replace(parameters=free, return_annotation=hints.get("return", whole.empty))

@@ -7,14 +7,14 @@ what `**kwargs` would take, and passes everything by keyword. Such a tool is cal
 import warnings
 from collections.abc import Callable
 from inspect import Parameter, signature
-from typing import Any, get_type_hints
+from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, Tool
 from langchain_core.tools.base import _is_injected_arg_type, get_all_basemodel_annotations
 from pydantic import BaseModel, ConfigDict, create_model
 
-from planner_agent.compat.tools import code_of, without_return_annotation
+from planner_agent.compat.tools import code_of, parameter_hints
 from planner_agent.errors import SetupError
 
 ANY_KEYWORD = {"title": "kwargs"}
@@ -157,6 +157,6 @@ class _Code:
 
 def _hints(code: Callable[..., Any]) -> dict[str, Any]:
     try:
-        return get_type_hints(without_return_annotation(getattr(code, "__func__", code)), include_extras=True)
+        return parameter_hints(code)
     except Exception:
         return {}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import wraps
 from inspect import getclosurevars, isfunction
 from types import FunctionType
-from typing import Any
+from typing import Any, get_type_hints
 
 from langchain_core._api import suppress_langchain_beta_warning
 from langchain_core.tools import BaseTool
@@ -43,6 +43,11 @@ def without_return_annotation(function: Callable[..., Any]) -> Callable[..., Any
     copy.__kwdefaults__ = function.__kwdefaults__
     copy.__annotations__ = {name: each for name, each in function.__annotations__.items() if name != "return"}
     return copy
+
+
+def parameter_hints(code: Callable[..., Any]) -> dict[str, Any]:
+    """Of a function or a method, whether or not its return annotation can be evaluated."""
+    return get_type_hints(without_return_annotation(getattr(code, "__func__", code)), include_extras=True)
 
 
 def code_of(tool: BaseTool) -> Callable[..., Any]:
