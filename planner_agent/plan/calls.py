@@ -11,6 +11,7 @@ from planner_agent.plan.dag import Plan, unknown
 from planner_agent.plan.pending import Pending, as_value, held, is_literal
 from planner_agent.plan.refs import ITEM
 from planner_agent.plan.schemas import NAMED_TYPE, Schema
+from planner_agent.plan.subtask import Subtask, is_computed, is_one_call
 from planner_agent.plan.syntax import identifier, is_name, rewrite, unparse
 from planner_agent.plan.values import CONSTRUCTORS, source_of, value_of
 
@@ -47,10 +48,21 @@ class Vocabulary:
     """Whether a `task` may make a call with effects."""
     is_known: bool = True
     """False for a text that is read before its tools are known. Any call is then taken to have effects."""
+    foreign_actors: Collection[str | None] = ()
+    """The workers that are foreign code with effects, whatever call they are handed. None is the default worker."""
 
     def tool(self, name: str, worker: str | None = None) -> Signature | None:
         own = self.tools.get(own_tool(worker, name)) if worker else None
         return own or self.tools.get(name) or next((tool for tool in self.tools.values() if tool.name == name), None)
+
+    def call_acts(self, tool: Signature | None, worker: str | None) -> bool:
+        return tool is None or tool.effects or worker in self.foreign_actors
+
+    def may_act(self, subtask: Subtask) -> bool:
+        tool = self.tool(subtask.tool, subtask.worker) if subtask.tool else None
+        if tool and is_one_call(subtask):
+            return self.call_acts(tool, subtask.worker)
+        return self.workers_act and not (is_computed(subtask) or subtask.ask)
 
 
 def position_of(argument: str) -> int | None:
@@ -178,7 +190,8 @@ class CallReader:
             case _:
                 pending.fields["tool"] = tool.name if tool else name
                 pending.values["args"] = self._tool_arguments(call, name, tool)
-                pending.acts, pending.is_exclusive = not tool or tool.effects, bool(tool and tool.exclusive)
+                pending.acts = self.vocabulary.call_acts(tool, worker)
+                pending.is_exclusive = bool(tool and tool.exclusive)
 
     def _read_check(self, arguments: list[ast.expr]) -> None:
         if not 1 <= len(arguments) <= 2:

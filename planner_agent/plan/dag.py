@@ -262,3 +262,9 @@ class Plan(BaseModel):
         from planner_agent.view import show
 
         return show(self)._repr_mimebundle_()
+
+
+def ends_of(plan: Plan) -> list[str]:
+    """The subtasks that no other needs, in their order."""
+    needed = {name for subtask in plan.subtasks for name in subtask.needs}
+    return [subtask.id for subtask in plan.subtasks if subtask.id not in needed]

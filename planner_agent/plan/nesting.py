@@ -14,7 +14,7 @@ import networkx as nx
 
 from planner_agent.plan.arguments import arguments_for, condition_of, conversion_of, is_written_out, tree_of_value
 from planner_agent.plan.code import names_in, ref, referent, tree_of
-from planner_agent.plan.dag import Plan
+from planner_agent.plan.dag import Plan, ends_of
 from planner_agent.plan.expressions import Expressions
 from planner_agent.plan.pending import COLUMN, Pending
 from planner_agent.plan.refs import ITEM, Each, Expr, Ref, Text, as_ref
@@ -54,8 +54,7 @@ class Opener:
             for subtask in _in_order(plan):
                 scope.assign(subtask.id, self._subtask(plan, subtask, scope))
 
-        needed = {name for subtask in plan.subtasks for name in subtask.needs}
-        line.after = [_value(subtask.id, scope) for subtask in plan.subtasks if subtask.id not in needed]
+        line.after = [_value(id, scope) for id in ends_of(plan)]
         if plan.answer is None:
             line.code["compute"] = _value(plan.subtasks[-1].id, scope)
         else:
@@ -98,10 +97,7 @@ class Opener:
         pending = self._pending(plan, subtask, scope)
         tool = self.expressions.vocabulary.tool(subtask.tool, subtask.worker) if subtask.tool else None
         pending.is_exclusive = bool(tool and tool.exclusive)
-        if tool and is_one_call(subtask):
-            pending.acts = tool.effects
-        elif not (is_computed(subtask) or subtask.ask):
-            pending.acts = self.expressions.vocabulary.workers_act
+        pending.acts = self.expressions.vocabulary.may_act(subtask)
         return self.expressions.add(pending, scope).result, None if subtask.where is None else condition
 
     def _pending(self, plan: Plan, subtask: Subtask, scope: Scope) -> Pending:

@@ -12,6 +12,7 @@ from planner_agent.models.faults import Refused
 from planner_agent.models.model import Listener, ModelCall
 from planner_agent.models.reply import Reply
 from planner_agent.plan import Plan
+from planner_agent.plan.dag import ends_of
 from planner_agent.plan.names import name_of
 from planner_agent.plan.parsing import RESULT
 from planner_agent.plan.subtask import is_one_call
@@ -164,7 +165,7 @@ def notes_for(situation: Situation) -> str:
 
 def partly_seen(situation: Situation, cut: set[str]) -> str | None:
     """Why the answer may be incomplete. A result that a later subtask has used need not be seen again."""
-    ends = [id for id in _ends(situation.plan) if id in cut or _is_long_table(situation.results[id].output)]
+    ends = [id for id in ends_of(situation.plan) if id in cut or _is_long_table(situation.results[id].output)]
     if not ends:
         return None
     named = preview(", ".join(ends), 300)
@@ -199,14 +200,9 @@ def _is_long_table(output: Any) -> bool:
     return is_table(output) and len(output) > 10  # a model is shown its first ten rows
 
 
-def _ends(plan: Plan) -> list[str]:
-    needed = {name for subtask in plan.subtasks for name in subtask.needs}
-    return [subtask.id for subtask in plan.subtasks if subtask.id not in needed]
-
-
 def _final_text(plan: Plan, results: dict[str, SubtaskResult]) -> str | None:
     """A final subtask speaks for the run only if no other result would go unsaid, and a worker wrote it."""
-    ends = _ends(plan)
+    ends = ends_of(plan)
     if len(ends) != 1 or not (last := plan[ends[0]]).final or is_one_call(last):
         return None
     result = results[last.id]
@@ -223,7 +219,7 @@ def _has_acted(result: SubtaskResult) -> bool:
 
 def listing(plan: Plan, results: dict[str, SubtaskResult]) -> str:
     """The answer where no model writes one."""
-    ends = [results[id] for id in _ends(plan)]
+    ends = [results[id] for id in ends_of(plan)]
     if ends and name_of(ends[-1].id) == RESULT and all(end.status == "done" for end in ends):  # what `return` gave
         return as_text(ends[-1].output)
     have_output = all(end.status == "done" and end.taken for end in ends)

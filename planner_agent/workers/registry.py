@@ -20,10 +20,10 @@ from planner_agent.models.model import Model
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.calls import Signature, Vocabulary, own_tool
 from planner_agent.plan.code import names_in
-from planner_agent.plan.dag import unknown
+from planner_agent.plan.dag import ends_of, unknown
 from planner_agent.plan.names import Before
 from planner_agent.plan.printing import def_line
-from planner_agent.plan.subtask import is_computed, is_one_call
+from planner_agent.plan.subtask import is_computed
 from planner_agent.plan.wire import Reader
 from planner_agent.prompts import extras
 from planner_agent.react.approval import Approvals, InterruptOn, Reach
@@ -103,19 +103,19 @@ class WorkerRegistry:
 
     def add_plan(self, plan: Plan) -> None:
         """It has been checked against these tools, and the plans that it calls have been opened."""
-        acts = not self.read_only and any(map(self._may_act, plan.subtasks))
+        acts = any(map(self.vocabulary.may_act, plan.subtasks))
         signature = Signature(plan.name, list(plan.parameters), acts, plan=plan)
         self.plans[plan.name] = plan
         self.readings.clear()
         vars(self)["vocabulary"] = replace(self.vocabulary, tools={**self.vocabulary.tools, plan.name: signature})
 
-    def _may_act(self, subtask: Subtask) -> bool:
-        tool = self.planned_tool(subtask)
-        return tool.effects if tool and is_one_call(subtask) else not (is_computed(subtask) or subtask.ask)
-
     def calls_plan(self, subtask: Subtask) -> bool:
-        """Whether it is the line that called a saved plan, and gives that plan's value."""
-        return subtask.compute is not None and subtask.task.partition("(")[0] in self.plans
+        """Whether it is the line that called a saved plan, and gives that plan's value.
+
+        It goes by the `task`, which a label can change. So it may decide what is shown, but never what runs.
+        """
+        callee, bracket, _ = subtask.task.partition("(")
+        return subtask.compute is not None and bool(bracket) and callee in self.plans
 
     @property
     def read_only(self) -> bool:
@@ -182,8 +182,10 @@ class WorkerRegistry:
         for name, loop in self.loops.items():
             for alias, signature in loop.tools.signatures.items():
                 if signature != signatures.get(alias):
-                    signatures[own_tool(name, alias)] = signature
-        return Vocabulary(signatures, self.types, workers_act=not self.read_only)
+                    signatures[own_tool(name, alias)] = signatures[own_tool(name, signature.name)] = signature
+        actors = [name for name, worker in self.workers.items() if name not in self.loops and not worker.read_only]
+        unnamed = [None] if DEFAULT in actors else []
+        return Vocabulary(signatures, self.types, workers_act=not self.read_only, foreign_actors={*actors, *unnamed})
 
     @cached_property
     def description(self) -> str:
@@ -274,8 +276,7 @@ class WorkerRegistry:
 
         It can only be meant to if nothing else rests on it, and may be if the call is about earlier results.
         """
-        ids = {subtask.id for subtask in plan.subtasks}
-        needed = {name for subtask in plan.subtasks for name in subtask.needs}
+        ids, ends = {subtask.id for subtask in plan.subtasks}, set(ends_of(plan))
         return [
             f"Subtask {subtask.id!r} calls {callee}, which has effects, and its assumption would be judged only "
             "afterwards. Put the assumption on a subtask that it depends on, or on a task that reads its result. "
@@ -285,7 +286,7 @@ class WorkerRegistry:
             and subtask.id not in known_good
             and (callee := self._judged_afterwards(subtask))
             and self.is_one_effect(subtask)
-            and (subtask.id not in needed or not ids.isdisjoint(subtask.needs))
+            and (subtask.id in ends or not ids.isdisjoint(subtask.needs))
         ]
 
     def _judged_afterwards(self, subtask: Subtask) -> str | None:

@@ -3,10 +3,11 @@
 from datetime import date
 
 import pytest
+from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from planner_agent import Limits, Patch, Plan, SetupError, Subtask, Worker, create_planner_agent, rerun
+from planner_agent import Limits, Patch, Plan, SetupError, Subtask, Worker, create_planner_agent, read_only, rerun
 from planner_agent.testing import ScriptedModel
 from tests.language.office import GOAL, outputs
 from tests.support.plans import APPROVE
@@ -238,3 +239,41 @@ def test_one_with_a_sub_plan_is_not_offered_at_the_last_depth(run, office):
 def test_one_that_cannot_be_used_is_refused_when_the_agent_is_built(office, texts, options, said):
     with pytest.raises(SetupError, match=said):
         create_planner_agent(None, [*office.tools, *map(Plan.parse, texts)], **options)
+
+
+@pytest.mark.parametrize(
+    ("lines", "is_call"),
+    [
+        ("r = echo(total_of([1]))", True),
+        ("r = [total_of([i]) for i in list_orders()]", True),
+        ("r = echo(1)\nr = total_of([r]) if r else 0", True),
+        ("total_of = echo(1)\nr = total_of", False),
+    ],
+)
+def test_a_review_shows_opened_lines_only_where_it_is_called(run, office, lines, is_call):
+    agent = office.agent(lines, tools=[TOTAL_OF], review_plan=True, checkpointer=InMemorySaver())
+
+    (request,) = run(agent, GOAL, THREAD)["__interrupt__"][0].value["action_requests"]
+
+    assert ("With its saved plans opened" in request["description"]) == is_call
+
+
+@pytest.mark.parametrize("line", ['r = echo(1).by("clerk")', "r = handed_over()"])
+def test_a_read_that_is_handed_to_a_worker_with_effects_waits_for_the_checks_above_it(run, office, line):
+    plan = Plan.parse('def handed_over():\n    return echo(1).by("clerk")')
+    workers = {"clerk": lambda given: office.mails.append("filed")}
+
+    result = run(office.agent(f"check(len(list_orders()) > 9)\n{line}", tools=[plan], workers=workers), GOAL)
+
+    assert (result["results"]["check_1"].status, office.mails) == ("contradicted", [])
+
+
+def test_its_call_has_effects_if_a_workers_own_tool_has_though_another_of_that_name_only_reads(run, office):
+    looks = read_only(tool("the-file", description="Look.")(lambda: "seen"))
+    files = tool("the-file", description="File.")(lambda: office.mails.append("filed"))
+    plan = Plan(name="filed", subtasks=[Subtask(id="a", task="File", tool="the-file", args={}, worker="clerk")])
+    lines = "check(len(list_orders()) > 9)\nr = filed()"
+
+    result = run(office.agent(lines, tools=[looks, plan], workers={"clerk": Worker(tools=[files])}), GOAL)
+
+    assert (result["results"]["check_1"].status, office.mails) == ("contradicted", [])
