@@ -73,7 +73,7 @@ class Memory:
         """Those nearest the goal, by meaning if the store has an index and else by shared words; oldest first."""
         store, user = self._place(ctx)
         search = SearchOp(_namespace(user), limit=_PAGE, query=goal[:2000])
-        found: Any = (await ctx.scope.call(store.batch, store.abatch, [search]))[0]
+        found: Any = (await ctx.scope.transact(store.batch, store.abatch, [search]))[0]
         words = set(query_terms(goal[:2000]))
 
         def nearness(item: SearchItem) -> Any:
@@ -89,7 +89,7 @@ class Memory:
         # Whole sentences are kept, since "vegetarian" is also a quote from "I am not vegetarian".
         said = [text for quote in quotes[:10] if quote.strip() and (text := _sentences_with(quote, goal))]
         if puts := [_put(user, text) for text in said if len(text) <= MAX_PREFERENCE_CHARS]:
-            await ctx.scope.call(store.batch, store.abatch, puts)
+            await ctx.scope.transact(store.batch, store.abatch, puts)
 
 
 def _sentences_with(quote: str, goal: str) -> str | None:

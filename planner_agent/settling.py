@@ -40,7 +40,11 @@ def settle(agent: Agent, config: RunnableConfig, call: InDoubt | str, *, made: b
 
 async def asettle(agent: Agent, config: RunnableConfig, call: InDoubt | str, *, made: bool, result: Any = None) -> None:
     """`settle` for async code."""
-    await _settle(Scope(asyncio.get_running_loop()), agent, config, call, Settlement(made, result))
+    scope = Scope(asyncio.get_running_loop())
+    try:
+        await _settle(scope, agent, config, call, Settlement(made, result))
+    finally:
+        await scope.close()
 
 
 async def _open(scope: Scope, agent: Agent, config: RunnableConfig) -> ThreadLedger:

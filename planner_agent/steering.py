@@ -45,8 +45,12 @@ def steer(agent: PlannerAgent, config: RunnableConfig, message: str | Patch) -> 
 
 async def asteer(agent: PlannerAgent, config: RunnableConfig, message: str | Patch) -> None:
     """`steer` for async code."""
-    with as_current(None):
-        await _steer(Scope(asyncio.get_running_loop()), agent, config, message)
+    scope = Scope(asyncio.get_running_loop())
+    try:
+        with as_current(None):
+            await _steer(scope, agent, config, message)
+    finally:
+        await scope.close()
 
 
 async def _steer(scope: Scope, agent: PlannerAgent, config: RunnableConfig, message: str | Patch) -> None:

@@ -33,6 +33,12 @@ class AdaptedGraph(Compiled):
         """What to use in place of the checkpointer, be it the graph's own, a parent's or a server's."""
         return checkpointer
 
+    def checkpointer_to_run(
+        self, checkpointer: BaseCheckpointSaver[Any], full_config: RunnableConfig
+    ) -> BaseCheckpointSaver[Any]:
+        """What one call of `stream` uses in place of the adapted checkpointer."""
+        return checkpointer
+
     def full_config(self, config: RunnableConfig | None) -> RunnableConfig:
         """The config that a call runs with, which takes in the graph's own and that of any node around the call."""
         return ensure_config(self.config, config)
@@ -57,7 +63,8 @@ class AdaptedGraph(Compiled):
             # A journal is found through the checkpoint before it, which must therefore be saved first.
             if options.get("durability") is None and CONFIG_KEY_DURABILITY not in config["configurable"]:
                 options["durability"] = "sync"
-        return super()._defaults(config, **options)
+        modes, keys, before, after, checkpointer, *rest = super()._defaults(config, **options)
+        return modes, keys, before, after, checkpointer and self.checkpointer_to_run(checkpointer, config), *rest
 
     def _apply_checkpointer_allowlist(self, checkpointer: Any) -> Any:
         if isinstance(checkpointer, BaseCheckpointSaver):

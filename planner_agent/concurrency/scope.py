@@ -143,6 +143,22 @@ class Scope:
         """Call whichever twin fits this run, here and now."""
         return await async_(*args) if self.loop else sync(*args)
 
+    async def transact(self, sync: Callable[..., T], async_: Callable[..., Awaitable[T]], *args: Any) -> T:
+        """`call` for a database, where a transaction that is cut off would keep its lock."""
+        return await self.shield(async_, *args) if self.loop else sync(*args)
+
+    async def shield(self, call: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any) -> T:
+        """If the caller is cancelled the call goes on, and `close` waits for it."""
+
+        async def logic() -> T:
+            return await call(*args, **kwargs)
+
+        here = Scope(asyncio.get_running_loop())  # foreign code may be on another loop than ours
+        here._tasks = self._tasks
+        task = here.spawn(logic)
+        await here.wait(task)
+        return task.result()
+
     def spawn(self, logic: Callable[[], Coroutine[Any, Any, T]]) -> Task[T]:
         """Run our own logic beside the caller."""
         task = self.launch(lambda: drive(logic()), logic, ours=True)

@@ -35,6 +35,7 @@ from planner_agent.runtime.review import rejections_in
 from planner_agent.runtime.run import CallContext, Paused
 from planner_agent.storage.codec import digest, lost_in
 from planner_agent.storage.records import CallRecord, Key
+from planner_agent.storage.savers import with_shielded_writes
 from planner_agent.text import describe_error, error_text
 
 _LOST = "An argument could not be saved, and was lost when the run stopped: {}"
@@ -284,7 +285,8 @@ def _launch(scope: Scope, config: RunnableConfig, invocation: Invocation) -> Tas
 
 def _foreign_config(ctx: CallContext, name: str, answers: Answers, meter: Meter) -> RunnableConfig:
     """The code gets a namespace of its own, a meter on its model calls, and this call as the parent of any agent."""
-    config = isolated_config(ctx.config, name, answers, saver_of(ctx.config))
+    saver = saver_of(ctx.config)
+    config = isolated_config(ctx.config, name, answers, saver and with_shielded_writes(saver, ctx.scope))
     config["configurable"] |= {SESSION: None, PARENT: ctx}
     callbacks = config.get("callbacks")
     if isinstance(callbacks, BaseCallbackManager):

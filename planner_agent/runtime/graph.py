@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Generator, Iterator
 from contextlib import AsyncExitStack, aclosing
 from contextvars import ContextVar, copy_context
 from dataclasses import replace
@@ -16,15 +16,16 @@ from langgraph.types import Command
 
 from planner_agent.compat.config import is_nested, with_entries
 from planner_agent.compat.graph import AdaptedGraph
+from planner_agent.concurrency.cancelling import await_to_end
 from planner_agent.concurrency.scope import GRACE, Scope, drive
 from planner_agent.errors import PlannerError, SetupError
 from planner_agent.limits import Limits
-from planner_agent.runtime.config import CACHE, SESSION, Session
+from planner_agent.runtime.config import CACHE, SESSION, Session, session_of
 from planner_agent.runtime.durability import await_checkpoints
 from planner_agent.runtime.locking import lock_graph, lock_node
 from planner_agent.runtime.review import by_interrupt
 from planner_agent.runtime.run import enclosing_scopes
-from planner_agent.storage.savers import with_planner_types
+from planner_agent.storage.savers import with_planner_types, with_shielded_writes
 
 Logic = Callable[[Scope, RunnableConfig, Any], Coroutine[Any, Any, Any]]
 _batch: ContextVar[tuple[Scope, ...]] = ContextVar("planner_batch", default=())
@@ -118,6 +119,21 @@ def _stepped_aside(session: Session, chunks: Generator[Any]) -> Iterator[Any]:
         drive(stepper.close())
 
 
+async def _stepped_in_tasks(session: Session, chunks: AsyncGenerator[Any]) -> AsyncGenerator[Any]:
+    # A second cancel would keep LangGraph from stopping its nodes and waiting for them, so it is given only one.
+    context, end = copy_context(), object()
+
+    async def step() -> Any:
+        return await anext(chunks, end)
+
+    try:
+        while (chunk := await await_to_end(asyncio.create_task(step(), context=context), pass_cancel=True)) is not end:
+            yield chunk
+    finally:
+        session.scope.stop()
+        await await_to_end(asyncio.create_task(chunks.aclose(), context=context), pass_cancel=False)
+
+
 class Graph(AdaptedGraph):
     """A compiled graph like any other, with safer defaults."""
 
@@ -127,6 +143,12 @@ class Graph(AdaptedGraph):
 
     def adapt_checkpointer(self, checkpointer: BaseCheckpointSaver[Any]) -> BaseCheckpointSaver[Any]:
         return with_planner_types(checkpointer)
+
+    def checkpointer_to_run(
+        self, checkpointer: BaseCheckpointSaver[Any], full_config: RunnableConfig
+    ) -> BaseCheckpointSaver[Any]:
+        session = session_of(full_config)
+        return with_shielded_writes(checkpointer, session.scope) if session else checkpointer
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Iterator[Any]:
         refuse_to_block(self.checkpointer_for(self.full_config(config)), "`await agent.ainvoke(...)` or `astream`")
@@ -141,15 +163,13 @@ class Graph(AdaptedGraph):
         session = self._session(Scope(asyncio.get_running_loop()), config, options)
         try:
             input, config = await self._begin(session, input, config)
-            chunks: Any = super().astream(input, config, **options)
-            async with aclosing(chunks):
-                try:
-                    async for chunk in chunks:
-                        yield chunk
-                finally:
-                    session.scope.stop()
+            stream: Any = super().astream(input, config, **options)
+            async with aclosing(_stepped_in_tasks(session, stream)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
         finally:
-            await session.close()
+            session.scope.stop()
+            await await_to_end(asyncio.create_task(session.close()), pass_cancel=False)
 
     def batch(self, *args: Any, **options: Any) -> list[Any]:
         # As in `stream`: LangChain waits for every run on its way out, so they are told to stop first.

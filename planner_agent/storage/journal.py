@@ -322,7 +322,7 @@ class Journal:
             at = events[0]["at"] if events else 0
             write = pack({"key": list(key), "events": events, "at": at, "number": number}) | {"value": packed}
             name = str(UUID(digest(*key)))
-            await scope.call(saver.put_writes, saver.aput_writes, address, [("record", write)], name)
+            await scope.transact(saver.put_writes, saver.aput_writes, address, [("record", write)], name)
             with self._lock:
                 if key not in self._records:
                     self.size += 1
@@ -348,5 +348,6 @@ class Journal:
         versions = {"format": saver.get_next_version(None, None)}
         checkpoint["channel_values"], checkpoint["channel_versions"] = {"format": FORMAT}, versions
         metadata = {"source": "update", "step": -1, "parents": {}}
-        address = self._address = await scope.call(saver.put, saver.aput, self._place, checkpoint, metadata, versions)
+        address = await scope.transact(saver.put, saver.aput, self._place, checkpoint, metadata, versions)
+        self._address = address
         return address

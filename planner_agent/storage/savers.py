@@ -1,15 +1,18 @@
-"""A view of a checkpointer that can store plans, results and the objects in them."""
+"""Views of a checkpointer: one that can store plans and results, and one whose writes no cancel cuts off."""
 
 import copy
+from functools import partial, wraps
 from typing import Any, TypeVar
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.types import Interrupt
 
+from planner_agent.concurrency.scope import Scope
 from planner_agent.storage.codec import Packer, has_plain_keys, unpack
 from planner_agent.storage.shelving import Shelving
 
 Saver = TypeVar("Saver", bound=BaseCheckpointSaver[Any])
+_UNSHIELDED = "_planner_unshielded"
 _STRUCTURE = 4  # levels, from a checkpoint down to the items of a channel's value
 
 
@@ -54,6 +57,7 @@ def with_planner_types(checkpointer: Saver) -> Saver:
     """The same checkpointer, able to store `PlannerState` exactly and compactly. Only hand-wired graphs need this."""
     if isinstance(checkpointer.serde, _Serde):
         return checkpointer
+    checkpointer = underlying(checkpointer)
     typed = copy.copy(checkpointer)
     typed.serde = _Serde(checkpointer)
     # A copy of its own, because a checkpointer's methods call each other, and a value must be shelved only once.
@@ -64,6 +68,25 @@ def with_planner_types(checkpointer: Saver) -> Saver:
     return view
 
 
+def with_shielded_writes(checkpointer: Saver, scope: Scope) -> Saver:
+    """For a graph in an async run. Each write goes on to its end, and closing the scope waits for it.
+
+    When LangGraph is cancelled it may cut off one write before its commit, and begins another that it does not
+    wait for. Either can leave SQLite locked.
+    """
+    if scope.loop is None:
+        return checkpointer
+    view = copy.copy(checkpointer)
+    for name in ("aput", "aput_writes"):
+        write = getattr(checkpointer, name)
+        vars(view)[name] = wraps(write)(partial(scope.shield, write))
+    vars(view)["with_allowlist"] = lambda extra: with_shielded_writes(checkpointer.with_allowlist(extra), scope)
+    vars(view)[_UNSHIELDED] = checkpointer
+    return view
+
+
 def underlying(checkpointer: Any) -> Any:
+    """The user's own checkpointer, without either view."""
+    checkpointer = getattr(checkpointer, _UNSHIELDED, checkpointer)
     serde = getattr(checkpointer, "serde", None)
     return serde.saver if isinstance(serde, _Serde) else checkpointer

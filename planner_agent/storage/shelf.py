@@ -88,6 +88,6 @@ class _Rows:
             checkpoint = empty_checkpoint()
             checkpoint["id"] = str(UUID(digest(self._name)))  # fixed, so that creating it twice does no harm
             metadata = {"source": "update", "step": -1, "parents": {}}
-            self._address = await scope.call(saver.put, saver.aput, self._place, checkpoint, metadata, {})
+            self._address = await scope.transact(saver.put, saver.aput, self._place, checkpoint, metadata, {})
         name = str(UUID(digest(*pieces)))  # a checkpointer ignores a second write of the same name
-        await scope.call(saver.put_writes, saver.aput_writes, self._address, [("pieces", pieces)], name)
+        await scope.transact(saver.put_writes, saver.aput_writes, self._address, [("pieces", pieces)], name)

@@ -132,13 +132,13 @@ def test_a_steer_wakes_a_paused_run_and_voids_its_question(agency):
 
 
 def test_a_client_starts_over_if_it_has_seen_an_event_that_was_never_saved(agency):
-    agency.go.set()
     with agency.serving() as http:
         run = RemoteRun(http, GOAL)
-        # To its pause, since a server that stops in mid-write may keep SQLite's lock while this process lives.
-        list(run.follow())
+        with closing(run.follow()) as events:
+            next(event for event in events if event["type"] == "plan_ready")
     run.events.append({"type": "thought"})
     run._last_id = "unsaved"
+    agency.go.set()
 
     with agency.serving() as run.http:
         run.resume()
