@@ -17,7 +17,7 @@ _TELLS_HOW_IT_WENT = re.compile(r"status|state|result|outcome|message|msg|reason
 _SUCCESS = re.compile(
     r"""\b(?: ok(?:ay)? | done | true | yes | succe\w+ | complete\w* | confirmed | accepted | approved | sent | paid
     | made | set | booked | created | added | saved | updated | deleted | removed | posted | placed | written
-    | scheduled | 20[0-4] )\b | 완료 | 성공""",
+    | scheduled | copied | renamed | stored | uploaded | published | delivered | 20[0-4] )\b | 완료 | 성공""",
     re.I | re.X,
 )
 _TROUBLE = re.compile(
@@ -49,8 +49,10 @@ def doubts_in(result: SubtaskResult) -> Iterator[Doubt]:
 class _Reply:
     def __init__(self, call: Call) -> None:
         self._arguments = sorted(filter(None, texts_in(jsonable(call.args))), key=len, reverse=True)
-        verb = re.search("[a-z]{3,}", call.name.lower())
-        self._did_it = re.compile(rf"\b{verb[0].rstrip('ey')}\w{{0,2}}ed\b" if verb else "$^", re.I)  # route: routed
+        verb = re.search("[A-Za-z][a-z]{2,}|[A-Z]{3,}", call.name)  # of `route_ticket` or `routeTicket`
+        self._did_it = re.compile(
+            rf"\b{verb[0].lower().rstrip('ey')}\w{{0,2}}ed\b" if verb else "$^", re.I
+        )  # route: routed
 
     def doubts(self, value: Any, key: str | None, is_in_record: bool) -> Iterator[Doubt]:
         if isinstance(value, dict):

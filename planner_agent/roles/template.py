@@ -2,12 +2,12 @@
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from planner_agent.plan import Subtask
-from planner_agent.plan.code import names_in, tree_of
+from planner_agent.plan.code import names_in, referent, tree_of
 from planner_agent.plan.expressions import FAILED
 from planner_agent.plan.names import helpers_of
 from planner_agent.plan.refs import as_data
@@ -87,7 +87,9 @@ class _Template:
         self.uses_a_saved_one = bool(inner)
         inner = [each for each in inner if str(situation.results[each.id].output).strip() in text]
         codes = [code, *(each.compute for each in inner if each.compute)]
-        self._has_branch = any(isinstance(node, ast.IfExp) for each in codes for node in ast.walk(tree_of(each)))
+        branches = [node for each in codes for node in ast.walk(tree_of(each)) if isinstance(node, ast.IfExp)]
+        self._has_branch = bool(branches)
+        self._tested = {field for branch in branches for field in _fields_in(branch.test)}
         self._by_a_person = {id for each in inner for id in helpers_of(each.id, self._subtasks)}
         if not situation.said.messages:
             self._by_a_person = set(self._subtasks)
@@ -127,6 +129,8 @@ class _Template:
     def _deals_with(self, doubt: Doubt, subtask: Subtask) -> bool:
         if subtask.id in self._used and doubt.text and _has_word(self._text.lower(), doubt.text.lower()):
             return True
+        if not doubt.text and (subtask.id, doubt.key) in self._tested:  # any text would pass such a test
+            return True
         checks = (code for code, used in self._checks if subtask.id in used)
         return any(_has_word(code, doubt.key) if doubt.key else '"' in code or "'" in code for code in checks)
 
@@ -144,6 +148,14 @@ class _Template:
     def _with_its_code(self, check: str, used: set[str]) -> str:
         subtasks = (self._subtasks[id] for id in used if id in self._subtasks)
         return " ".join([check, *(f"{each.compute} {each.where}" for each in subtasks if each.compute)])
+
+
+def _fields_in(code: ast.expr) -> Iterator[tuple[str | None, object]]:
+    """The subtask and the key of each `r.ok` and `r["ok"]`."""
+    for node in ast.walk(code):
+        match node:
+            case ast.Attribute(value, key) | ast.Subscript(value, ast.Constant(str(key))):
+                yield referent(value), key
 
 
 def _has_word(text: str, word: str) -> bool:

@@ -8,6 +8,7 @@ from langgraph.types import Command
 from pydantic import BaseModel
 
 from planner_agent import Role, create_planner_agent
+from planner_agent.testing import ScriptedModel
 from tests.effects.shop import edit
 from tests.language.office import GOAL, PATIENCE
 from tests.support.loopback import Loopback, Say
@@ -79,6 +80,7 @@ SUCCESSES = [
     "ok",
     "Refunded 5",
     "환불 완료",
+    {"result": "'a.txt' copied to 'b.txt'"},
     {"status": "success"},
     {"id": "R-7"},
     {"id": 7, "amount": 5, "note": None, "fee": 0},
@@ -103,6 +105,35 @@ def test_a_reply_that_it_shows_or_a_check_has_judged_is_no_reason_to_discard_it(
     office.replies["refund", 1] = {"status": "queued"}
 
     assert run(office.agent(f"r = refund(1)\n{lines}"), GOAL)["answer"] == answer
+
+
+@pytest.mark.parametrize(
+    ("test", "reply", "answer"),
+    [
+        ("r.paid", {"paid": False}, "Not paid."),
+        ('r["paid"]', {"paid": 0}, "Not paid."),
+        ("r.id", {"id": 7, "paid": False}, BY_MODEL),
+        ("e.paid", {"paid": False}, BY_MODEL),
+        ("r.status", {"status": "declined"}, BY_MODEL),
+    ],
+)
+def test_it_may_branch_on_a_flag_that_says_no(run, office, test, reply, answer):
+    office.replies["refund", 1] = reply
+    plan = f'r = refund(1)\ne = echo({{"paid": 1}})\nanswer = "Paid." if {test} else "Not paid."'
+
+    assert run(office.agent(plan), GOAL)["answer"] == answer
+
+
+@pytest.mark.parametrize("name", ["route_ticket", "routeTicket", "RouteTicket", "ROUTE_TICKET"])
+def test_a_reply_may_say_success_with_the_tools_own_verb(run, name):
+    def route():
+        """Route the ticket."""
+        return {"status": "routed"}
+
+    route.__name__ = name
+    model = ScriptedModel(plan=f'{name}()\nanswer = "Routed."', answer=BY_MODEL)
+
+    assert run(create_planner_agent(model, [route]), GOAL)["answer"] == "Routed."
 
 
 @pytest.mark.parametrize(
