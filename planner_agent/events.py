@@ -42,7 +42,10 @@ class RunStarted(_Event):
 
 
 class SubtaskPlanned(_Event):
-    """The planner has closed one subtask and is still writing. `plan_ready` supersedes these."""
+    """The planner has written one subtask and is still writing. `plan_ready` supersedes these.
+
+    A fan-out over a written list may come several times, each with more items.
+    """
 
     type: Literal["subtask_planned"]
     spec: dict[str, Any]

@@ -43,6 +43,8 @@ class Drafted:
     """The planner has closed one subtask, of the plan or of a further round, and is still writing."""
 
     subtask: Subtask
+    is_whole: bool = True
+    """False for a fan-out whose list is still being written. It is drafted again with more items."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from planner_agent.facts import Drafted, Fact, Planned, Revised, Templated
 from planner_agent.nodes.answer import AnswerStream
 from planner_agent.nodes.turn import PlannerRun
 from planner_agent.plan import Subtask
+from planner_agent.plan.lookahead import extends
+from planner_agent.plan.subtask import is_one_call
 from planner_agent.plan.wire import Reader
 from planner_agent.roles.lines import TemplateLost, Written
 from planner_agent.runtime.config import session_of
@@ -33,6 +35,7 @@ class Draft:
         self._registry, self._room, self._answer, self._as_fact = registry, room if as_fact else 0, answer, as_fact
         self.inbox = Inbox()
         self._posted = 0
+        self._part: Subtask | None = None
         self._is_committed = False
 
     @property
@@ -43,13 +46,25 @@ class Draft:
         if self._answer and self._answer.said:  # what began as an answer starts no work
             self._room = 0
         for subtask in subtasks:
-            if reader.problems or reader.changes_the_plan or self._registry.faults_in(subtask):
+            if reader.problems or reader.changes_the_plan:
                 self._room = 0  # nothing more starts until the lines are whole
-            if self._posted < self._room:
-                self._posted += 1
-                self.inbox.post(Drafted(subtask))
+            self._post(subtask, is_whole=True)
         if self._answer and answer and not self._posted:
             self._answer.say(answer[len(self._answer.said) :])
+
+    def hear_part(self, fan_out: Subtask) -> None:
+        """Only plain reads start, since the rest of the line may yet leave their items out."""
+        is_read = is_one_call(fan_out) and not self._registry.vocabulary.may_act(fan_out)
+        if is_read and not fan_out.needs and self._registry.resource_of(fan_out) is None:
+            self._post(fan_out, is_whole=False)
+
+    def _post(self, subtask: Subtask, is_whole: bool) -> None:
+        part, self._part = self._part, None if is_whole else subtask
+        if self._registry.faults_in(subtask) or (part and not extends(subtask, part)):
+            self._room = 0
+        if self._posted < self._room:
+            self._posted += 1
+            self.inbox.post(Drafted(subtask, is_whole))
 
     def commit(self, written: Written[Any]) -> bool:
         if self._as_fact:

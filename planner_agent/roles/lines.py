@@ -11,6 +11,7 @@ from planner_agent.facts import Exchange
 from planner_agent.models.model import Model, ModelCall
 from planner_agent.models.reply import Reply
 from planner_agent.plan import Patch, Plan, Subtask
+from planner_agent.plan.lookahead import with_list_closed
 from planner_agent.plan.wire import Reader
 from planner_agent.roles.repair import Feedback, Unusable, ask_until_usable
 from planner_agent.runtime.run import CallContext
@@ -38,6 +39,9 @@ class Follower(Protocol):
 
     def hear(self, reader: Reader, subtasks: Sequence[Subtask], answer: str | None) -> None:
         """More text has come, which has closed these subtasks. `answer` is all of one so far."""
+
+    def hear_part(self, fan_out: Subtask) -> None:
+        """The line being written is a fan-out over a list, which has these items so far."""
 
     def commit(self, written: Written[Any]) -> bool:
         """All lines are whole and valid, and only the template is left. Gives whether they will now be run."""
@@ -72,7 +76,7 @@ class Lines(Generic[T]):
     def __post_init__(self) -> None:
         self._said: Feedback = []
         self._reader = self.new_reader()
-        self._heard = self._fault = ""
+        self._heard = self._fault = self._read_ahead = ""
         self._said_before = self._passed_on = 0
         self._is_at_template = self._is_committed = self._wants_report = False
 
@@ -139,6 +143,8 @@ class Lines(Generic[T]):
         subtasks = self._reader.subtasks[self._passed_on :] if self.are_lines(self._reader) else []
         self._passed_on += len(subtasks)
         self.follower.hear(self._reader, subtasks, self.answer_so_far(self._reader, self._heard))
+        if fan_out := self._fan_out_so_far():
+            self.follower.hear_part(fan_out)
         self._is_at_template = self._reader.at_template
         if self._is_at_template and self._reader.subtasks and not self._reader.problems:
             try:
@@ -151,6 +157,16 @@ class Lines(Generic[T]):
             lines = self._heard[: start.start() if start else None] + "end"
             self._wants_report, self._said_before = True, len(self._said)
             self._is_committed = self.follower.commit(self._written(value.model_copy(update={"answer": None}), lines))
+
+    def _fan_out_so_far(self) -> Subtask | None:
+        """None unless its list has a new item."""
+        closed = with_list_closed(self._heard)
+        if closed is None or closed == self._read_ahead:
+            return None
+        self._read_ahead, reader = closed, self.new_reader()
+        new = reader.feed(closed)[self._passed_on :]
+        is_plain = self.are_lines(reader) and not (reader.problems or reader.changes_the_plan)
+        return new[0] if len(new) == 1 and is_plain else None
 
     def restart(self) -> None:
         assert self.follower

@@ -40,6 +40,7 @@ class _Told(NamedTuple):
 
     attempt: Attempt | None = None
     items: int = 0
+    may_grow: bool = False
 
 
 class Changes(NamedTuple):
@@ -71,11 +72,13 @@ class Announcer:
         changes = Changes([], [], [])
         for node in touched:
             before, attempt = self._told.get(node.id, _Told()), node.attempt
-            self._told[node.id] = _Told(attempt, len(node.children))
-            is_reset = before.attempt not in (None, attempt) or before.items not in (0, len(node.children))
+            self._told[node.id] = _Told(attempt, len(node.children), node.may_grow)
+            has_grown = before.may_grow and len(node.children) > before.items
+            has_other_items = before.items not in (0, len(node.children)) and not has_grown
+            is_reset = before.attempt not in (None, attempt) or has_other_items
             if is_reset:
                 changes.reset.append(node.id)
-            if node.children and (is_reset or not before.items):
+            if node.children and (is_reset or has_grown or not before.items):
                 changes.fanned_out.append(node)
             if attempt and attempt is not before.attempt:
                 if attempt in self._first_ids and attempt.status not in ("pending", "running"):

@@ -136,6 +136,8 @@ class Node:
     """A child that stands where the fan-out before it has no output, and may not do without one."""
     is_filtered_before: bool = False
     children: list["Node"] = field(default_factory=list)
+    may_grow: bool = False
+    """A fan-out whose list is still being written. It is never gathered: another node takes its place."""
     lines: set[str] = field(default_factory=set)
     """Those of its children that have their items."""
 

@@ -112,8 +112,8 @@ class SchedulerState:
                 pass
             case Ready():
                 self._fill_slots()
-            case Drafted(subtask):
-                self._draft(subtask)
+            case Drafted(subtask, is_whole):
+                self._draft(subtask, is_whole)
             case Planned(plan):
                 self._rework.begin(fact)
                 self.up_to = fact.up_to
@@ -256,7 +256,8 @@ class SchedulerState:
             else:
                 unsettled = 0 if attempt else sum(self._must_wait(node, id) for id in node.needs)
             require(node.waits_for == unsettled, "it counts what it waits for", node)
-            require((attempt is None) == (unsettled > 0), "it has an attempt once it waits for nothing", node)
+            is_waiting = unsettled > 0 or node.may_grow
+            require((attempt is None) == is_waiting, "it has an attempt once it waits for nothing", node)
             require(not node.settled or (attempt and attempt.finished), "only finished work settles", node)
             if attempt and attempt.status == "pending":
                 is_held_back = self._lanes.has(node) or (node.parent and node in self._fan_outs[node.parent].held_back)
@@ -388,12 +389,14 @@ class SchedulerState:
 
     # Opening nodes.
 
-    def _draft(self, subtask: Subtask) -> None:
+    def _draft(self, subtask: Subtask, is_whole: bool) -> None:
         if self.plans:  # a further round, whose writer has seen all that there is
             self._rework.note_written([subtask.id], () if self._drafted else self._nodes.values(), self.replans + 1)
             self._drafted.add(subtask.id)
         self._subtasks[subtask.id] = subtask
-        self._lanes.add(self._add(subtask))
+        node = self._add(subtask)  # if it was drafted in part, its children find their attempts again
+        node.may_grow = not is_whole
+        self._lanes.add(node)
 
     def _add(self, subtask: Subtask, rank: int = 0) -> Node:
         needs = [name for name in subtask.needs if name not in self._inputs]
@@ -425,10 +428,10 @@ class SchedulerState:
             if node.parent:
                 node.arrival = arrival_of(node)
                 heappush(self._arrived, (node.arrival, node.parent.id, node.position, node))
-            elif node.children:
-                self._attach(node, gathered(node))
-            else:
+            elif not node.children:
                 self._open(node)
+            elif not node.may_grow:
+                self._attach(node, gathered(node))
 
     def _open(self, node: Node) -> None:
         """Everything that the node needs has settled, or has fanned out where it takes items one by one."""

@@ -59,11 +59,12 @@ class PlanLog:
 
     def draft(self, spec: Subtask, at: float) -> None:
         task, badge = self._log.task(spec.id), ""
+        if spec.id not in self._drafted:  # a fan-out comes again as its list grows
+            self.planned.append((at, spec.id))
         self._drafted[spec.id] = spec
-        self.planned.append((at, spec.id))
         if self._is_planned:
             round = self._round(at)
-            round.added.append(spec)
+            round.added = list(self._drafted.values())
             badge = f"added in {round.name}"
         task.describe(spec, badge, self._log.position)
         if task.status == "dropped":

@@ -17,6 +17,9 @@ from planner_agent.scheduling.machine import SchedulerState
 CASES, BATCH = int(os.environ.get("MACHINE_CASES", 800)), 100
 
 
+SHARED = {"t00", "t01"}  # never exclusive
+
+
 def random_subtask(rng, id, earlier):
     needs = rng.sample(earlier, rng.randint(0, min(3, len(earlier))))
     source = rng.choice([None, None, None, [1, 1, 2], [], *needs[:1]])
@@ -34,6 +37,15 @@ def random_subtask(rng, id, earlier):
     )
 
 
+def drafts(subtasks):
+    """A written list comes item by item, if it waits for nothing and its subtask is not exclusive."""
+    for subtask in subtasks:
+        if isinstance(subtask.for_each, list) and not subtask.needs and subtask.id.startswith(("u", *SHARED)):
+            for n in range(len(subtask.for_each)):
+                yield Drafted(subtask.model_copy(update={"for_each": subtask.for_each[: n + 1]}), is_whole=False)
+        yield Drafted(subtask)
+
+
 def random_round(rng, plan, number, shown):
     """The facts of a further round. What it drafts may be voided, or written otherwise on a second try."""
 
@@ -44,7 +56,7 @@ def random_round(rng, plan, number, shown):
     first = lines()
     final = rng.choice([first, first, first, lines(), []])
     revised = Revised(Revision(patch=Patch(add=final), problems=[]), exchange=Exchange(shown=shown))
-    return [*map(Drafted, first[: rng.randint(0, len(first))]), revised]
+    return [*drafts(first[: rng.randint(0, len(first))]), revised]
 
 
 def random_result(rng, start, has_twins):
@@ -95,7 +107,7 @@ def simulate(rng):
     machine, log = SchedulerState(slots, 100, {}), []
     ids = [f"t{n:02}" for n in range(rng.randint(1, 12))]
     plan = Plan(subtasks=[random_subtask(rng, id, ids[:n]) for n, id in enumerate(ids)])
-    unsent = [*map(Drafted, rng.sample(plan.subtasks, rng.randint(0, len(ids)))), Planned(plan)]
+    unsent = [*drafts(rng.sample(plan.subtasks, rng.randint(0, len(ids)))), Planned(plan)]
     running, late, succeeded, asked = {}, [], {}, None
     has_twins, rounds, draft_began = rng.random() < 0.5, rng.randint(0, 2), 0
 
@@ -113,7 +125,7 @@ def simulate(rng):
                 late.append(running.pop(command.key))
         machine.validate()
 
-    exclusive = set(rng.sample(ids, rng.choice([0, len(ids) // 2])))
+    exclusive = set(rng.sample(ids, rng.choice([0, len(ids) // 2]))) - SHARED
     machine.handle(Resourced(lambda subtask: "one" if subtask.id in exclusive else None))
 
     for _ in range(5000):
