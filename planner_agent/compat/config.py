@@ -21,6 +21,11 @@ def configurable(config: RunnableConfig) -> dict[str, Any]:
     return config.get("configurable", {})
 
 
+def hidden_key(name: str) -> str:
+    """For an entry of ours. The `checkpoints` and `debug` streams show every entry that lacks this prefix."""
+    return f"__pregel_planner_{name}"
+
+
 def with_entries(config: RunnableConfig, entries: Mapping[str, Any]) -> RunnableConfig:
     return {**config, "configurable": {**configurable(config), **entries}}
 

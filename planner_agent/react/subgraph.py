@@ -15,7 +15,14 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command
 from typing_extensions import TypedDict
 
-from planner_agent.compat.config import as_current, configurable, subgraph_config, with_entries, with_runtime
+from planner_agent.compat.config import (
+    as_current,
+    configurable,
+    hidden_key,
+    subgraph_config,
+    with_entries,
+    with_runtime,
+)
 from planner_agent.compat.graph import hide_keys
 from planner_agent.compat.streams import handlers
 from planner_agent.compat.subgraph import LeanRunner
@@ -38,7 +45,7 @@ from planner_agent.runtime.graph import AsyncOrSync
 from planner_agent.runtime.run import CallContext, Paused
 from planner_agent.text import arguments_text, preview
 
-_SUBTASK = "__planner_subtask"
+_SUBTASK = hidden_key("subtask")
 _NO_RECURSION_LIMIT = 2**31  # `max_steps` ends the loop, and the caller's limit is meant for the outer graph
 
 

@@ -1,4 +1,4 @@
-"""Our own entries in a config. LangGraph saves none whose name begins with two underscores."""
+"""Our own entries in a config. LangGraph neither saves nor streams them."""
 
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -8,18 +8,18 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.cache.base import BaseCache
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
-from planner_agent.compat.config import checkpointer_of, configurable
+from planner_agent.compat.config import checkpointer_of, configurable, hidden_key
 from planner_agent.concurrency.scope import Scope
 from planner_agent.storage.savers import underlying
 
-PARENT = "__planner_parent"
+PARENT = hidden_key("parent")
 """The `CallContext` of the call that this graph runs inside, if one of our agents made that call."""
-SESSION = "__planner_session"
-CACHE = "__planner_cache"
-AMEND_STEP = "__planner_amend_step"
+SESSION = hidden_key("session")
+CACHE = hidden_key("cache")
+AMEND_STEP = hidden_key("amend_step")
 """A function through which an agent that is a tool sets fields of its caller's step."""
-AS_TOOL = "__planner_as_tool"
-ATTACH = "__planner_attach"
+AS_TOOL = hidden_key("as_tool")
+ATTACH = hidden_key("attach")
 """In a node's config, the function that gives a run its middleware and the user's state keys."""
 
 

@@ -283,3 +283,21 @@ def test_a_replaced_nested_agent_does_not_repeat_a_call_in_doubt(run):
     over.set()
     assert (sent, [doubt.subtask for doubt in result["in_doubt"]]) == ([1], ["job"])
     assert result["revisions"]
+
+
+@pytest.mark.parametrize("worker", ["planner", "helper"])
+def test_no_stream_shows_the_context_or_our_config_entries(stream, thread, worker):
+    model = ScriptedModel(
+        plan=f'a = task("Look").by("{worker}")\nend', sub_plans={"a": "answer: seen"}, answer="It was seen."
+    )
+    helper = create_planner_agent(ScriptedModel(plan="answer: seen"))
+    agent = create_planner_agent(
+        model, workers={"helper": helper}, limits=Limits(max_depth=1), checkpointer=InMemorySaver()
+    )
+    modes = ["values", "updates", "messages", "custom", "tasks", "checkpoints", "debug"]
+
+    chunks = stream(agent, GOAL, thread, context={"token": "secret-token"}, stream_mode=modes, subgraphs=True)
+
+    configs = [chunk["config"]["configurable"] for inside, mode, chunk in chunks if inside and mode == "checkpoints"]
+    assert set().union(*configs) == {"thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map"}
+    assert "secret-token" not in repr(chunks)
