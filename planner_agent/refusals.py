@@ -50,9 +50,8 @@ class _Reply:
     def __init__(self, call: Call) -> None:
         self._arguments = sorted(filter(None, texts_in(jsonable(call.args))), key=len, reverse=True)
         verb = re.search("[A-Za-z][a-z]{2,}|[A-Z]{3,}", call.name)  # of `route_ticket` or `routeTicket`
-        self._did_it = re.compile(
-            rf"\b{verb[0].lower().rstrip('ey')}\w{{0,2}}ed\b" if verb else "$^", re.I
-        )  # route: routed
+        past_tense = rf"\b{verb[0].lower().rstrip('ey')}\w{{0,2}}ed\b" if verb else "$^"
+        self._did_it = re.compile(past_tense, re.I)
 
     def doubts(self, value: Any, key: str | None, is_in_record: bool) -> Iterator[Doubt]:
         if isinstance(value, dict):
