@@ -111,7 +111,8 @@ class Model:
         kinds = {cls.__name__ for cls in type(chat).__mro__}
         self.is_openai, self._is_anthropic = "BaseChatOpenAI" in kinds, "ChatAnthropic" in kinds
         self.is_claude = "claude" in f"{self.name} {getattr(chat, 'base_model_id', '')}".lower()
-        self.has_structured_output = bool(self._profile.get("structured_output") or "ChatOllama" in kinds)
+        self._is_ollama = "ChatOllama" in kinds
+        self.has_structured_output = bool(self._profile.get("structured_output") or self._is_ollama)
         self._settings = "", ""
         self._last_binding: tuple[list[Any], Runnable[Any, Any]] | None = None
         self._throttle = Throttle(self.hints.get("max_parallel", inf))
@@ -320,6 +321,8 @@ class Model:
             shape = {"name": "reply", "schema": call.schema, "strict": True}
             options["response_format"] = {"type": "json_schema", "json_schema": shape}
         if not call.tools:
+            if self._is_ollama and "temperature" in optional:  # it takes one only as a field
+                return self.chat.model_copy(update={"temperature": options.pop("temperature")}), options
             return self.chat, options
         bound = self._with_tools(call)
         # Going through a plain binding would merge every config once more, for nothing.

@@ -4,9 +4,11 @@ import json
 import threading
 import time
 
+import httpx
 import pytest
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import StructuredTool
+from langchain_ollama import ChatOllama
 from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 
@@ -297,3 +299,17 @@ def test_a_server_that_wants_its_reasoning_back_gets_calls_as_json(run):
         result = run(create_planner_agent(server.model(), [forecast]), GOAL)["results"]["a"]
 
     assert (result.output, len(result.evidence)) == ("Found.", 1)
+
+
+def test_ollama_is_sent_the_temperature_of_samples_beside_its_own_options(run):
+    sent = []
+
+    def reply(request):
+        sent.append(json.loads(request.content)["options"])
+        message = {"role": "assistant", "content": "Answer: 4"}
+        return httpx.Response(200, json={"model": "m", "message": message, "done": True, "done_reason": "stop"})
+
+    model = ChatOllama(model="m", temperature=0, num_ctx=9000, client_kwargs={"transport": httpx.MockTransport(reply)})
+
+    assert run(cot_sc(model, samples=2), {"messages": "2 + 2?"})["votes"] == {"4": 2}
+    assert sent == [{"num_ctx": 9000, "temperature": 0.7}] * 2
