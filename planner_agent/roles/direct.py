@@ -1,5 +1,6 @@
 """The answer that a tool with `return_direct` gives, with no model call."""
 
+from planner_agent.plan.dag import ends_of
 from planner_agent.results import leaves
 from planner_agent.roles.situation import Situation
 from planner_agent.text import as_text
@@ -15,9 +16,8 @@ def direct_answer(situation: Situation) -> str | None:
             replies[subtask.id] = "\n".join(as_text(step.observation) for step in steps)
     if not replies:
         return None
-    needed = {name for subtask in plan.subtasks for name in subtask.needs}
-    accounted_for = {*needed, *replies, *plan.descendants(*replies)}
-    others = (subtask.id for subtask in plan.subtasks if subtask.id not in accounted_for and subtask.check is None)
+    unsaid = set(ends_of(plan)) - replies.keys() - plan.descendants(*replies)
+    others = (subtask.id for subtask in plan.subtasks if subtask.id in unsaid and subtask.check is None)
     if any(situation.results[id].taken for id in others if id in situation.results):
         return None
     return "\n".join(replies.values())
