@@ -24,6 +24,7 @@ from planner_agent import Contradiction, Plan, SetupError, Subtask, Worker, crea
 from planner_agent.temporal import TemporalExecutor
 from planner_agent.temporal.link import LogCoordinator
 from planner_agent.testing import ScriptedModel
+from planner_agent.tools import ask_user
 
 
 def path(name):
@@ -255,7 +256,7 @@ def errand(id, calls, **fields):
     return Subtask(id=id, task=f"Calls: {calls}.", **fields)
 
 
-def build(model=None, temporal=None, tools=(*TOOLS, pay), **options):
+def build(model=None, temporal=None, tools=(*TOOLS, pay, ask_user), **options):
     nested = create_planner_agent(
         scripted(plan=lambda said: Plan(subtasks=[errand("inner", inner_calls(said), final=True)])),
         [*TOOLS, pay],

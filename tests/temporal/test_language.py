@@ -3,9 +3,10 @@
 import os
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
-from planner_agent import steer
+from planner_agent import SetupError, steer
 from tests.support.temporal_cluster import available
 
 if not available():
@@ -57,3 +58,28 @@ def test_a_steer_holds_the_effects_of_other_processes(saver, thread):
     result = agent.invoke(Command(resume={each.id: {"decisions": [{"type": "approve"}]} for each in questions}), thread)
 
     assert (result["status"], counts("seat", "room")) == ("done", [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer", "sent"), [(" Aisle ", "sent aisle", [1, 0, 1]), ("A bed", "Done.", [0, 1, 1])]
+)
+def test_a_worker_asks_the_user(run, thread, reply, answer, sent):
+    plan = 'seat = ask_user("Which?", ["aisle", "window"])\nb = send(seat)\ntaxi = send("taxi")\nanswer = f"{b}"'
+    agent = build(scripted(plan=plan, patches=['b = send("bed")\nend'], answer="Done."), checkpointer=InMemorySaver())
+
+    (question,) = run(agent, {"goal": "Go"}, thread)["__interrupt__"]
+    assert question.value == {
+        "type": "ask_user",
+        "question": "Which?",
+        "options": ["aisle", "window"],
+        "subtask": "seat",
+    }
+    result = run(agent, Command(resume=reply), thread)
+
+    assert (result["status"], result["answer"], counts("aisle", "bed", "taxi")) == ("done", answer, sent)
+
+
+def test_asking_the_user_needs_the_coordinators_checkpointer(run):
+    agent = build(scripted(plan='seat = ask_user("Which?")\nb = send(seat)\nend'))
+    with pytest.raises(SetupError, match="needs a checkpointer"):
+        run(agent, {"goal": "Go"})
