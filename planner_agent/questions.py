@@ -51,15 +51,16 @@ def questions_in(interrupts: Iterable[Any]) -> list[Question]:
 def _about_action(id: str, action: Any) -> Question:
     if not (isinstance(action, dict) and isinstance(action.get("args"), dict)):  # a tool may ask in any shape
         return {"id": id, "kind": "question", "text": preview(action, _LONGEST)}
-    if _is_proposal(action):
+    if is_proposal(action):
         return {"id": id, "kind": "plan", "text": preview(action.get("description"), _LONGEST)}
     return {"id": id, "kind": "call", "text": f"{action.get('name')}({arguments_text(action['args'], _LONGEST)})"}
 
 
-def _is_proposal(action: dict[str, Any]) -> bool:
-    """A tool may be called `plan` too, but a call has no `text`. Nor has a review that release 0.1.0 saved.
+def is_proposal(action: dict[str, Any]) -> bool:
+    """Whether the action under review is a plan or a revision, and not a call.
 
-    That is known by how its description begins. Further on, a call's description has arguments that a model wrote.
+    A tool may be called `plan` too, but a call has no `text`. Nor has a review that release 0.1.0 saved. That is
+    known by how its description begins. Further on, a call's description has arguments that a model wrote.
     """
     begins_as_one = str(action.get("description")).startswith(("Review this ", "That edit is invalid: "))
     return action.get("name") in ("plan", "revision") and ("text" in action or begins_as_one)

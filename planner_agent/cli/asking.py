@@ -14,7 +14,7 @@ from langgraph.types import Interrupt
 
 from planner_agent.cli.output import console, say
 from planner_agent.errors import PlannerError
-from planner_agent.questions import is_question, is_review, question_text
+from planner_agent.questions import is_proposal, is_question, is_review, question_text
 from planner_agent.reading import read_text
 from planner_agent.text import as_text
 
@@ -36,8 +36,9 @@ def ask(questions: Sequence[Interrupt]) -> dict[str, Any]:
 
 
 def _describe(action: dict[str, Any], subtask: str | None) -> str:
-    if subtask is None and "description" in action:  # a plan or a revision
-        return str(action["description"]).removesuffix("\nend")
+    if is_proposal(action):
+        whose = f"For {subtask}: " if subtask else ""
+        return whose + str(action["description"]).removesuffix("\nend")
     # Every argument is shown whole: this is what the person approves.
     args = ", ".join(f"{name}={json.dumps(arg, ensure_ascii=False)}" for name, arg in action["args"].items())
     return f"{subtask} wants to call {action['name']}({args})"
@@ -96,11 +97,11 @@ def _decide(action: dict[str, Any], allowed: Sequence[str], subtask: str | None)
             case "approve":
                 return {"type": kind}
             case "reject":
-                hint = "What should change (nothing stops it)" if subtask is None else "Why (optional)"
+                hint = "What should change (nothing stops it)" if is_proposal(action) else "Why (optional)"
                 return {"type": kind, "message": _line(hint)}
             case "respond":
                 return {"type": kind, "message": _value("The result to give in its place", text=True)}
-        args = _in_editor(action) if subtask is None else _by_argument(action["args"])
+        args = _in_editor(action) if is_proposal(action) else _by_argument(action["args"])
         if args is not None:
             return {"type": kind, "edited_action": {"name": action["name"], "args": args}}
 

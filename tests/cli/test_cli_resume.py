@@ -165,3 +165,23 @@ def test_an_mcp_server_asks_the_person(tmp_path):
         person.expect("name (string)", "")
         assert person.wait() == 0
     assert "Seated {'size': 4}" in server.asked("responder")[0].text
+
+
+NESTED = """
+from planner_agent import as_tool, create_planner_agent
+from planner_agent.testing import ScriptedModel
+
+inner = create_planner_agent(ScriptedModel(plan='s = send(to="a")\\nend'), [send], review_plan=True)
+TOOLS = [as_tool(inner, name="mailer", description="Mail.")]
+"""
+
+
+def test_a_nested_plan_is_shown_and_edited_as_a_plan(tmp_path):
+    (tmp_path / "tools.py").write_text(TOOLS + NESTED)
+    edit = "import sys, pathlib; pathlib.Path(sys.argv[1]).write_text('s = send(to=\"b\")')"
+    editor = {"EDITOR": shlex.join([sys.executable, "-c", edit])}
+    with Loopback(planner='x = mailer("Mail")\nend') as server, terminal(tmp_path, *run(server), env=editor) as person:
+        person.expect("For x: Review this plan:")
+        person.expect("approve, edit or reject", "e")
+        assert person.wait() == 0
+    assert calls(tmp_path) == ["send b 1"]
