@@ -23,7 +23,6 @@ from planner_agent.runtime.config import ATTACH, saver_of, session_of, thread_of
 from planner_agent.runtime.graph import Commit
 from planner_agent.runtime.identity import Identities
 from planner_agent.runtime.past import Past
-from planner_agent.runtime.review import changes_in
 from planner_agent.runtime.run import CallContext, Run, new_run_id
 from planner_agent.runtime.steers import Steers
 from planner_agent.runtime.turn import Turn
@@ -228,7 +227,7 @@ def situation_in(state: PlannerState, run: PlannerRun) -> Situation:
         past=run.past,
         said=copy(run.scheduler.conversation),
         finished={id: key for id, key in run.scheduler.state.finished_attempts().items() if id in ids},
-        changes=[change for answer in run.journal.answers() for change in changes_in(answer)],
+        changes=run.scheduler.changes(),
     )
 
 

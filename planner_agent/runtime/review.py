@@ -9,7 +9,7 @@ from langgraph.types import Interrupt
 
 from planner_agent.compat.config import given_answers
 from planner_agent.errors import PlannerError, SetupError
-from planner_agent.questions import is_question, is_review, option_in
+from planner_agent.questions import is_proposal, is_question, is_review, option_in
 from planner_agent.runtime.config import saver_of
 from planner_agent.runtime.run import CallContext
 from planner_agent.storage.codec import digest
@@ -64,14 +64,19 @@ def checked_answers(config: RunnableConfig, questions: Sequence[Interrupt]) -> d
     return answers
 
 
-def rejections_in(request: Any, answer: Any) -> list[str]:
-    """What a person has rejected in this answer, in words. The middleware may also ask about each call alone."""
+def _decided(request: Any, answer: Any) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+    """Each action with its decision. The middleware may also ask about each call alone."""
     if is_review(request):
-        decided = list(zip(request["action_requests"], answer["decisions"], strict=False))
-    elif isinstance(request, dict) and request.get("type") == "tool_approval" and isinstance(answer, dict):
-        decided = [(request, answer)]
-    else:
-        return []
+        pairs = zip(request["action_requests"], answer["decisions"], strict=False)
+        return [(action if isinstance(action, dict) else {}, decision) for action, decision in pairs]
+    if isinstance(request, dict) and request.get("type") == "tool_approval" and isinstance(answer, dict):
+        return [(request, answer)]
+    return []
+
+
+def rejections_in(request: Any, answer: Any) -> list[str]:
+    """What a person has rejected in this answer, in words."""
+    decided = _decided(request, answer)
     return [rejection_text(action.get("name"), each) for action, each in decided if each.get("type") == "reject"]
 
 
@@ -87,22 +92,22 @@ def _only_approves(answer: Any) -> bool:
     return isinstance(decisions, list) and all(each == {"type": "approve"} for each in decisions)
 
 
-def changes_in(answer: Any) -> list[str]:
+def changes_in(request: Any, answer: Any) -> list[str]:
     """What a person has done to calls, other than approve or reject them, in words."""
-    decisions = answer.get("decisions") if isinstance(answer, dict) else None
     changes = []
-    for decision in decisions if isinstance(decisions, list) else ():
-        kind = decision.get("type") if isinstance(decision, dict) else None
-        if kind == "respond":
+    for action, decision in _decided(request, answer):
+        edited = decision.get("edited_action")
+        if decision.get("type") == "respond":
             changes.append(
                 f"A person answered in place of a call, which was not made: {preview(decision.get('message'), 300)}"
             )
-        elif kind == "edit" and (edited := decision["edited_action"]).get("name") not in ("plan", "revision"):
-            changes.append(f"A person changed a call to {edited.get('name', '')}({arguments_text(edited['args'])}).")
+        elif decision.get("type") == "edit" and isinstance(edited, dict) and not is_proposal(action):
+            name = edited.get("name", action.get("name"))
+            changes.append(f"A person changed a call to {name}({arguments_text(edited.get('args', {}))}).")
     return changes
 
 
-def rejection_text(tool: str, decision: dict[str, Any]) -> str:
+def rejection_text(tool: object, decision: dict[str, Any]) -> str:
     return f"A person rejected the call to {tool}: {decision.get('message') or 'No reason was given.'}"
 
 

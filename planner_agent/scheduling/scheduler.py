@@ -5,6 +5,7 @@ from typing import Any
 
 from planner_agent.conversation import Conversation
 from planner_agent.facts import Drafted, Fact, Finished, Halted, Planned, Prioritized, Revised, Steered, Templated
+from planner_agent.runtime.review import changes_in
 from planner_agent.runtime.run import CallContext, Run
 from planner_agent.scheduling.announcing import Announcer, announce_fact
 from planner_agent.scheduling.commands import Command, Report
@@ -17,6 +18,7 @@ class Scheduler:
         self.conversation = Conversation()
         self._run = run
         self._unsaved: list[Fact] = []
+        self._asked: dict[str, Any] = {}  # the subtasks' questions, by id
         self._announcer = Announcer()
         self._batches = 0
         while (facts := run.journal.facts(self._batches)) is not None:
@@ -57,6 +59,12 @@ class Scheduler:
     def unheard_steers(self) -> list[Steered]:
         return self._run.steers.after(len(self.state.steers))
 
+    def changes(self) -> list[str]:
+        """What people have done to the subtasks' calls, in words."""
+        journal = self._run.journal
+        answered = filter(journal.has_answer, self._asked)
+        return [change for id in answered for change in changes_in(self._asked[id], journal.answer(id))]
+
     @property
     def _is_halt(self) -> bool:
         """Whether a further round has been halted, so that it will never be whole."""
@@ -64,6 +72,8 @@ class Scheduler:
 
     def _handle(self, fact: Fact) -> list[Command]:
         self.conversation.hear(fact)
+        if isinstance(fact, Finished):
+            self._asked |= {question.id: question.value for question in fact.questions}
         return self.state.handle(fact)
 
     def inform_effects(self, parking: bool = False, heard: Iterable[str] = ()) -> None:

@@ -5,6 +5,7 @@ import time
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
@@ -306,3 +307,37 @@ def test_one_list_of_decisions_answers_a_fan_out_only_if_it_covers_every_call(ru
     assert paid == []
     run(agent, Command(resume={"decisions": [no, yes, yes]}), thread)
     assert sorted(paid) == [2, 3]
+
+
+@pytest.mark.parametrize("name", ["plan", "revision", "send"])
+@pytest.mark.parametrize("mode", ["ours", "batched", "per_call"])
+def test_the_responder_is_told_of_an_edited_call_whatever_its_name(run, thread, name, mode):
+    @tool(name)
+    def act(day: str) -> str:
+        """Act on a day."""
+        return "ok"
+
+    model = ScriptedModel(plan=f'a = {name}(day="Monday")\nend', subtasks={"a": [(name, {"day": "Monday"}), "Done."]})
+    options = {"tools": [act], "interrupt_on": {name: True}}
+    if mode != "ours":
+        model.plan = 'a = task("Act").by("clerk")\nb = task("Sum up")\nend'
+        clerk = create_agent(model, [act], middleware=[HumanInTheLoopMiddleware({name: True}, interrupt_mode=mode)])
+        options = {"workers": {"clerk": clerk}}
+    agent = create_planner_agent(model, **options, checkpointer=InMemorySaver())
+    run(agent, {"goal": "Act"}, thread)
+    edit = {"type": "edit", "edited_action": {"name": name, "args": {"day": "Friday"}}}
+
+    run(agent, Command(resume=edit if mode == "per_call" else {"decisions": [edit]}), thread)
+
+    assert f'A person changed a call to {name}(day="Friday").' in model.calls[-1].prompt
+
+
+def test_an_edited_plan_is_not_told_as_an_edited_call(run, thread):
+    model = ScriptedModel(plan='a = task("One")\nend')
+    agent = create_planner_agent(model, review_plan=True, checkpointer=InMemorySaver())
+    run(agent, {"goal": "Act"}, thread)
+
+    edit = decide("edit", edited_action={"args": {"text": 'a = task("Two")\nb = task("Three")'}})
+    run(agent, Command(resume=edit), thread)
+
+    assert (model.calls[-1].role, "changed a call" in model.calls[-1].prompt) == ("responder", False)
