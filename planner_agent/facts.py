@@ -123,6 +123,8 @@ class Revised:
     is_format_1: bool = False
     """In that format of the journal, a patch that changed one dependant of a contradiction let the others go on."""
     exchange: Exchange = field(default_factory=Exchange)
+    is_taken_over: bool = False
+    """Its steer was given to the run before a `rerun`, and so is not in this run's log."""
 
 
 @dataclass(frozen=True)
@@ -168,3 +170,5 @@ class Earlier:
     ledger: list[Effect] = field(default_factory=list)
     origin: str = ""
     """See `RunStarted`."""
+    steers: list[str] = field(default_factory=list)
+    """What a person has told that run."""

@@ -21,10 +21,11 @@ from planner_agent.plan.lines import with_helpers, with_their_calls
 from planner_agent.plan.parameters import Parameter
 from planner_agent.plan.refs import copy_of
 from planner_agent.plan.subtask import is_one_call
-from planner_agent.results import Effect, Step, SubtaskResult, by_id, effects_from_steps, leaves, owner_of
+from planner_agent.results import Effect, Step, SubtaskResult, by_id, effects_from_steps, leaves, owner_of, steers_in
 from planner_agent.roles.given import bound, with_plans_opened
 from planner_agent.scheduling.naming import children_lines
 from planner_agent.storage.codec import Unsaved, digest
+from planner_agent.text import preview
 
 Thought = tuple[str, int, str]
 
@@ -100,7 +101,7 @@ class _Change:
             raise PlanError(f"The change must be a Patch or a Plan, not a {type(patch).__name__}.")
         if "earlier" not in getattr(agent, "channels", ["earlier"]):
             raise PlanError("`rerun` needs a graph from `create_planner_agent`. Any other would repeat effects.")
-        self._agent = agent
+        self._agent, self._steers = agent, _steers_of(self._result, is_patched=patch is not None)
         self._outputs, self._inputs, self._thought = dict(outputs or {}), dict(inputs or {}), thought
         self._all_inputs = {**self._result.get("inputs", {}), **self._inputs}
         self._only_moved: set[str] = set()
@@ -164,7 +165,7 @@ class _Change:
         planned = Planned(self._plan, kept, steps, self._directives(unfinished, stale))
         app = getattr(self._agent, "app", None)
         is_forgotten = app and not getattr(self._agent, "checkpointer", None)  # a thread still has the user's keys
-        messages = _asked_again(self._result.get("messages", []))
+        messages = _asked_again(self._result.get("messages", []), set(self._steers) - {self._result.get("goal")})
         if self._plan.parameters and filled_goal(self._plan, self._all_inputs) not in ("", self._result.get("goal")):
             messages = messages[:-1]  # other inputs make another goal, which the run says in place of the old one
         return {
@@ -292,7 +293,21 @@ class _Change:
                 [effect.subtask, owner_of(effect.subtask)]
             )
             ledger.append(effect.model_copy(update={"waived": True}) if is_waived else effect)
-        return Earlier(planned, ledger=ledger, origin=origin_of(self._result.get("events", ())))
+        return Earlier(planned, ledger=ledger, origin=origin_of(self._result.get("events", ())), steers=self._steers)
+
+
+def _steers_of(result: Mapping[str, Any], is_patched: bool) -> list[str]:
+    """If the plan has not been revised for one of them, only a person's patch can say what may still run."""
+    revisions = result.get("revisions", ())
+    waiting = [problem.observation for problem in result.get("contradictions", ()) if problem.kind == "steer"]
+    unfollowed = [*(revision.observation for revision in revisions if not revision.followed), *waiting]
+    if unfollowed and not is_patched:
+        said = preview(", ".join(map(repr, unfollowed)), 600)
+        raise PlanError(
+            f"This run was told {said}, and its plan does not yet follow that. "
+            "Give `rerun` a patch that does, or `Patch()` to run the plan as it is."
+        )
+    return [*steers_in(revisions), *waiting]
 
 
 def _has_new_default(old: Parameter, new: Parameter, value: Any) -> bool:
@@ -314,7 +329,8 @@ def _effect_steps(result: SubtaskResult) -> list[Step]:
     return [step for step in steps if step.call and step.call.effects and step.outcome == "ok"]
 
 
-def _asked_again(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+def _asked_again(messages: Sequence[BaseMessage], steers: Collection[str]) -> list[BaseMessage]:
     """The conversation up to the goal, which is said anew, so that on a thread it comes last."""
-    last = max((n for n, message in enumerate(messages) if message.type == "human"), default=None)
+    goals = (n for n, message in enumerate(messages) if message.type == "human" and message.text not in steers)
+    last = max(goals, default=None)
     return [] if last is None else [*messages[:last], messages[last].model_copy(update={"id": None})]

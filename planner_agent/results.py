@@ -105,6 +105,8 @@ class Revision(_Record):
 
     patch: Patch
     problems: list[Problem]
+    followed: bool = True
+    """False for a steer that the plan could not be revised for, so that the run began nothing more."""
 
     @property
     def observation(self) -> str:

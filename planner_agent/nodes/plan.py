@@ -14,6 +14,7 @@ from planner_agent.nodes.answer import AnswerStream
 from planner_agent.nodes.draft import Draft, may_write_beside
 from planner_agent.nodes.partial import cut_short
 from planner_agent.nodes.state import AgentState, PlannerState
+from planner_agent.nodes.steering import taken_over
 from planner_agent.nodes.turn import (
     PlannerRun,
     account,
@@ -105,7 +106,7 @@ class PlanNode:
             since = await run.effects_of_kin(ctx.scope, effects)
             planned = cut_short(_without_overtaken(earlier.planned, since), state.get("up_to"), self.planner.registry)
             await run.effects.inherit(ctx.scope, [*effects, *since], planned.kept)
-            await run.scheduler.record(ctx, planned)
+            await run.scheduler.record(ctx, planned, *taken_over(earlier, run.earlier_steers))
             return None
         written: Written[Plan | str] | Inbox
         if turn_of(state).given:

@@ -128,6 +128,8 @@ class ReplanNode:
 
 def _revised(problems: list[Problem], written: Written[Patch] | None = None, note: str = "") -> Revised:
     written = written or Written(Patch(), Exchange())
-    if note and is_steer(problems):
+    followed = not (note and is_steer(problems))
+    if not followed:
         note = f"{not_followed(problems[0].observation)} {note}"
-    return Revised(Revision(patch=written.value, problems=problems), note, exchange=written.exchange)
+    revision = Revision(patch=written.value, problems=problems, followed=followed)
+    return Revised(revision, note, exchange=written.exchange)

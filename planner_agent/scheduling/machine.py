@@ -517,7 +517,7 @@ class SchedulerState:
         self.replans += 1
         self.rounds += not revision.problems
         was_steered = is_steer(revision.problems)
-        self.steers_done += was_steered
+        self.steers_done += was_steered and not fact.is_taken_over
         if fact.note and not was_steered:
             self.notes.append(fact.note)
         # A draft is not saved, so a replay must come to the same without it.
