@@ -54,16 +54,19 @@ class Draft:
 
     def hear_part(self, fan_out: Subtask) -> None:
         """Only plain reads start, since the rest of the line may yet leave their items out."""
-        is_read = is_one_call(fan_out) and not self._registry.vocabulary.may_act(fan_out)
-        if is_read and not fan_out.needs and self._registry.resource_of(fan_out) is None:
+        registry = self._registry
+        is_read = is_one_call(fan_out) and not registry.vocabulary.may_act(fan_out)
+        needs_approval = any(fan_out.tool in approver.names for approver in registry.approvers(fan_out))
+        if is_read and not (needs_approval or fan_out.needs) and registry.resource_of(fan_out) is None:
             self._post(fan_out, is_whole=False)
 
     def _post(self, subtask: Subtask, is_whole: bool) -> None:
         part, self._part = self._part, None if is_whole else subtask
-        if self._registry.faults_in(subtask) or (part and not extends(subtask, part)):
+        posted = self._posted if part else self._posted + 1  # a fan-out that grows is still one subtask
+        if posted > self._room or self._registry.faults_in(subtask) or (part and not extends(subtask, part)):
             self._room = 0
-        if self._posted < self._room:
-            self._posted += 1
+        if self._room:
+            self._posted = posted
             self.inbox.post(Drafted(subtask, is_whole))
 
     def commit(self, written: Written[Any]) -> bool:

@@ -9,13 +9,24 @@ _MOST_CHARS = 2000
 _MOST_ITEMS = 32
 
 _ITEM = r"""\s*+(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|\d++)\s*+"""
-_OPEN_LIST = re.compile(rf"^\w++ = \[.+ for \w++ in \[(?:{_ITEM},){{0,{_MOST_ITEMS - 1}}}{_ITEM}(?=[,\]])", re.M)
+_OPEN_LIST = re.compile(rf"^\w++ ?= ?\[.+ for \w++ in \[(?:{_ITEM},){{0,{_MOST_ITEMS - 1}}}{_ITEM}(?=[,\]])", re.M)
 
 
-def with_list_closed(text: str) -> str | None:
-    """The text with its last fan-out over a written list closed after the last whole item. None if it has none."""
-    matches = list(_OPEN_LIST.finditer(text)) if len(text) <= _MOST_CHARS else []
-    return f"{text[: matches[-1].end()]}]]\nend\n" if matches else None
+class Lookahead:
+    """Follows one reply."""
+
+    def __init__(self) -> None:
+        self._ends: set[int] = set()  # of the items so far
+
+    def closed(self, text: str) -> str | None:
+        """The text with its last fan-out over a written list closed after the last whole item, if that item is new."""
+        if len(text) > _MOST_CHARS or len(self._ends) >= _MOST_ITEMS:
+            return None
+        end = max((match.end() for match in _OPEN_LIST.finditer(text)), default=None)
+        if end is None or end in self._ends:
+            return None
+        self._ends.add(end)
+        return f"{text[:end]}]]\nend\n"
 
 
 def extends(subtask: Subtask, part: Subtask) -> bool:

@@ -11,7 +11,7 @@ from planner_agent.facts import Exchange
 from planner_agent.models.model import Model, ModelCall
 from planner_agent.models.reply import Reply
 from planner_agent.plan import Patch, Plan, Subtask
-from planner_agent.plan.lookahead import with_list_closed
+from planner_agent.plan.lookahead import Lookahead
 from planner_agent.plan.wire import Reader
 from planner_agent.roles.repair import Feedback, Unusable, ask_until_usable
 from planner_agent.runtime.run import CallContext
@@ -75,8 +75,8 @@ class Lines(Generic[T]):
 
     def __post_init__(self) -> None:
         self._said: Feedback = []
-        self._reader = self.new_reader()
-        self._heard = self._fault = self._read_ahead = ""
+        self._reader, self._lookahead = self.new_reader(), Lookahead()
+        self._heard = self._fault = ""
         self._said_before = self._passed_on = 0
         self._is_at_template = self._is_committed = self._wants_report = False
 
@@ -160,10 +160,10 @@ class Lines(Generic[T]):
 
     def _fan_out_so_far(self) -> Subtask | None:
         """None unless its list has a new item."""
-        closed = with_list_closed(self._heard)
-        if closed is None or closed == self._read_ahead:
+        closed = self._lookahead.closed(self._heard)
+        if closed is None:
             return None
-        self._read_ahead, reader = closed, self.new_reader()
+        reader = self.new_reader()
         new = reader.feed(closed)[self._passed_on :]
         is_plain = self.are_lines(reader) and not (reader.problems or reader.changes_the_plan)
         return new[0] if len(new) == 1 and is_plain else None
@@ -173,5 +173,5 @@ class Lines(Generic[T]):
         if self._is_committed:
             raise TemplateLost(self._fault if len(self._said) > self._said_before else "")
         self._reader, self._heard, self._is_at_template = self.new_reader(), "", False
-        self._passed_on = 0
+        self._passed_on, self._lookahead = 0, Lookahead()
         self.follower.restart()

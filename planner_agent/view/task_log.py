@@ -64,8 +64,8 @@ class TaskLog:
         if "tally" in event:
             task.tally = Counter(event["tally"])
             task.total = task.tally.total()
-        elif task.children and not was_open and status != "cancelled":
-            self._count_items(task, 0)  # it had some before a revision
+        elif task.children and status != "cancelled" and (not was_open or task.spec.for_each is None):
+            self._count_items(task, 0)  # it had some before a revision, or as a draft
 
         if self._is_back(task, event):
             task.attempts[-1].voided = None

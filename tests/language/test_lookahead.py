@@ -6,7 +6,8 @@ from collections import Counter
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
-from planner_agent import create_planner_agent, exclusive, read_only
+from planner_agent import Limits, create_planner_agent, exclusive, read_only
+from planner_agent.view.reading import read
 from tests.language.office import GOAL, ORDERS, PATIENCE, outputs
 from tests.support.loopback import Loopback, Say
 from tests.support.plans import APPROVE
@@ -65,6 +66,8 @@ def test_the_line_means_what_it_says_if_it_goes_on_otherwise(run, office, rest, 
         result = run(create_planner_agent(server.model(), office.tools), GOAL)
 
     assert (result["status"], outputs(result)["rs"]) == ("done", [ORDERS[id] for id in ids])
+    shown = [item.id for item in read(result, "full")[0].tasks["rs"].items if item.status != "dropped"]
+    assert shown == [child.id for child in result["results"]["rs"].children]
 
 
 def test_a_second_try_may_give_the_name_to_other_items(run, office):
@@ -102,3 +105,24 @@ def test_a_resumed_run_finds_the_items_that_started_early(run, office, thread):
         result = run(agent, APPROVE, thread)
 
     assert (result["status"], sorted(office.fetched), office.refunded) == ("done", [1, 2], [2])
+
+
+def planned(result):
+    return [event["subtask"] for event in result["events"] if event["type"] == "subtask_planned"]
+
+
+def test_nobody_is_asked_about_an_item_that_the_line_then_leaves_out(run, office, thread):
+    with Loopback(planner=Say([BEGUN, "2] if i > 1]\nreport"])) as server:
+        options = {"interrupt_on": {"get_order": True}, "checkpointer": InMemorySaver()}
+        result = run(create_planner_agent(server.model(), office.tools, **options), GOAL, thread)
+
+    assert planned(result) == ["rs__items", "rs"]
+    assert [event["subtask"] for event in result["events"] if event.get("questions")] == ["rs[0]"]
+
+
+def test_a_reply_is_read_again_for_only_so_many_items_and_they_take_no_room(run, office):
+    lines = "".join(f"{name}=[echo(i) for i in {list(range(20))}]\n" for name in "abc")
+    with Loopback(planner=Say(list(f"{lines}report")), responder="Done.") as server:
+        result = run(create_planner_agent(server.model(), office.tools, limits=Limits(max_subtasks=20)), GOAL)
+
+    assert Counter(planned(result)) == {"a": 20 + 1, "b": 12 + 1, "c": 1}
