@@ -92,7 +92,7 @@ class Draft:
         assert session
         lasting, template = replace(ctx, scope=session.scope.child()), Task[Templated | None]()
         replans = run.scheduler.state.replans + bool(run.scheduler.state.plans)
-        run.templates.append(template)
+        run.scheduler.templates.append(template)
 
         async def write_and_keep_template() -> Fact | None:
             code, fault = None, ""

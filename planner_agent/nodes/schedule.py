@@ -119,12 +119,12 @@ class ScheduleNode:
 
 
 async def _await_templates(ctx: CallContext, run: PlannerRun) -> None:
-    templates, run.templates = run.templates, []
-    for writing in templates:
-        is_wanted = not run.scheduler.state.halted
-        template = is_wanted and await ctx.scope.wait(writing, run.time_left()) and writing.result()
-        if template and template.replans == run.scheduler.state.replans:
-            await run.scheduler.record(ctx, template)
+    scheduler = run.scheduler
+    if not scheduler.state.halted:
+        for writing in scheduler.templates:
+            await ctx.scope.wait(writing, run.time_left())
+        await scheduler.record(ctx, *scheduler.take_written_templates())
+    scheduler.templates.clear()
 
 
 def _begin_turn_if_new(state: PlannerState, plan: Plan | None, config: RunnableConfig) -> dict[str, Any]:

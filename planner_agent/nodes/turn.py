@@ -9,9 +9,8 @@ from langchain_core.runnables import RunnableConfig
 
 from planner_agent.compat.config import configurable, graph_namespace, with_entries
 from planner_agent.compat.streams import keep_out_of_stream
-from planner_agent.concurrency.scope import Scope, Task
+from planner_agent.concurrency.scope import Scope
 from planner_agent.errors import PlannerError
-from planner_agent.facts import Templated
 from planner_agent.limits import MAX_GOAL_CHARS, Limits
 from planner_agent.nodes.partial import targets_in
 from planner_agent.nodes.state import PlannerState
@@ -45,8 +44,6 @@ class PlannerRun(Run):
     """From `plan` to `schedule`: where the rest of the plan will arrive."""
     driver: Driver | None = None
     """From `schedule` to `replan` and back: the subtasks that are still running."""
-    templates: list[Task[Templated | None]]
-    """One for each reply that may still be streaming its `answer` line."""
 
     @property
     def is_steered(self) -> bool:
@@ -76,7 +73,7 @@ async def open_turn(
             attach(run, state)
         if session_of(config) and not graph_namespace(config):  # `steer` reaches only an agent that is called itself
             await run.take_steers(scope, Steers(saver_of(config), thread_of(config), run.id))
-        run.scheduler, run.templates = Scheduler(run, state.get("inputs", {})), []
+        run.scheduler = Scheduler(run, state.get("inputs", {}))
         if saver := saver_of(config):
             earlier = state.get("messages", [])[: turn_of(state).history]
             run.past = await Past.load(scope, saver, thread_of(config), earlier, 2 * limits.max_history_tokens)

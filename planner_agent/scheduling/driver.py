@@ -152,20 +152,25 @@ class Driver:
 
     async def _read_inbox(self, until: Callable[[], bool]) -> None:
         run, inbox, unheard = self._ctx.run, self._inbox, self._scheduler.unheard_steers
+
+        def has_news() -> bool:
+            return bool(inbox.items or unheard() or self._scheduler.has_written_template())
+
         while not (self._state.halted or until()):
             if run.time_left() <= 0:
                 await self._tell(Halted(run.out_of_time))
                 return
             await run.journal.flush(self._scope, before=run.clock - _TICK)  # so that a snapshot sees what has started
             await run.steers.look_if_due(self._scope)
-            if not await self._scope.until(lambda: inbox.items or unheard(), inbox, min(run.time_left(), _TICK)):
+            if not await self._scope.until(has_news, inbox, min(run.time_left(), _TICK)):
                 continue
             # All that has arrived is taken at once, so contradictions that come together share a re-plan.
             arrived = [inbox.items.popleft() for _ in range(len(inbox.items))]
             errors = [item for item in arrived if isinstance(item, BaseException)]
             if errors:
                 self._scope.stop()
-            await self._tell(*(item for item in arrived if isinstance(item, Fact)), *unheard())
+            facts = [item for item in arrived if isinstance(item, Fact)]
+            await self._tell(*self._scheduler.take_written_templates(), *facts, *unheard())
             if errors:
                 raise errors[0]
 

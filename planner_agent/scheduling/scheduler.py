@@ -1,8 +1,10 @@
 """The state machine of one run, with its facts saved before they are handled, and replayed on resume."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
+from planner_agent.concurrency.scope import Task
 from planner_agent.conversation import Conversation
 from planner_agent.facts import Drafted, Fact, Finished, Halted, Planned, Prioritized, Revised, Steered, Templated
 from planner_agent.runtime.review import changes_in
@@ -16,6 +18,8 @@ class Scheduler:
     def __init__(self, run: Run, inputs: dict[str, Any]) -> None:
         self.state = SchedulerState(run.limits.max_parallel, run.limits.max_subtasks, inputs)
         self.conversation = Conversation()
+        self.templates: list[Task[Templated | None]] = []
+        """One for each reply that may still be streaming its `answer` line."""
         self._run = run
         self._unsaved: list[Fact] = []
         self._asked: dict[str, Any] = {}  # the subtasks' questions, by id
@@ -58,6 +62,28 @@ class Scheduler:
 
     def unheard_steers(self) -> list[Steered]:
         return self._run.steers.after(len(self.state.steers))
+
+    def has_written_template(self) -> bool:
+        return any(map(self._is_due, self.templates))
+
+    def take_written_templates(self) -> list[Templated]:
+        """To be recorded at once, so that a crash does not lose them. A revision outdates the code, but not a fault."""
+        facts = []
+        for task in list(filter(self._is_due, self.templates)):
+            self.templates.remove(task)
+            fact = task.result()
+            if fact and fact.replans == self.state.replans:
+                facts.append(fact)
+            elif fact and fact.fault:
+                facts.append(replace(fact, code=None))
+        return facts
+
+    def _is_due(self, task: Task[Templated | None]) -> bool:
+        """A template is heard only after the lines above it."""
+        if not task.done or self.state.is_draft:
+            return False
+        fact = task.result()
+        return fact is None or fact.replans <= self.state.replans
 
     def changes(self) -> list[str]:
         """What people have done to the subtasks' calls, in words."""

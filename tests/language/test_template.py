@@ -1,15 +1,17 @@
 """The `answer` line: when it is the answer, and when a model, here scripted, answers in its place."""
 
 import threading
+import time
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic import BaseModel
 
-from planner_agent import Role, create_planner_agent
+from planner_agent import Limits, Role, create_planner_agent, read_only, snapshot
 from planner_agent.testing import ScriptedModel
 from tests.effects.shop import edit
+from tests.effects.world import Killed, Process, World
 from tests.language.office import GOAL, PATIENCE
 from tests.support.loopback import Loopback, Say
 from tests.support.plans import APPROVE
@@ -188,6 +190,40 @@ def test_the_next_look_is_told_of_what_followed_it_and_was_not_run(run, office, 
         result = run(create_planner_agent(server.model(), office.tools), GOAL)
 
     assert (result["answer"], "could not be used" in server.asked("responder")[0].last) == (BY_MODEL, True)
+
+
+@pytest.mark.parametrize("role", ["planner", "responder", "replanner", "sub-planner"])
+def test_it_outlasts_a_crash_in_the_work_that_it_waits_for(run, thread, office, role):
+    process, kills = Process(World(None)), [True]
+
+    def is_saved():
+        events = snapshot(agent, thread).get("events", ())
+        return any(event["type"] == "template_written" and "Stock" in event["code"] for event in events)
+
+    @read_only
+    def stock() -> int:
+        """Count the stock."""
+        deadline = time.monotonic() + PATIENCE
+        while kills and not is_saved() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        process.dead = bool(kills and kills.pop())
+        return 7
+
+    lines = 'r = stock()\nanswer = f"Stock: {r}"'
+    script = {
+        "planner": {"plan": lines},
+        "responder": {"plan": "e = echo(1)\nend", "answer": [lines, BY_MODEL]},
+        "replanner": {"plan": "r = 1 / echo(0)\nend", "patches": [lines]},
+        "sub-planner": {"plan": 'x = task("Count").by("planner")\nanswer = f"{x}"', "sub_plans": {"x": lines}},
+    }[role]
+    model = ScriptedModel(**{"answer": BY_MODEL, **script})
+    tools = [*office.tools, stock]
+    agent = create_planner_agent(model, tools, limits=Limits(max_depth=1), checkpointer=process.saver())
+    with pytest.raises(Killed):
+        run(agent, GOAL, thread)
+    process.dead, asked = False, len(model.calls)
+
+    assert (run(agent, None, thread)["answer"], len(model.calls)) == ("Stock: 7", asked)
 
 
 @pytest.mark.parametrize(
