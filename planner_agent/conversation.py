@@ -17,14 +17,14 @@ class Conversation:
     was_too_hopeful: bool = False
     """Whether a further round has followed lines after which only the answer was to be left."""
     fault: str = ""
-    """What was wrong with the end of the last message, which nobody has been told yet."""
+    """What was wrong with the end of a message, which nobody has been told yet."""
     is_behind: bool = False
     """Whether the plan has been changed by someone else since the last message."""
     meant_to_call: list[str] | None = None
 
     def hear(self, fact: Fact) -> None:
         if isinstance(fact, Templated):
-            self.fault = fact.fault
+            self.fault = "\n".join(filter(None, [self.fault, fact.fault]))
         if not isinstance(fact, Planned | Revised):
             return
         exchange = fact.exchange
@@ -36,7 +36,8 @@ class Conversation:
         if not exchange.messages:
             self.is_behind |= isinstance(fact, Revised) and bool(fact.revision.patch)
             return
-        self.fault = ""
+        if is_round:  # only a look is told of it
+            self.fault = ""
         new = {id for id, key in exchange.shown.items() if self.shown.get(id) != key}
         self.messages = [*self.messages, *exchange.messages]
         self.cut = (self.cut - new) | set(exchange.cut)

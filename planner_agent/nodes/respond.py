@@ -99,9 +99,9 @@ class RespondNode:
             reached = (situation.results[id] for id in up_to if id in situation.results)
             return Answer("\n".join(f"{each.id}: {preview(each.output)}" for each in reached if each.status == "done"))
         must_heed_steers = situation.steers and responder.role
-        if not must_heed_steers and (text := direct_answer(situation)):
+        if not (must_heed_steers or said.fault) and (text := direct_answer(situation)):
             return Answer(text)
-        if responder.is_plain and (text := await filled_template(ctx, situation)):
+        if responder.is_plain and not said.fault and (text := await filled_template(ctx, situation)):
             return Answer(text, await named_value(ctx, situation) if self.gives_values else None)
         listener = _Relay(stream) if has_audience(ctx.config) else None
         place = (run.scheduler.state.replans,)
@@ -111,7 +111,7 @@ class RespondNode:
                 answer.flaw = f"The end of the plan could not be run. {preview(said.fault, 600)}"
             return answer
         has_news = any(situation.results[id].status not in ("skipped", "cancelled") for id in situation.unseen)
-        if said.answer and responder.is_plain and not has_news:
+        if said.answer and responder.is_plain and not (has_news or said.fault):
             return Answer(said.answer, flaw=partly_seen(situation, said.cut))
         gap = ""
         # Once the planner has been wrong that nothing more was needed, the short way would likely be a detour.

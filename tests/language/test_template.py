@@ -192,6 +192,17 @@ def test_the_next_look_is_told_of_what_followed_it_and_was_not_run(run, office, 
     assert (result["answer"], "could not be used" in server.asked("responder")[0].last) == (BY_MODEL, True)
 
 
+def test_so_is_it_after_a_repair_that_brings_a_template(run, office):
+    office.replies["refund", 1] = "Error: try bank B"
+    plan = Say(['r = refund(1)\nanswer = f"', 'Paid"\nmail("Paid")'])
+    patch = 'r = refund(1, bank="B")\nanswer = f"Paid {r} and mailed"'
+    with Loopback(planner=plan, replanner=patch, responder=BY_MODEL) as server:
+        result = run(create_planner_agent(server.model(), office.tools), GOAL)
+
+    assert (result["answer"], office.refunded, office.mails) == (BY_MODEL, [1], [])
+    assert "could not be used" in server.asked("responder")[0].last
+
+
 @pytest.mark.parametrize("role", ["planner", "responder", "replanner", "sub-planner"])
 def test_it_outlasts_a_crash_in_the_work_that_it_waits_for(run, thread, office, role):
     process, kills = Process(World(None)), [True]
