@@ -37,6 +37,7 @@ TAG = "$planner"
 _PLAIN = (type(None), bool, float)
 _NESTED = (list, dict)
 _SIMPLE = (str, int, float)
+_JSON = frozenset([*_PLAIN, *_NESTED, *_SIMPLE])
 _NATIVE = (bytes, date, timedelta, Decimal, UUID, re.Pattern)  # LangGraph stores these safely and exactly
 _COLLECTIONS = (tuple, set, frozenset, deque)
 _CLOCK = ("hour", "minute", "second", "microsecond", "tzinfo", "fold")
@@ -66,6 +67,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 MAX_DEPTH = 60
 _LARGE = 256
 _MANY_ROWS = 100
+_ROOM_FOR_A_ROW = 1000  # bytes, on average
+_ROOM_FOR_A_VALUE = 16  # with its key
 _our_class = cache(our_class)
 _serialise = JsonPlusSerializer().dumps_typed
 
@@ -160,14 +163,12 @@ class Packer:
             return value if _is_utf8(value) else {TAG: "surrogates", "v": value.encode(errors="surrogatepass")}
         if kind is int:
             return {TAG: "int", "v": hex(value)}
-        if kind is list and not self._canonical and _are_plain_rows(value):
-            return list(map(dict.copy, value))
+        if kind is list and len(value) >= _MANY_ROWS and not self._canonical:
+            return self._pack_rows(value)
         if kind is list or (kind is tuple and self._canonical):
             return [pack(item) for item in value]
         if isinstance(value, dict):
-            if has_plain_keys(value):
-                return {key: pack(value[key]) for key in (sorted(value) if self._canonical else value)}
-            return {TAG: "dict", "v": [[pack(key), pack(item)] for key, item in value.items()]}
+            return self._pack_dict(value)
         if kind is Interrupt and not self._canonical:
             return self._instance(value, {field.name: getattr(value, field.name) for field in fields(value)})
         if self._canonical and isinstance(value, BaseException):
@@ -206,6 +207,22 @@ class Packer:
                 return pack(plain(value))
         return self._lose(f"{kind.__name__}: {description(value, 500)}")
 
+    def _pack_dict(self, value: dict[Any, Any]) -> Any:
+        pack = self.pack
+        if not has_plain_keys(value):
+            return {TAG: "dict", "v": [[pack(key), pack(item)] for key, item in value.items()]}
+        if type(value) is dict and len(value) >= _MANY_ROWS and not self._canonical:
+            return dict(zip(value, self._pack_rows(list(value.values())), strict=True))
+        return {key: pack(value[key]) for key in (sorted(value) if self._canonical else value)}
+
+    def _pack_rows(self, rows: list[Any]) -> list[Any]:
+        """They are checked many at a time, which is far quicker than packing each. An odd one slows only its batch."""
+        packed: list[Any] = []
+        for start in range(0, len(rows), _MANY_ROWS):
+            batch = rows[start : start + _MANY_ROWS]
+            packed += batch if _need_no_packing(batch, MAX_DEPTH - len(self._within)) else map(self.pack, batch)
+        return packed
+
     def can_leave(self, value: Any) -> bool:
         """Whether an object of LangGraph's can stay as it is. A message may hold a 20-digit integer, for one."""
         if self.trial is None or _is_machinery(value):
@@ -225,17 +242,28 @@ class Packer:
         return Packer(False, self._canonical).pack(Unsaved(description))
 
 
-def _are_plain_rows(items: list[Any]) -> bool:
-    """Whether they are many dicts that need no packing. A table is checked whole, which is many times as fast."""
-    if len(items) < _MANY_ROWS or set(map(type, items)) != {dict}:
-        return False
-    values = list(chain.from_iterable(map(dict.values, items)))
-    if not set(map(type, values)) <= {*_PLAIN, *_SIMPLE}:
-        return False
-    texts = [value for value in values if type(value) is str]
-    numbers = [value for value in values if type(value) is int]
-    fit = max(map(len, texts), default=0) < _LARGE and max(map(abs, numbers), default=0) < 2**63
-    return fit and _is_utf8("".join(texts)) and has_plain_keys(dict.fromkeys(chain.from_iterable(items)))
+def _need_no_packing(items: list[Any], levels: int) -> bool:
+    """Whether they are small pieces of JSON data. Going level by level keeps most of the work out of Python."""
+    room = _ROOM_FOR_A_ROW * len(items)  # larger ones may be worth sharing, and a cycle has no end
+    level = items
+    for _ in range(levels):
+        kinds = set(map(type, level))
+        if not kinds <= _JSON:
+            return False
+        texts, numbers, dicts, lists = (_of_kind(kind, level, kinds) for kind in (str, int, dict, list))
+        room -= sum(map(len, texts)) + _ROOM_FOR_A_VALUE * sum(map(len, chain(dicts, lists)))
+        if room < 0 or not _is_utf8("".join(texts)) or max(map(abs, numbers), default=0) >= 2**63:
+            return False
+        if not has_plain_keys(dict.fromkeys(chain.from_iterable(dicts))):
+            return False
+        level = [*chain.from_iterable(map(dict.values, dicts)), *chain.from_iterable(lists)]
+        if not level:
+            return True
+    return False
+
+
+def _of_kind(kind: type, values: list[Any], kinds: set[type]) -> list[Any]:
+    return [value for value in values if type(value) is kind] if kind in kinds else []
 
 
 def _is_worth_sharing(value: Any) -> bool:

@@ -18,6 +18,7 @@ from planner_agent.errors import SetupError
 from planner_agent.storage.codec import TAG, Packer, Unpacker
 from planner_agent.storage.moved import is_ours
 
+_TAG_BYTES = TAG.encode()
 _GROUP = 1024  # bytes, on average
 # Equal values must give equal bytes, which a checkpointer's own serialiser does not promise. It gets them later.
 _MSGPACK = JsonPlusSerializer()
@@ -112,7 +113,7 @@ class Pieces:
         self._used: set[str] = set()
 
     def join(self, name: str) -> Any:
-        return _Joiner(self).unpack(self.read(name))
+        return _Joiner(self).value_of(name)
 
     def read(self, name: str) -> Any:
         if name in self._texts:
@@ -127,6 +128,10 @@ class Pieces:
         if type(packed) in (str, bytes):
             self._texts[name] = packed
         return packed
+
+    def is_plain(self, name: str) -> bool:
+        """Whether the piece, once read, has nothing in it to unpack."""
+        return _TAG_BYTES not in self._data[name]
 
     def bytes_used(self) -> int:
         return sum(len(self._data[name]) for name in self._used)
@@ -148,19 +153,23 @@ class _Joiner(Unpacker):
         self._pieces = pieces
         self._latest: dict[str, Any] = {}
 
+    def value_of(self, name: str) -> Any:
+        packed = self._pieces.read(name)
+        return packed if self._pieces.is_plain(name) else self.unpack(packed)
+
     def _tagged(self, data: dict[str, Any]) -> Any:
         tag, name = data[TAG], data["v"]
         if tag == "again" and name in self._latest:
             return self._latest[name]
         if tag in ("piece", "again"):
-            value = self._latest[name] = self.unpack(self._pieces.read(name))
+            value = self._latest[name] = self.value_of(name)
             return value
         if tag == "groups":
             return self._joined(data["v"])
         return super()._tagged(data)
 
     def _joined(self, names: list[str]) -> Any:
-        whole, *rest = (self.unpack(self._pieces.read(name)) for name in names)
+        whole, *rest = map(self.value_of, names)
         for group in rest:
             if type(whole) is dict:
                 whole.update(group)

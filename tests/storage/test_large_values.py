@@ -2,6 +2,8 @@
 
 import asyncio
 from contextlib import asynccontextmanager
+from datetime import date
+from http import HTTPStatus
 from itertools import count
 from secrets import token_hex
 from typing import Annotated
@@ -251,6 +253,39 @@ def test_one_object_stays_one_and_equal_objects_stay_apart(thread):
     assert inputs["a"] is inputs["same"]
     assert inputs["a"] == inputs["equal"]
     assert inputs["a"] is not inputs["equal"]
+
+
+def test_odd_cells_in_a_long_table_come_back_exactly(run, thread):
+    cells = [(1, 2), {1: "a"}, 2**64, "half \ud83d", {"\ud83d": 1}, {"$planner": "int", "v": "0x1"}, bytearray(b"a")]
+    cells += [date(2027, 1, 2), HTTPStatus.OK, PAGE]
+    rows = [{"id": n, "about": {"tags": ["plain", n, None]}} for n in range(1500)]
+    for n, cell in enumerate(cells):
+        rows[150 * n + 7]["about"]["tags"].append(cell)
+    tables = {"rows": rows, "by_id": {str(row["id"]): row for row in rows}}
+
+    def fetch() -> dict:
+        """Fetch."""
+        return tables
+
+    agent = create_planner_agent(None, [fetch], checkpointer=InMemorySaver())
+    run(agent, {"plan": Plan(subtasks=[call("got", "fetch")])}, thread)
+
+    assert repr(agent.get_state(thread).values["results"]["got"].output) == repr(tables)
+
+
+def test_rows_that_share_their_parts_are_not_stored_for_each(run, thread):
+    ladder = [NOTE]
+    for _ in range(40):
+        ladder = [ladder, ladder]
+    saver = InMemorySaver()
+    agent = build(saver, [])
+
+    run(agent, {**INPUT, "inputs": {"note": NOTE, "pages": [{"page": PAGE} for _ in range(200)]}}, thread)
+    cutter = Cutter(1024)
+    cutter.pack([ladder] * 200)
+
+    assert sum(len(write[2][1]) for writes in saver.writes.values() for write in writes.values()) < 3 * len(PAGE)
+    assert sum(map(len, cutter.pieces.values())) < len(PAGE)
 
 
 def test_another_graph_with_a_key_of_the_same_name_is_left_alone(thread):

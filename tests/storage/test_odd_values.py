@@ -107,6 +107,7 @@ ODD = {
     "odd keys": {HUGE: 1, (1, 2): 2, None: 3, NoRepr(): 4, "\ud83d": 5, b"x": 6, frozenset([1]): 7},
     "cycle": cycle(),
     "deep": nested(300),
+    "odd rows": [cycle(), *range(200), NoRepr()],
     "very deep": nested(5000),
     "no class": {"row": NoClass()},
     "message": ToolMessage("\ud83d", tool_call_id="a", artifact={"n": 10**20, "row": NoRepr(), "huge": HUGE}),
