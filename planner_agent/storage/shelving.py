@@ -7,6 +7,7 @@ begins another, so loading a checkpoint costs about as much as the state in it, 
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Any
 
@@ -65,6 +66,38 @@ def _is_ours(channel: str, value: Any, has_turn: bool) -> bool:
     return channel == INTERRUPT or (has_turn and channel in _KEYS)
 
 
+@dataclass(frozen=True)
+class _Cut:
+    value: Any
+    top: str | None
+    """The piece that stands for the value. None if it stays in the checkpoint."""
+    pieces: dict[str, bytes]
+
+
+class _Step:
+    """A step of a graph saves each new value twice, as a node's write and in the next checkpoint. It is cut once."""
+
+    def __init__(self, start: object = None) -> None:
+        self.start = start
+        self._cuts: dict[str, _Cut] = {}
+        self._lock = threading.Lock()  # a sync run makes both saves at the same time
+
+    def cut(self, channel: str, value: Any) -> _Cut:
+        with self._lock:
+            cut = self._cuts.pop(channel, None)
+            if cut is None or cut.value is not value:
+                cut = self._cuts[channel] = _cut(channel, value)
+            return cut
+
+
+def _cut(channel: str, value: Any) -> _Cut:
+    whole = list(value) if channel == INTERRUPT and type(value) is tuple else value
+    cutter = Cutter(_SMALLEST, table=whole)
+    packed = cutter.pack(whole)
+    is_shelved = cutter.pieces or cutter.lossy  # left in the checkpoint, a cycle would be cut at another place
+    return _Cut(value, cutter.add(packed) if is_shelved else None, cutter.pieces)
+
+
 class Shelving:
     """Saves to and loads from `typed`, a view of `saver` that can store our types. Shelves are in `saver`."""
 
@@ -73,6 +106,7 @@ class Shelving:
         self._shelves_values = _can_shelve(saver)
         self._stores_all = not _packages(saver) & _STORE_CHANGES
         self._filling: dict[tuple[str, str], Shelf] = {}
+        self._step = _Step()
         self._lock = threading.Lock()
 
     def methods(self) -> dict[str, Callable[..., Any]]:
@@ -118,17 +152,15 @@ class Shelving:
         """The channels' values, with a reference in place of each large one, which has been saved."""
         if not self._shelves_values:
             return values
-        shelf = self._shelf_to_fill(config)
+        shelf, step = self._shelf_to_fill(config), self._step_from(config)
         pieces: dict[str, bytes] = {}
         stored = []
         for channel, value in values:
             if _is_ours(channel, value, has_turn):
-                whole = list(value) if channel == INTERRUPT and type(value) is tuple else value
-                cutter = Cutter(_SMALLEST, table=whole)
-                packed = cutter.pack(whole)
-                if cutter.pieces or cutter.lossy:  # left in the checkpoint, a cycle would be cut at another place
-                    value = Shelved(shelf.name, cutter.add(packed))
-                    pieces |= cutter.pieces
+                cut = step.cut(channel, value)
+                if cut.top:
+                    value = Shelved(shelf.name, cut.top)
+                    pieces |= cut.pieces
             stored.append((channel, value))
         await shelf.save(scope, pieces)
         return stored
@@ -140,6 +172,14 @@ class Shelving:
             shelf = self._filling.get(graph) or Shelf(self._saver, thread, empty_checkpoint()["id"])
             self._remember(graph, shelf)
         return shelf
+
+    def _step_from(self, config: RunnableConfig) -> _Step:
+        """Both saves of a step name the checkpoint from which it began."""
+        start = _graph(config), config["configurable"].get("checkpoint_id")
+        with self._lock:
+            if self._step.start != start:
+                self._step = _Step(start)
+            return self._step
 
     def _remember(self, graph: tuple[str, str], shelf: Shelf | None) -> None:
         self._filling.pop(graph, None)
@@ -157,6 +197,7 @@ class Shelving:
         # Every run begins with this call, so it never trusts what was known before the thread was deleted.
         with self._lock:
             self._remember(_graph(config), _worth_filling(loaded))
+            self._step = _Step()
         return saved
 
     def _list(self, *args: Any, **kwargs: Any) -> Iterator[CheckpointTuple]:
