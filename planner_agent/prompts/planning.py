@@ -27,8 +27,8 @@ Make only needed calls. Compute in code, and use data by name. Plan to the end i
 need not wait for what you know or can guess.
 End with the first of these that can work:"""
 _TEMPLATE = """\
-answer = f"I paid {len(ps)} bills:\\n" + "\\n".join(f"- {p.name}: ${p.sum:,.2f}" for p in ps)  # if you can word it \
-well unseen; unused if anything goes wrong"""
+answer = f"I paid {len(ps)} bills, {sum(p.sum for p in ps):,.2f} in all: " + ", ".join(p.name for p in ps) + "."  \
+# if you can word it well unseen, with what may be many grouped or in a table; unused if anything goes wrong"""
 _READING_TEMPLATE = 'answer = f"{who} sent most of the {len(ps)} bills."  # if you can word it well unseen'
 _LOOKS = """\
 report  # a model answers from the results
