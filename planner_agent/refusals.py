@@ -81,6 +81,8 @@ class _Reply:
             if argument in text:
                 text = re.sub(rf"(?<!\w){re.escape(argument)}(?!\w)", " ", text)
         text = text.replace("_", " ")
+        if _SUCCESS.search(text) or self._did_it.fullmatch(text.strip(" .")):
+            text = self._did_it.sub("done", text)  # "closed" is no trouble for `close_ticket`
         has_words = any(map(str.isalpha, text))
         return bool(_TROUBLE.search(text)) or (must_say_success and has_words and not self._says_success(text))
 

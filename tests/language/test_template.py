@@ -139,6 +139,25 @@ def test_a_reply_may_say_success_with_the_tools_own_verb(run, name):
 
 
 @pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("Closed.", "I closed it."),
+        ("Ticket 3 has been closed successfully.", "I closed it."),
+        ("The desk is closed today.", BY_MODEL),
+        ("OK, but it was already closed.", BY_MODEL),
+    ],
+)
+def test_a_word_of_trouble_may_be_the_tools_own_verb(run, reply, answer):
+    def close_ticket():
+        """Close the ticket."""
+        return {"status": reply}
+
+    model = ScriptedModel(plan='close_ticket()\nanswer = "I closed it."', answer=BY_MODEL)
+
+    assert run(create_planner_agent(model, [close_ticket]), GOAL)["answer"] == answer
+
+
+@pytest.mark.parametrize(
     ("plan", "patches"),
     [
         (PAY, ["r = refund(1, 5, 'B')"]),
