@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -39,6 +40,7 @@ from planner_agent.scheduling.driver import Driver
 from planner_agent.storage.codec import digest
 from planner_agent.text import call_text
 from planner_agent.workers.executor import Executor
+from planner_agent.workers.legend import Legends
 from planner_agent.workers.registry import WorkerRegistry
 
 
@@ -49,6 +51,10 @@ class ScheduleNode:
     limits: Limits
     replan: ReplanNode | None
     """For the re-plans that do not go through a `replan` node."""
+
+    @cached_property
+    def _legends(self) -> Legends:
+        return Legends(self.registry)
 
     async def __call__(self, scope: Scope, config: RunnableConfig, state: PlannerState) -> dict[str, Any]:
         plan = None if state.get("plan") is None else as_plan(state["plan"])
@@ -90,13 +96,15 @@ class ScheduleNode:
         if (meant := run.scheduler.conversation.meant_to_call) is not None:
             acting = {tool.name for tool in self.registry.all_tools if tool.effects}
             status, reason = after_no_plan(status, reason, meant, acting, update["results"], update["effects"])
-        return update | {"turn": turn.then("respond"), "status": status, "reason": reason}
+        legend = self._legends.of(update["plan"].subtasks)
+        return update | {"turn": turn.then("respond", legend=legend), "status": status, "reason": reason}
 
     async def _run_subtasks(self, ctx: CallContext, run: PlannerRun, state: PlannerState) -> None:
         """If this returns with problems open, the graph goes to `replan`."""
-        driver = run.driver or Driver(
-            ctx, run.scheduler, self.executor, self.registry, _input_maker(state, run, self.registry), run.draft
-        )
+        driver = run.driver
+        if driver is None:
+            input_for = _input_maker(state, run, self.registry, self._legends)
+            driver = Driver(ctx, run.scheduler, self.executor, self.registry, input_for, run.draft)
         run.driver = run.draft = None
         now, session = run.scheduler.state, session_of(ctx.config)
         # Subtasks can go on through `replan` only if the graph is sure to come straight back here.
@@ -154,7 +162,7 @@ def _upstream(run: PlannerRun, start: Start) -> list[SubtaskResult]:
 
 
 def _input_maker(
-    state: PlannerState, run: PlannerRun, registry: WorkerRegistry
+    state: PlannerState, run: PlannerRun, registry: WorkerRegistry, legends: Legends
 ) -> Callable[[Start, CallContext], SubtaskInput]:
     situation = situation_in(state, run)
     orders = situation.standing_orders
@@ -182,6 +190,7 @@ def _input_maker(
             earlier=earlier if hears else "",
             earlier_media=media if hears else [],
             upstream=_upstream(run, start) if registry.may_cite(start.subtask) else [],
+            legend=legends.for_worker(start.subtask, run.scheduler.state.subtask),
             already_made=list(map(call_text, run.effects.made_by_earlier_attempts(ctx.caller))),
         )
 

@@ -225,6 +225,7 @@ def situation_in(state: PlannerState, run: PlannerRun) -> Situation:
         said=copy(run.scheduler.conversation),
         finished={id: key for id, key in run.scheduler.state.finished_attempts().items() if id in ids},
         changes=run.scheduler.changes(),
+        legend=turn.legend,
     )
 
 

@@ -34,6 +34,7 @@ FINAL = "Your result is shown to the user as the answer to the goal: write it in
 OBJECTS = 'To pass one of these to a tool whole, give {"$ref": "its id"} as the argument.'
 CONCLUDE = "No more tool calls are allowed. Give your result now."
 ALREADY_MADE = "An earlier try at this subtask has already made these calls"
+LEGEND = "Tools behind the results"
 GO_ON = "Go on from that thought."
 
 RESPONDER = """\

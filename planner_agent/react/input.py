@@ -17,7 +17,7 @@ from planner_agent.plan.refs import ITEM, Each, exprs_in
 from planner_agent.plan.schemas import conform, json_schema
 from planner_agent.plan.subtask import is_one_call
 from planner_agent.prompts import extras
-from planner_agent.prompts.evidence import RESULTS_CHARS, blocks, result_texts
+from planner_agent.prompts.evidence import RESULTS_CHARS, blocks, cut, result_texts
 from planner_agent.results import Step, SubtaskResult
 from planner_agent.text import as_text, is_plain, parse_json, shown_text
 
@@ -57,6 +57,8 @@ class SubtaskInput:
     """The images and files that `earlier` marks."""
     upstream: list[SubtaskResult] = field(default_factory=list)
     """The results behind `needs`, if it may cite them."""
+    legend: str = ""
+    """What the tools whose replies it is shown say of them, unless it has those tools."""
 
     @property
     def evidence(self) -> list[SubtaskResult]:
@@ -146,6 +148,7 @@ class SubtaskInput:
             prompts.section("Standing orders", self.orders),
             prompts.section("Said earlier", self.earlier),
             extras.goal_text(self.goal, self.today, self.preferences),
+            cut(self.legend, int(len(self.legend) * scale)),
             blocks(self.sources, scale, readable),
             prompts.OBJECTS if has_objects and not subtask.ask else None,
             prompts.section(prompts.ALREADY_MADE, "\n".join(self.already_made)),

@@ -52,6 +52,8 @@ class Situation:
     """By subtask, the key of its finished attempt."""
     changes: list[str]
     """What people have done to calls, which the plan does not show."""
+    legend: str
+    """What the plan's tools say of their replies, once it has run."""
 
     def before(self, is_repair: bool = False) -> Before:
         statuses = {id: result.status for id, result in self.results.items()}

@@ -55,6 +55,8 @@ class Turn(BaseModel):
     """Whether a person has approved the plan."""
     answered: bool = False
     """Whether the turn has its answer, though a hand-wired graph has yet to pass through `respond`."""
+    legend: str = ""
+    """What the plan's tools say of their replies, since `respond` does not know the tools."""
     fork: str = ""
     """Names the journal in place of `id`, once a question has been given a second, different answer."""
     records: int = 0

@@ -195,6 +195,9 @@ class SchedulerState:
     def has(self, subtask: str) -> bool:
         return subtask in self._nodes
 
+    def subtask(self, id: str) -> Subtask | None:
+        return self._nodes[id].subtask if id in self._nodes else None
+
     def lines(self, subtask: str) -> set[str]:
         return self._nodes[subtask].lines if subtask in self._nodes else set()
 
