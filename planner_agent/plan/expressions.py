@@ -20,6 +20,7 @@ from planner_agent.plan.syntax import CONSTANTS, call, index, unparse, with_chil
 
 FAILED = "$failed"  # the one key of the output of a call that failed, where another call is its fallback
 _MOST_CALLS = 1000  # in one statement
+_MOST_CHECKS = 32  # that an effect waits for directly, or the edges would grow with the square of a plan's length
 _PLAIN_FUNCTIONS = PROVIDED | {"ref", "text", "print"}
 _WHOLE_LINE = ("after", "partial", "assumes", "by", "returns", "otherwise")  # may follow a comprehension of calls
 
@@ -351,6 +352,8 @@ class Expressions:
             before = [*self._checks, *before]
         # Until the tools are known, only `.after` says what waits for a named check. A run adds the effects.
         if "check" in pending.code and (self.vocabulary.is_known or scope.is_bare):
+            if len(self._checks) >= _MOST_CHECKS and not (scope.loop or pending.fields.get("allow_partial")):
+                before, self._checks = self._checks, []  # it waits for them, and so stands for them
             self._checks.append(pending)
         pending.after += map(scope.edge_to, before)
 

@@ -45,7 +45,8 @@ def completed(patch: Patch, names: Names, acting: set[str]) -> Patch:
 
     changed = {*drop, *written}
     again = names.before.plan.descendants(*(id for id in (*(each.id for each in add), *patch.redo) if id in planned))
-    add = [_in_its_place(each, names, changed, {*again, *patch.redo}) if each.id in acting else each for each in add]
+    placed = acting | {id for id in written if _stands_for_checks(planned.get(id), planned)}
+    add = [_in_its_place(each, names, changed, {*again, *patch.redo}) if each.id in placed else each for each in add]
     keep = [id for id in whole_lines(patch.keep) if (id not in written and id not in drop) or id in patch.keep]
     return Patch(add=add, drop=drop, redo=whole_lines(patch.redo), keep=keep, answer=patch.answer)
 
@@ -55,6 +56,13 @@ def _is_copy(new: Subtask | None, old: Subtask | None) -> bool:
     if new is None or old is None or not set(new.depends_on) <= set(old.depends_on):
         return False
     return new.model_copy(update={"depends_on": old.depends_on}) == old
+
+
+def _stands_for_checks(subtask: Subtask | None, planned: dict[str, Subtask]) -> bool:
+    """Whether it is a check through which the effects below it wait for earlier checks."""
+    if subtask is None or subtask.check is None:
+        return False
+    return any(id in planned and planned[id].check is not None for id in subtask.depends_on)
 
 
 def _is_helper(id: str, written: dict[str, Subtask]) -> bool:

@@ -261,13 +261,14 @@ class WorkerRegistry:
     def _unguarded(self, plan: Plan, known_good: Collection[str]) -> list[str]:
         """An effect waits for every check above it. The reader sees to that, but a plan in Python must say it."""
         new = [subtask for subtask in plan.subtasks if subtask.id not in known_good]
-        for n, check in enumerate(new):
-            if check.check is None:
-                continue
-            below = [each for each in new[n:] if check.id not in each.depends_on and self.is_one_effect(each)]
-            graph = plan.to_networkx() if below else None
-            for each in below:
-                if graph and not (nx.has_path(graph, check.id, each.id) or nx.has_path(graph, each.id, check.id)):
+        checks = [(n, subtask) for n, subtask in enumerate(new) if subtask.check is not None]
+        if not checks:
+            return []
+        graph, effects = plan.to_networkx(), {subtask.id for subtask in new if self.is_one_effect(subtask)}
+        for n, check in checks:
+            after = nx.descendants(graph, check.id)
+            for each in new[n:]:
+                if each.id in effects and each.id not in after and not nx.has_path(graph, each.id, check.id):
                     return [f"Subtask {each.id!r} has effects, so it must depend on the check {check.id!r} above it."]
         return []
 

@@ -325,3 +325,24 @@ def test_what_would_not_mean_what_it_looks_like_goes_back_before_any_effect(run,
     run(office.agent([plan, "e = echo(1)"], tools=[walk]), GOAL)
 
     assert (advice in office.model.calls[1].messages[-1].text, office.mails) == (True, [])
+
+
+def checked_mails(n):
+    return "".join(f"m{i} = mail({i})\nc{i} = check(m{i} == 'sent')\n" for i in range(n))
+
+
+def test_many_checks_give_few_edges_and_each_effect_still_waits_for_all_above_it(office):
+    result = office.agent(checked_mails(350)).invoke(GOAL)
+
+    plan = result["plan"]
+    assert (result["status"], office.mails) == ("done", list(range(350)))
+    assert max(len(subtask.depends_on) for subtask in plan.subtasks) <= 32
+    assert plan.ancestors("m349") >= {f"c{i}" for i in range(349)}
+
+
+def test_a_check_that_stands_for_others_still_does_when_a_patch_rewrites_it(run, office):
+    lines = "".join(f"c{i} = check({i} < 32)\n" for i in range(33)) + "m = mail(1)"
+
+    result = run(office.agent(lines, patches=["c32 = check(True)"]), GOAL)
+
+    assert (office.mails, result["plan"].ancestors("m")) == ([1], {f"c{i}" for i in range(33)})
