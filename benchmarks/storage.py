@@ -4,10 +4,14 @@ python -m benchmarks.storage
 """
 
 import tempfile
+from functools import reduce
 from pathlib import Path
 from secrets import token_hex
+from typing import Annotated, TypedDict
 
+from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import add_messages
 from langgraph.types import Command
 
 from benchmarks.peers.report import markdown
@@ -15,6 +19,10 @@ from planner_agent import Plan, Ref, Subtask, create_planner_agent, read_only
 
 THREAD = {"configurable": {"thread_id": "one"}}
 APPROVE = Command(resume={"decisions": [{"type": "approve"}]})
+
+
+class DeltaState(TypedDict):
+    messages: Annotated[list, DeltaChannel(lambda old, writes: reduce(add_messages, writes, old))]
 
 
 def outputs(saver, subtasks, size, pauses=0):
@@ -59,7 +67,7 @@ def fan_out(saver, items, size):
     assert agent.invoke({"plan": plan, "inputs": {"people": list(range(items))}}, THREAD)["status"] == "done"
 
 
-def conversation(saver, turns, size, output=100):
+def conversation(saver, turns, size, output=100, state_schema=None):
     """Each turn makes one call that gives `output` characters, and has an answer of `size`."""
 
     @read_only
@@ -69,7 +77,7 @@ def conversation(saver, turns, size, output=100):
 
     plan = Plan(subtasks=[Subtask(id="page", task="Fetch", tool="fetch", args={})])
     roles = {"planner": lambda state: plan, "responder": lambda state: token_hex(size // 2)}
-    agent = create_planner_agent(None, [fetch], checkpointer=saver, **roles)
+    agent = create_planner_agent(None, [fetch], checkpointer=saver, state_schema=state_schema, **roles)
     for turn in range(turns):
         assert agent.invoke({"messages": [("user", f"Question {turn}")]}, THREAD)["status"] == "done"
 
@@ -102,6 +110,8 @@ CASES = {
     "1 MB passed to 1,000 items": (fan_out, 1000, 1_000_000),
     "20 turns with answers of 1 KB": (conversation, 20, 1000),
     "200 turns with answers of 1 KB": (conversation, 200, 1000),
+    "20 turns, with a DeltaChannel": (conversation, 20, 1000, 100, DeltaState),
+    "200 turns, with a DeltaChannel": (conversation, 200, 1000, 100, DeltaState),
 }
 
 if __name__ == "__main__":

@@ -49,6 +49,8 @@ class PlannerAgent(GraphWithTools):
         # Whatever the input leaves out is cleared, so that nothing of the last turn is taken as given.
         own = {key: input.get(key) for key in ("goal", "plan", "earlier", "up_to")}
         messages = input.get("messages") or []
+        if isinstance(messages, list | tuple | str):  # a `DeltaChannel` would give a text another id at each reading
+            messages = convert_to_messages(messages if isinstance(messages, list) else [messages])
         if "results" in input and messages and convert_to_messages(messages[-1:])[0].type == "human":
             own |= {"goal": None, "plan": None}  # an old result, passed back with a new message
         plan = None if own["plan"] is None else as_plan(own["plan"])

@@ -54,8 +54,9 @@ class App:
             schemas += [each.state_schema for each in stack.all]
         keys = Keys.of([*schemas, state_schema] if state_schema else schemas, AgentState)
         self.input_keys = list(keys.input)
-        self.state_schema, self.input_schema = extended(AgentState, keys.state), extended(PlannerInput, keys.input)
-        output = extended(PlannerOutput, keys.output)
+        self.state_schema = extended(AgentState, keys.state | keys.replaced)
+        self.input_schema = extended(PlannerInput, keys.input | keys.replaced)
+        output = extended(PlannerOutput, keys.output | keys.replaced)
         self.builder: StateGraph[Any, Any, Any, Any] = StateGraph(
             self.state_schema, context_schema, output_schema=output
         )

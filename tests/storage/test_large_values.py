@@ -19,8 +19,10 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, StateGraph
 from typing_extensions import TypedDict
 
+from benchmarks.storage import DeltaState
 from planner_agent import Plan, Ref, SetupError, Subtask, create_planner_agent, read_only, with_planner_types
 from planner_agent.storage.pieces import Cutter, Pieces
+from planner_agent.testing import ScriptedModel
 from tests.storage.test_objects import VALUES
 from tests.support.plans import APPROVE
 
@@ -298,6 +300,25 @@ def test_another_graph_with_a_key_of_the_same_name_is_left_alone(thread):
     graph.invoke({"results": []}, thread)
 
     assert graph.invoke({"results": []}, thread)["results"] == [NOTE, NOTE]
+
+
+def test_a_thread_can_go_on_with_its_messages_in_a_delta_channel(database, thread):
+    saver, open_async = database
+
+    def agent(saver, **options):
+        return create_planner_agent(ScriptedModel(answer="Yes."), [], checkpointer=saver, **options)
+
+    async def third_turn():
+        async with open_async() as other:
+            return await agent(other, state_schema=DeltaState).ainvoke({"goal": "Three?"}, thread)
+
+    agent(saver).invoke({"goal": "One?"}, thread)
+    agent(saver, state_schema=DeltaState).invoke({"messages": [("user", "Two?")]}, thread)
+    messages = asyncio.run(third_turn())["messages"]
+
+    assert [message.text for message in messages] == ["One?", "Yes.", "Two?", "Yes.", "Three?", "Yes."]
+    assert agent(saver, state_schema=DeltaState).get_state(thread).values["messages"] == messages
+    assert "messages" not in saver.get(thread)["channel_values"]
 
 
 def test_a_servers_checkpointer_keeps_the_state_whole(thread):

@@ -7,7 +7,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.types import Command
 
-from benchmarks.storage import THREAD, conversation, fan_out, measure, outputs
+from benchmarks.storage import THREAD, DeltaState, conversation, fan_out, measure, outputs
 from planner_agent import Contradiction, Limits, Patch, Plan, Ref, Subtask, create_planner_agent, read_only
 from tests.support.plans import APPROVE
 
@@ -51,6 +51,12 @@ def test_many_small_results_with_many_pauses_grow_about_linearly(size):
 
 def test_turns_grow_linearly_apart_from_their_messages():
     assert on_sqlite(conversation, 40, 1000, 5000) < 4.5 * on_sqlite(conversation, 10, 1000, 5000)
+
+
+def test_with_a_delta_channel_the_messages_grow_linearly_too():
+    few, many = (measure(conversation, turns, 5000, 100, DeltaState)[0] for turns in (8, 32))
+
+    assert many < 4.5 * few
 
 
 def test_items_that_wait_together_and_are_approved_last_first_grow_about_linearly(run):
