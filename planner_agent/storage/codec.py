@@ -7,7 +7,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import MISSING, dataclass, fields, is_dataclass
-from datetime import date, datetime, time, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
@@ -37,7 +37,7 @@ TAG = "$planner"
 _PLAIN = (type(None), bool, float)
 _NESTED = (list, dict)
 _SIMPLE = (str, int, float)
-_JSON = frozenset([*_PLAIN, *_NESTED, *_SIMPLE])
+_IN_ROWS = frozenset([*_PLAIN, *_NESTED, *_SIMPLE, date, datetime, timedelta, Decimal, UUID])
 _NATIVE = (bytes, date, timedelta, Decimal, UUID, re.Pattern)  # LangGraph stores these safely and exactly
 _COLLECTIONS = (tuple, set, frozenset, deque)
 _CLOCK = ("hour", "minute", "second", "microsecond", "tzinfo", "fold")
@@ -243,12 +243,12 @@ class Packer:
 
 
 def _need_no_packing(items: list[Any], levels: int) -> bool:
-    """Whether they are small pieces of JSON data. Going level by level keeps most of the work out of Python."""
+    """Whether they are small, and LangGraph stores them exactly. Going by levels keeps the work out of Python."""
     room = _ROOM_FOR_A_ROW * len(items)  # larger ones may be worth sharing, and a cycle has no end
     level = items
     for _ in range(levels):
         kinds = set(map(type, level))
-        if not kinds <= _JSON:
+        if not kinds <= _IN_ROWS or not all(map(_is_kept_by_isoformat, _of_kind(datetime, level, kinds))):
             return False
         texts, numbers, dicts, lists = (_of_kind(kind, level, kinds) for kind in (str, int, dict, list))
         room -= sum(map(len, texts)) + _ROOM_FOR_A_VALUE * sum(map(len, chain(dicts, lists)))
@@ -260,6 +260,10 @@ def _need_no_packing(items: list[Any], levels: int) -> bool:
         if not level:
             return True
     return False
+
+
+def _is_kept_by_isoformat(moment: datetime) -> bool:
+    return (moment.tzinfo is None or moment.tzinfo is UTC) and not moment.fold
 
 
 def _of_kind(kind: type, values: list[Any], kinds: set[type]) -> list[Any]:

@@ -2,11 +2,14 @@
 
 import asyncio
 from contextlib import asynccontextmanager
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from http import HTTPStatus
 from itertools import count
 from secrets import token_hex
 from typing import Annotated
+from uuid import uuid4
+from zoneinfo import ZoneInfo
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -24,6 +27,7 @@ from planner_agent import Plan, Ref, SetupError, Subtask, create_planner_agent, 
 from planner_agent.storage.pieces import Cutter, Pieces
 from planner_agent.testing import ScriptedModel
 from tests.storage.test_objects import VALUES
+from tests.storage.test_odd_values import strict_saver
 from tests.support.plans import APPROVE
 
 PAGE, NOTE = token_hex(50_000), token_hex(3000)
@@ -259,8 +263,9 @@ def test_one_object_stays_one_and_equal_objects_stay_apart(thread):
 
 def test_odd_cells_in_a_long_table_come_back_exactly(run, thread):
     cells = [(1, 2), {1: "a"}, 2**64, "half \ud83d", {"\ud83d": 1}, {"$planner": "int", "v": "0x1"}, bytearray(b"a")]
-    cells += [date(2027, 1, 2), HTTPStatus.OK, PAGE]
-    rows = [{"id": n, "about": {"tags": ["plain", n, None]}} for n in range(1500)]
+    cells += [HTTPStatus.OK, PAGE, datetime(2027, 1, 2, fold=1), datetime(2027, 1, 2, tzinfo=ZoneInfo("Asia/Seoul"))]
+    usual = [None, date(2027, 1, 2), datetime(2027, 1, 2, 3), datetime.now(UTC), timedelta(1), Decimal("1.50"), uuid4()]
+    rows = [{"id": n, "about": {"tags": ["plain", usual[n % 7]]}} for n in range(2000)]
     for n, cell in enumerate(cells):
         rows[150 * n + 7]["about"]["tags"].append(cell)
     tables = {"rows": rows, "by_id": {str(row["id"]): row for row in rows}}
@@ -269,7 +274,7 @@ def test_odd_cells_in_a_long_table_come_back_exactly(run, thread):
         """Fetch."""
         return tables
 
-    agent = create_planner_agent(None, [fetch], checkpointer=InMemorySaver())
+    agent = create_planner_agent(None, [fetch], checkpointer=strict_saver())
     run(agent, {"plan": Plan(subtasks=[call("got", "fetch")])}, thread)
 
     assert repr(agent.get_state(thread).values["results"]["got"].output) == repr(tables)
