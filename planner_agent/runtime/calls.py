@@ -150,6 +150,8 @@ async def _make_effect(
         if record is None:
             record = await _run(ctx, key, request.call, invocation, answers)
             record = _screened(ctx, record, invocation)
+        elif isinstance(record, Step) and record.reused:
+            await effects.enter_reused(ctx.scope, ctx.caller, key, request)
         if isinstance(record, Step) and record.outcome == "contradiction":
             effects.raise_alarm(ctx.attempt)
         return record

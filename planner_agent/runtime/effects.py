@@ -229,6 +229,20 @@ class Effects:
                 entry.is_tentative = False
         return None
 
+    async def enter_reused(self, scope: Scope, caller: Caller, key: Key, request: EffectRequest) -> None:
+        """A run further out has used up an earlier call for this one. The nested runs enter it as their own.
+
+        Otherwise their repairs would find no call to reuse, and make it again.
+        """
+        for each in (caller, *self._outer):
+            effects = each.effects
+            own_key, intent = effects._place_of(each, self, key, request)
+            if effects._ledger.get(own_key) or not effects._outer:
+                return
+            with self._deciding:
+                entry = effects._ledger.enter(own_key, intent, running=True)
+            await effects._save(scope, entry)
+
     async def finish(self, scope: Scope, key: Key, record: CallRecord | None) -> None:
         """Save how the call ended. With None that is unknown, and so it is in doubt if it had begun."""
         places = self._keys_of(key)

@@ -1,0 +1,27 @@
+"""Work that goes on after it has partly acted, inside sub-plans, loops and fallbacks. The models are scripted."""
+
+import pytest
+
+from planner_agent import Limits, create_planner_agent
+from planner_agent.testing import ScriptedModel
+from tests.effects.shop import GOAL
+
+SUB_PLAN = 'x = task("Settle up").by("planner")\nend'
+DOWN = ConnectionRefusedError("down")
+
+
+def with_sub_plan(shop, plan, patches=(), **options):
+    inner = ScriptedModel(plan=plan, patches=list(patches))
+    failing = dict.fromkeys(["p", "a", "b"], "FAILED: it did not work")
+    model = ScriptedModel(plan=SUB_PLAN, sub_plans={"x": inner}, subtasks=failing)
+    return create_planner_agent(model, shop.tools, limits=Limits(max_depth=1), **options)
+
+
+def test_a_sub_plans_repair_does_not_make_a_call_that_it_was_given_as_reused(run, rerun, shop):
+    loop = 'p = pay(2 if last else 1).until(last == "receipt 2")\nend'
+    shop.before_paying += [None, DOWN, DOWN]
+    first = run(with_sub_plan(shop, loop), GOAL)
+
+    second = rerun(with_sub_plan(shop, loop, [loop]), first)
+
+    assert (first["status"], second["status"], shop.paid) == ("partial", "done", [1, 2])
