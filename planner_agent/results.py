@@ -164,6 +164,7 @@ class Effect(_Record):
     identity: str = ""
     line: str = ""
     step: int = 0
+    reused_after: str = ""
 
 
 def effects_from_steps(steps: Iterable[tuple[str, Step]]) -> list[Effect]:

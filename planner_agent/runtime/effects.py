@@ -114,9 +114,8 @@ class Effects:
             attempt = KEPT if is_kept else f"{EARLIER_RUN} {digest(effect.attempt)}"
             identity = effect.identity or self.identities.of(effect.call.name, effect.call.args)
             line = effect.line or effect.subtask
-            intent = Intent(
-                effect.subtask, attempt, effect.call, effect.id, identity, line, effect.step, None, effect.waived
-            )
+            intent = Intent(effect.subtask, attempt, effect.call, effect.id, identity, line, effect.step)
+            intent = replace(intent, waived=effect.waived, reused_after=effect.reused_after)
             outcome = "in_doubt" if effect.outcome == "running" else effect.outcome
             step = Step(call=effect.call, outcome=outcome, observation=effect.observation, artifact=effect.artifact)
             await self._save(scope, self._ledger.enter((EARLIER_RUN, effect.id), intent), step)

@@ -49,6 +49,7 @@ class Ledger:
     def __init__(self, journal: Journal, settlement: Callable[[str], Settlement | None]) -> None:
         self._journal, self._settlement = journal, settlement
         self._entries: dict[Key, Entry] = {}
+        self._numbers: dict[str, int] = {}  # by id
         self._by_line: dict[str, list[Entry]] = defaultdict(list)
         self._by_subtask: dict[str, list[Entry]] = defaultdict(list)  # a fan-out's children are under its id
         self._lines: dict[str, set[str]] = defaultdict(set)  # by subtask
@@ -85,9 +86,14 @@ class Ledger:
     def of_identity(self, identity: str) -> list[Entry]:
         return self._by_identity.get(identity, [])
 
+    def is_since(self, entry: Entry, earlier: Entry) -> bool:
+        """Whether it began after the earlier call was made or, if another run has reused that, last reused."""
+        return entry.number > self._numbers.get(earlier.intent.reused_after, earlier.number)
+
     def enter(self, key: Key, intent: Intent, running: bool = False) -> Entry:
         """In memory, which takes no time, so that a decision and its entry can be made under one lock."""
         entry = self._entries[key] = Entry(key, intent, len(self._entries), running)
+        self._numbers[intent.id] = entry.number
         self._by_line[intent.line].append(entry)
         self._by_subtask[owner_of(intent.subtask)].append(entry)
         self._lines[owner_of(intent.subtask)].add(intent.line)
@@ -138,11 +144,17 @@ class Ledger:
 
     def report(self, shown: Collection[str] | None = None) -> list[Effect]:
         """Every call that began. `shown` are the attempts whose results are part of the run's."""
-        effects = []
+        begun: list[tuple[Entry, Standing]] = []
+        reused_after: dict[Entry, str] = {}
         for entry in self:
-            intent, standing, step = entry.intent, self.standing(entry), self.outcome(entry)
-            if intent.reuses is not None or standing == "paused" or (standing == "running" and entry.is_tentative):
-                continue
+            standing = self.standing(entry)
+            if entry.intent.reuses is not None:
+                reused_after[entry] = begun[-1][0].intent.id if begun else ""
+            elif not (standing == "paused" or (standing == "running" and entry.is_tentative)):
+                begun.append((entry, standing))
+        effects = []
+        for entry, standing in begun:
+            intent, step = entry.intent, self.outcome(entry)
             latest = entry.latest.intent
             effect = Effect(
                 id=intent.id,
@@ -157,6 +169,7 @@ class Ledger:
                 identity=intent.identity,
                 line=latest.line,
                 step=latest.step,
+                reused_after=reused_after.get(entry.latest, intent.reused_after),
             )
             effects.append(effect)
         return effects

@@ -150,7 +150,7 @@ def _is_outdated(ledger: Ledger, plan: PlanView, earlier: Entry, intent: Intent)
         if entry.intent.attempt == earlier.intent.attempt:
             if entry.reused_by and entry.intent.step > earlier.intent.step:  # they would be reused out of order
                 return True
-        elif entry.number > earlier.number and _changed_the_world(ledger, entry):
+        elif ledger.is_since(entry, earlier) and _changed_the_world(ledger, entry):
             beside_it = entry.intent.attempt == intent.attempt and entry.intent.step == intent.step
             if not beside_it:
                 return True
@@ -161,7 +161,7 @@ def _is_outdated(ledger: Ledger, plan: PlanView, earlier: Entry, intent: Intent)
     if (earlier_owner := owner_of(earlier.intent.subtask)) != owner:
         # Nothing says what the call depended on in its old place, so any effect since may have undone it.
         before += [ledger.of_subtask(id) for id in ledger.subtasks() if id not in (owner, earlier_owner)]
-    later = (entry for entries in before for entry in entries if entry.number > earlier.number)
+    later = (entry for entries in before for entry in entries if ledger.is_since(entry, earlier))
     return any(_changed_the_world(ledger, entry) for entry in later)
 
 

@@ -41,6 +41,8 @@ class Intent:
     """Set where no call was made, because the earlier one under this key stood in for it."""
     waived: bool = False
     """It is in doubt, but a person has said how to go on."""
+    reused_after: str = ""
+    """For an inherited call that has been reused: the id of the last call to begin before that."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Work that goes on after it has partly acted, inside sub-plans, loops and fallbacks. The models are scripted."""
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 
 from planner_agent import Limits, create_planner_agent
 from planner_agent.testing import ScriptedModel
@@ -25,3 +26,16 @@ def test_a_sub_plans_repair_does_not_make_a_call_that_it_was_given_as_reused(run
     second = rerun(with_sub_plan(shop, loop, [loop]), first)
 
     assert (first["status"], second["status"], shop.paid) == ("partial", "done", [1, 2])
+
+
+def test_a_loop_goes_on_after_a_retry_and_a_settled_doubt(run, rerun, settle, thread, shop):
+    loop = 'p = pay(2 if last else 1).until(last == "receipt 2")'
+    shop.after_paying += [None, TimeoutError()]
+    agent = shop.agent(loop, loop, checkpointer=InMemorySaver())
+    first = run(agent, GOAL, thread)
+    still_in_doubt = rerun(shop.agent(loop, checkpointer=agent.checkpointer), first, config=thread)
+
+    settle(agent, thread, first["in_doubt"][0], made=True, result="receipt 2")
+
+    assert [each.outcome for each in still_in_doubt["results"]["p"].steps] == ["ok", "in_doubt"]
+    assert (rerun(agent, still_in_doubt, config=thread)["status"], shop.paid) == ("done", [1, 2])
