@@ -19,7 +19,7 @@ from planner_agent.results import Call, Effect, InDoubt, Step
 from planner_agent.runtime.gate import Gate, Parked
 from planner_agent.runtime.identity import Identities
 from planner_agent.runtime.ledger import EARLIER_RUN, KEPT, Entry, Ledger, effect_id
-from planner_agent.runtime.reuse import PlanView, decide, earlier_calls, left_undone
+from planner_agent.runtime.reuse import Beside, PlanView, decide, earlier_calls, left_undone
 from planner_agent.runtime.steers import Steers
 from planner_agent.runtime.thread_ledger import ThreadLedger
 from planner_agent.storage.codec import digest
@@ -200,7 +200,7 @@ class Effects:
         await steers.look(scope)
         if self._shut_gate(caller):
             return []  # it waits elsewhere, since here it may be holding an exclusive tool that other runs need
-        places = [(each.effects, *each.effects._place_of(each, self, key, request)) for each in (caller, *self._outer)]
+        places = self._places(caller, key, request)
         while any(effects._earlier_attempt_is_acting(intent) for effects, _, intent in places):
             await scope.sleep(_POLL)
             await self.wait_at_gate(scope, caller)
@@ -233,9 +233,7 @@ class Effects:
 
         Otherwise their repairs would find no call to reuse, and make it again.
         """
-        for each in (caller, *self._outer):
-            effects = each.effects
-            own_key, intent = effects._place_of(each, self, key, request)
+        for effects, own_key, intent in self._places(caller, key, request):
             if effects._ledger.get(own_key) or not effects._outer:
                 return
             with self._deciding:
@@ -318,14 +316,27 @@ class Effects:
 
     # Deciding.
 
-    def _place_of(self, caller: Caller, inner: "Effects", key: Key, request: EffectRequest) -> tuple[Key, Intent]:
-        """The key and the intent under which this run knows a call of the run `inner`, which may be itself."""
-        id = effect_id(inner._journal, (inner._run, *key))
-        intent = Intent(caller.subtask, caller.attempt, request.call, id, request.identity, caller.line)
-        if inner is self:
-            return key, replace(intent, step=request.step)
-        # Of a nested agent's calls, only the order in which they began is known.
-        return inner._key_outside(key), replace(intent, step=len(self._ledger.of_line(caller.line)))
+    def _places(self, caller: Caller, key: Key, request: EffectRequest) -> list[tuple["Effects", Key, Intent]]:
+        """This run and each around it, with the key and the intent under which that knows the call."""
+        id = effect_id(self._journal, (self._run, *key))
+        intent = Intent(caller.subtask, caller.attempt, request.call, id, request.identity, caller.line, request.step)
+        places, within = [(self, key, intent)], {self._run: caller.attempt}
+        for each in self._outer:
+            # A nested agent's calls count as steps in the order in which they began.
+            step = len(each.effects._ledger.of_line(each.line))
+            outside = replace(intent, subtask=each.subtask, attempt=each.attempt, line=each.line, step=step)
+            places.append((each.effects, self._key_outside(key), replace(outside, within=within)))
+            within = {**within, each.effects._run: each.attempt}
+        return places
+
+    def _are_side_by_side(self, first: Intent, second: Intent) -> bool:
+        """Of two calls that a run around this one knows: whether a plan inside that run leaves them unordered."""
+        one, other = first.within or {}, second.within or {}
+        for effects in (self, *(each.effects for each in self._outer)):
+            run, plan = effects._run, effects._plan
+            if plan and run in one and run in other and plan.are_side_by_side(one[run], other[run]):
+                return True
+        return False
 
     def _earlier_attempt_is_acting(self, intent: Intent) -> bool:
         """A call with effects outlives its cancelled subtask, and what to do next depends on how it ends."""
@@ -348,15 +359,15 @@ class Effects:
                 )
                 return Step(call=call, outcome="rejected", observation=text)
         for effects, key, intent in places:
-            if step := await effects._reuse(scope, key, intent, edited=request.decision == "edit"):
+            if step := await effects._reuse(scope, key, intent, request.decision == "edit", self._are_side_by_side):
                 return step
         return None
 
-    async def _reuse(self, scope: Scope, key: Key, intent: Intent, edited: bool) -> Step | None:
+    async def _reuse(self, scope: Scope, key: Key, intent: Intent, edited: bool, beside: Beside) -> Step | None:
         if self._plan is None:
             return None
         with self._deciding:  # so that two calls side by side cannot both use one earlier call
-            earlier = decide(self._ledger, self._plan, intent, edited)
+            earlier = decide(self._ledger, self._plan, intent, edited, beside)
             if not isinstance(earlier, Entry):
                 return Step(call=intent.call, outcome="held", observation=earlier.why) if earlier else None
             entry = self._ledger.enter(

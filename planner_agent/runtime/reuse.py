@@ -4,7 +4,7 @@ A subtask that has already acted can go wrong in two ways: it may repeat an effe
 whose world has changed. Where the ledger cannot tell which would be right, the call is *held* until a patch says.
 """
 
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Callable, Collection, Mapping, Set
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -14,6 +14,9 @@ from planner_agent.results import owner_of
 from planner_agent.runtime.ledger import EARLIER_RUN, KEPT, Entry, Ledger
 from planner_agent.storage.records import Intent
 from planner_agent.text import call_text
+
+Beside = Callable[[Intent, Intent], bool]
+"""Whether two calls of one attempt come from subtasks of a nested plan that run in parallel."""
 
 
 class PlanView(Protocol):
@@ -34,6 +37,9 @@ class PlanView(Protocol):
 
     def sources(self, item: str) -> Mapping[str, str]:
         """For an item of chained fan-outs: by each earlier fan-out, the one line that it comes from."""
+
+    def are_side_by_side(self, first: str, second: str) -> bool:
+        """Whether nothing orders the attempt with the second key after that with the first."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ def _is_past(plan: PlanView, earlier: Intent) -> bool:
     return earlier.attempt in plan.retired or earlier.attempt.startswith(EARLIER_RUN)
 
 
-def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool) -> Entry | Held | None:
+def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool, beside: Beside) -> Entry | Held | None:
     """The earlier call that stands in for this one, or why it is held. None means that it is made.
 
     `edited` says that a person has written the call's arguments.
@@ -95,7 +101,7 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool) -> Entr
     if identical and ledger.standing(identical[-1]) == "error":
         return _held(intent, identical[-1], "that failed after it had acted")
     if identical:
-        fresh = (entry for entry in identical if not _is_outdated(ledger, plan, entry, intent))
+        fresh = (entry for entry in identical if not _is_outdated(ledger, plan, entry, intent, beside))
         return next(fresh, None) or _held(intent, identical[0], "an effect that it depends on has been made since")
     doubtful = [entry for entry in same_tool if ledger.standing(entry) == "in_doubt" and not entry.intent.waived]
     if _is_a_whole_worker(intent):
@@ -144,15 +150,16 @@ def left_undone(ledger: Ledger, plan: PlanView, attempt: str, subtask: str, line
     return None
 
 
-def _is_outdated(ledger: Ledger, plan: PlanView, earlier: Entry, intent: Intent) -> bool:
+def _is_outdated(ledger: Ledger, plan: PlanView, earlier: Entry, intent: Intent, beside: Beside) -> bool:
     """Whether an effect that the call depends on has been made since the earlier one."""
     for entry in ledger.of_line(intent.line):
         if entry.intent.attempt == earlier.intent.attempt:
-            if entry.reused_by and entry.intent.step > earlier.intent.step:  # they would be reused out of order
-                return True
+            came_later = entry.intent.step > earlier.intent.step
+            if came_later and entry.reused_by and not beside(entry.reused_by.intent, intent):
+                return True  # they would be reused out of order
         elif ledger.is_since(entry, earlier) and _changed_the_world(ledger, entry):
-            beside_it = entry.intent.attempt == intent.attempt and entry.intent.step == intent.step
-            if not beside_it:
+            is_same_step = entry.intent.attempt == intent.attempt and entry.intent.step == intent.step
+            if not (is_same_step or beside(entry.intent, intent)):
                 return True
     owner, sources = owner_of(intent.subtask), plan.sources(intent.subtask)
     before = [ledger.of_line(sources[id]) if id in sources else ledger.of_subtask(id) for id in plan.ancestors(owner)]

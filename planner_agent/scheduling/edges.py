@@ -35,6 +35,12 @@ def sources(nodes: Mapping[str, Node], item: str) -> dict[str, str]:
     return found
 
 
+def rests_on(nodes: Mapping[str, Node], node: Node, other: Node) -> bool:
+    """Of a fan-out whose items it takes one by one, an item rests only on its own."""
+    id = other.subtask.id
+    return id in ancestors(nodes, node.subtask.id) and sources(nodes, node.id).get(id, other.line) == other.line
+
+
 def longest_chains(plan: Plan) -> dict[str, int]:
     graph = plan.to_networkx()
     lengths: dict[str, int] = {}

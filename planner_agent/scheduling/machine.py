@@ -38,7 +38,7 @@ from planner_agent.results import Problem, Revision, Status, SubtaskResult, is_s
 from planner_agent.scheduling.attempts import UNFINISHED, Attempt, InvalidState, Node, Trigger, Work, cancelled, skipped
 from planner_agent.scheduling.children import FanOut, arrival_of, gathered, started_lines
 from planner_agent.scheduling.commands import Cancel, Command, Report, Start
-from planner_agent.scheduling.edges import ancestors, blocks, longest_chains, sources
+from planner_agent.scheduling.edges import ancestors, blocks, longest_chains, rests_on, sources
 from planner_agent.scheduling.empties import EmptyReplies
 from planner_agent.scheduling.fanout import flowing_sources, itemwise_sources, rows_of
 from planner_agent.scheduling.lanes import Lanes
@@ -206,6 +206,14 @@ class SchedulerState:
 
     def ancestors(self, subtask: str) -> set[str]:
         return ancestors(self._nodes, subtask)
+
+    def are_side_by_side(self, first: str, second: str) -> bool:
+        """Whether nothing orders the attempt with the second key after that with the first."""
+        one, other = self._by_key.get(first), self._by_key.get(second)
+        if one is None or other is None or one is other or (self._lanes.has(one) and self._lanes.has(other)):
+            return False
+        # A later round needs no edge to come after the rounds before it.
+        return self._rework.were_written_together(one, other) and not rests_on(self._nodes, other, one)
 
     def shown_attempts(self) -> set[str]:
         """The keys of the attempts whose outputs are in the results."""

@@ -46,6 +46,9 @@ class Rework:
         seen_at = need.attempt and need.attempt.seen_at
         return bool(seen_at and self._written_at.get(node.subtask.id, 0) >= seen_at)
 
+    def were_written_together(self, one: Node, other: Node) -> bool:
+        return self._written_at.get(one.subtask.id, 0) == self._written_at.get(other.subtask.id, 0)
+
     def does_without(self, node: Node, need: Node) -> bool:
         """Whether a patch lets the node go on without a fan-out's failed items."""
         fan_out = need.parent or need

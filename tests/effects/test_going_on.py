@@ -3,7 +3,7 @@
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
-from planner_agent import Limits, create_planner_agent
+from planner_agent import Limits, create_planner_agent, exclusive
 from planner_agent.testing import ScriptedModel
 from tests.effects.shop import GOAL
 
@@ -11,11 +11,11 @@ SUB_PLAN = 'x = task("Settle up").by("planner")\nend'
 DOWN = ConnectionRefusedError("down")
 
 
-def with_sub_plan(shop, plan, patches=(), **options):
+def with_sub_plan(shop, plan, patches=(), max_parallel=4, **options):
     inner = ScriptedModel(plan=plan, patches=list(patches))
-    failing = dict.fromkeys(["p", "a", "b"], "FAILED: it did not work")
+    failing = dict.fromkeys(["p", "p__pay", "a", "b"], "FAILED: it did not work")
     model = ScriptedModel(plan=SUB_PLAN, sub_plans={"x": inner}, subtasks=failing)
-    return create_planner_agent(model, shop.tools, limits=Limits(max_depth=1), **options)
+    return create_planner_agent(model, shop.tools, limits=Limits(max_depth=1, max_parallel=max_parallel), **options)
 
 
 def test_a_sub_plans_repair_does_not_make_a_call_that_it_was_given_as_reused(run, rerun, shop):
@@ -39,3 +39,37 @@ def test_a_loop_goes_on_after_a_retry_and_a_settled_doubt(run, rerun, settle, th
 
     assert [each.outcome for each in still_in_doubt["results"]["p"].steps] == ["ok", "in_doubt"]
     assert (rerun(agent, still_in_doubt, config=thread)["status"], shop.paid) == ("done", [1, 2])
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "p = [pay(n) for n in [1, 2, 3]]",
+        "p = pay(1)\na = pay(2)\nb = pay(3)",
+        "p = [mail(pay(n)) for n in [1, 2, 3]]",
+    ],
+)
+def test_a_sub_plans_parallel_calls_are_reused_in_any_order(run, rerun, shop, lines):
+    shop.before_paying.append(DOWN)
+    agent = with_sub_plan(shop, f"{lines}\nend", max_parallel=1)  # so the failed call is made first again
+
+    second = rerun(agent, run(agent, GOAL))
+
+    assert (second["status"], sorted(shop.paid)) == ("done", [1, 2, 3])
+
+
+@pytest.mark.parametrize("order", ["an edge", "a round", "a resource"])
+def test_a_sub_plans_call_is_held_after_a_new_effect_that_it_follows(run, rerun, shop, order):
+    def agent(text):
+        plan, answer = {
+            "an edge": (f'a = write("{text}")\nb = deploy().after(a)\nreport', "FAILED: not yet"),
+            "a round": (f'a = write("{text}")\nend', ["b = deploy()\nend", "answer: FAILED: not yet"]),
+            "a resource": (f'a = write("{text}")\nb = deploy()\nreport', "FAILED: not yet"),
+        }[order]
+        model = ScriptedModel(plan=SUB_PLAN, sub_plans={"x": ScriptedModel(plan=plan, answer=answer)})
+        tools = [exclusive(tool, resource="site") for tool in shop.tools] if order == "a resource" else shop.tools
+        return create_planner_agent(model, tools, limits=Limits(max_depth=1))
+
+    second = rerun(agent("Hello"), run(agent("Helo"), GOAL))
+
+    assert (second["results"]["x"].status, shop.file, shop.deployed) == ("skipped", "Hello", ["Helo"])
