@@ -15,7 +15,7 @@ from planner_agent.plan.names import Names
 from planner_agent.plan.pending import COLUMN, Pending, is_literal
 from planner_agent.plan.refs import ITEM
 from planner_agent.plan.scope import Allowance, Order, Scope, Unusable, negation
-from planner_agent.plan.subtask import ERROR, LAST
+from planner_agent.plan.subtask import ERROR, LAST, Subtask, is_computed
 from planner_agent.plan.syntax import CONSTANTS, call, index, unparse, with_children
 
 FAILED = "$failed"  # the one key of the output of a call that failed, where another call is its fallback
@@ -25,6 +25,11 @@ _PLAIN_FUNCTIONS = PROVIDED | {"ref", "text", "print"}
 _WHOLE_LINE = ("after", "partial", "assumes", "by", "returns", "otherwise")  # may follow a comprehension of calls
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+
+
+def is_stand_in(subtask: Subtask) -> bool:
+    """Whether it makes a call of a fallback."""
+    return FAILED in (subtask.when or subtask.where or "") and not is_computed(subtask)
 
 
 def forgotten_f(name: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from planner_agent.plan import Subtask
 from planner_agent.plan.code import names_in, referent, tree_of
-from planner_agent.plan.expressions import FAILED
+from planner_agent.plan.expressions import FAILED, is_stand_in
 from planner_agent.plan.names import helpers_of
 from planner_agent.plan.refs import as_data
 from planner_agent.plan.subtask import is_computed, is_one_call
@@ -68,10 +68,6 @@ def _gave_way(result: SubtaskResult) -> bool:
     return result.fell_back and isinstance(result.output, dict) and FAILED in result.output
 
 
-def _is_stand_in(subtask: Subtask) -> bool:
-    return FAILED in (subtask.when or subtask.where or "") and not is_computed(subtask)
-
-
 def _texts_of_calls(results: Iterable[SubtaskResult]) -> set[str]:
     calls = [[step.call.args, as_data(step.observation)] for result in results for step in result.steps if step.call]
     return set(texts_in(jsonable(calls)))
@@ -115,7 +111,7 @@ class _Template:
         failed = [result for result in results if any(map(_gave_way, leaves([result])))]
         if not failed:
             return True
-        stand_ins = [result for result in results if _is_stand_in(self._subtasks[result.id])]
+        stand_ins = [result for result in results if is_stand_in(self._subtasks[result.id])]
         calls = [leaf for leaf in leaves(stand_ins) if leaf.taken and not _gave_way(leaf)]
         in_common = _texts_of_calls(filter(_gave_way, leaves(failed)))
         return (

@@ -38,6 +38,9 @@ class PlanView(Protocol):
     def sources(self, item: str) -> Mapping[str, str]:
         """For an item of chained fan-outs: by each earlier fan-out, the one line that it comes from."""
 
+    def stand_ins(self, subtask: str) -> Collection[str]:
+        """The subtasks that make the calls of its fallback."""
+
     def are_side_by_side(self, first: str, second: str) -> bool:
         """Whether nothing orders the attempt with the second key after that with the first."""
 
@@ -98,6 +101,8 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool, beside:
     same = [entry for entry in earlier if entry.intent.identity == intent.identity]
     if same and not identical and ledger.standing(same[-1]) == "in_doubt":  # it was waived, by giving its output
         return _held(intent, same[-1], "that call may have taken effect")
+    if same and not identical and _gave_way(ledger, plan, same[-1]):
+        return same[-1]  # if it succeeded this time, both it and its fallback would have acted
     if identical and ledger.standing(identical[-1]) == "error":
         return _held(intent, identical[-1], "that failed after it had acted")
     if identical:
@@ -115,6 +120,19 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool, beside:
     if others := made or doubtful:
         return _held(intent, others[0], "it would now be called with other arguments")
     return None
+
+
+def _gave_way(ledger: Ledger, plan: PlanView, earlier: Entry) -> bool:
+    """Whether the call failed, and its fallback for the same item has acted in its place."""
+    owner, _, position = earlier.intent.subtask.partition("[")
+    instead = (entry for id in plan.stand_ins(owner) for entry in ledger.of_subtask(id))
+    return ledger.standing(earlier) == "error" and any(
+        entry.intent.subtask.partition("[")[2] == position
+        and entry.reused_by is None
+        and _is_past(plan, entry.intent)
+        and _may_have_acted(ledger, entry)
+        for entry in instead
+    )
 
 
 def _in_place_of_another_item(ledger: Ledger, plan: PlanView, intent: Intent) -> Held | None:
@@ -173,8 +191,11 @@ def _is_outdated(ledger: Ledger, plan: PlanView, earlier: Entry, intent: Intent,
 
 
 def _changed_the_world(ledger: Ledger, entry: Entry) -> bool:
-    may_have = ledger.standing(entry) in ("running", "in_doubt")
-    return entry.intent.reuses is None and (may_have or ledger.was_made(entry))
+    return entry.intent.reuses is None and _may_have_acted(ledger, entry)
+
+
+def _may_have_acted(ledger: Ledger, entry: Entry) -> bool:
+    return ledger.standing(entry) in ("running", "in_doubt") or ledger.was_made(entry)
 
 
 def _is_a_whole_worker(intent: Intent) -> bool:

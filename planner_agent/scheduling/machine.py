@@ -33,6 +33,7 @@ from planner_agent.facts import (
     Templated,
 )
 from planner_agent.plan import Plan, Subtask
+from planner_agent.plan.expressions import is_stand_in
 from planner_agent.plan.refs import copy_of
 from planner_agent.results import Problem, Revision, Status, SubtaskResult, is_steer, owner_of
 from planner_agent.scheduling.attempts import UNFINISHED, Attempt, InvalidState, Node, Trigger, Work, cancelled, skipped
@@ -206,6 +207,10 @@ class SchedulerState:
 
     def ancestors(self, subtask: str) -> set[str]:
         return ancestors(self._nodes, subtask)
+
+    def stand_ins(self, subtask: str) -> list[str]:
+        """The subtasks that make the calls of its fallback."""
+        return [node.id for node in self._dependants.get(subtask, ()) if is_stand_in(node.subtask)]
 
     def are_side_by_side(self, first: str, second: str) -> bool:
         """Whether nothing orders the attempt with the second key after that with the first."""

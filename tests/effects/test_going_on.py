@@ -73,3 +73,28 @@ def test_a_sub_plans_call_is_held_after_a_new_effect_that_it_follows(run, rerun,
     second = rerun(agent("Hello"), run(agent("Helo"), GOAL))
 
     assert (second["results"]["x"].status, shop.file, shop.deployed) == ("skipped", "Hello", ["Helo"])
+
+
+@pytest.mark.parametrize(
+    "line", ["p = pay(ns[0]).otherwise(mail(ns[0]))", "p = [pay(n).otherwise(mail(n)) for n in ns]"]
+)
+def test_a_failed_call_is_not_made_again_once_its_fallback_has_acted(run, rerun, shop, line):
+    shop.before_paying.append(DOWN)
+    agent = shop.agent(f"ns = echo(amounts)\n{line}")
+    result = run(agent, {**GOAL, "inputs": {"amounts": [1]}})
+
+    for amounts in ([1, 2], [1, 2, 3]):
+        result = rerun(agent, result, inputs={"amounts": amounts})
+
+    assert (result["status"], shop.mailed, shop.paid) == ("done", [1], [2, 3] if "for" in line else [])
+    rerun(agent, result, repeat=["p"])
+    assert 1 in shop.paid
+
+
+def test_it_is_made_again_if_its_fallback_failed_too(run, rerun, shop):
+    shop.before_paying += [DOWN, DOWN]
+    agent = shop.agent("n = echo(1)\np = pay(n).otherwise(pay(2))", subtasks={"p__pay2": "FAILED: down"})
+
+    result = rerun(agent, run(agent, GOAL), repeat=["n"])
+
+    assert (result["status"], shop.paid) == ("done", [1])
