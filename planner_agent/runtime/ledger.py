@@ -144,17 +144,12 @@ class Ledger:
 
     def report(self, shown: Collection[str] | None = None) -> list[Effect]:
         """Every call that began. `shown` are the attempts whose results are part of the run's."""
-        begun: list[tuple[Entry, Standing]] = []
-        reused_after: dict[Entry, str] = {}
-        for entry in self:
-            standing = self.standing(entry)
-            if entry.intent.reuses is not None:
-                reused_after[entry] = begun[-1][0].intent.id if begun else ""
-            elif not (standing == "paused" or (standing == "running" and entry.is_tentative)):
-                begun.append((entry, standing))
-        effects = []
-        for entry, standing in begun:
-            intent, step = entry.intent, self.outcome(entry)
+        entries, effects = list(self), []
+        reused_after = self._last_calls_before_reuses(entries)
+        for entry in entries:
+            intent, standing, step = entry.intent, self.standing(entry), self.outcome(entry)
+            if standing == "paused" or not self._has_begun(entry):
+                continue
             latest = entry.latest.intent
             effect = Effect(
                 id=intent.id,
@@ -173,6 +168,25 @@ class Ledger:
             )
             effects.append(effect)
         return effects
+
+    def _has_begun(self, entry: Entry) -> bool:
+        """Not if an earlier call stood in for it, in this run or in one around it."""
+        if entry.intent.reuses is not None:
+            return False
+        if step := self.outcome(entry):
+            return not step.reused
+        standing = self.standing(entry)
+        return not (standing == "paused" or (standing == "running" and entry.is_tentative))
+
+    def _last_calls_before_reuses(self, entries: list[Entry]) -> dict[Entry, str]:
+        """For each entry that reuses another, the id of the last call to begin before it."""
+        found, last = {}, ""
+        for entry in entries:
+            if entry.intent.reuses is not None:
+                found[entry] = last
+            elif self._has_begun(entry):
+                last = entry.intent.id
+        return found
 
 
 def settled_step(settlement: Settlement) -> Step:
