@@ -15,6 +15,7 @@ from langgraph.types import Interrupt
 from planner_agent.cli.output import console, say
 from planner_agent.errors import PlannerError
 from planner_agent.questions import is_proposal, is_question, is_review, question_text
+from planner_agent.react.approval import WARNINGS
 from planner_agent.reading import read_text
 from planner_agent.text import as_text
 
@@ -41,7 +42,8 @@ def _describe(action: dict[str, Any], subtask: str | None) -> str:
         return whose + str(action["description"]).removesuffix("\nend")
     # Every argument is shown whole: this is what the person approves.
     args = ", ".join(f"{name}={json.dumps(arg, ensure_ascii=False)}" for name, arg in action["args"].items())
-    return f"{subtask} wants to call {action['name']}({args})"
+    notes = [line for line in str(action.get("description")).splitlines() if line.startswith(WARNINGS)]
+    return "\n".join([f"{subtask} wants to call {action['name']}({args})", *notes])
 
 
 def _summary(value: Any) -> str:

@@ -16,10 +16,14 @@ from planner_agent.react.tools import Tool
 from planner_agent.results import Step
 from planner_agent.runtime.review import decide, rejection_text
 from planner_agent.runtime.run import CallContext, Review
-from planner_agent.text import arguments_text, jsonable
+from planner_agent.storage.codec import digest
+from planner_agent.text import arguments_text, call_text, jsonable, preview
 
 InterruptOn = Mapping[str, bool | Mapping[str, Any]]
 _DECISIONS = ["approve", "edit", "reject", "respond"]
+_IN_DOUBT, _ALREADY_CALLED = "In an earlier turn,", "This subtask has already called"
+WARNINGS = (_IN_DOUBT, _ALREADY_CALLED)
+"""How the lines begin that we add to a call's description."""
 
 
 @dataclass(frozen=True)
@@ -80,11 +84,24 @@ class Approvals:
         text = text or f"Tool execution requires approval: {name}({arguments_text(args)})"
         for doubt in ctx.run.effects.in_doubt_from_earlier_turns():
             if doubt.call.name == name:
-                text += (
-                    f"\nIn an earlier turn, {name}({arguments_text(doubt.call.args)}) may already have taken effect."
-                )
+                text += f"\n{_IN_DOUBT} {name}({arguments_text(doubt.call.args)}) may already have taken effect."
+        text += _what_it_follows(ctx, name, args)
         action = {"name": name, "args": jsonable(args), "description": text}
         return Review(action, {"action_name": name, "allowed_decisions": list(rule["allowed_decisions"])})
+
+
+def _what_it_follows(ctx: CallContext, name: str, args: dict[str, Any]) -> str:
+    """In work that runs again, a rejection undoes no earlier call, and an edit makes another beside it."""
+    made = [call for call in ctx.run.effects.made_before(ctx.caller) if call.name == name]
+    if not made:
+        return ""
+    wanted = digest(args)
+    if same := next((call for call in made if digest(call.args) == wanted), None):
+        return (
+            f"\n{_ALREADY_CALLED} {call_text(same)}. "
+            "If you approve, that is not repeated unless `redo` or `repeat` has asked for it."
+        )
+    return f"\n{_ALREADY_CALLED} {preview(', '.join(map(call_text, made)), 600)}."
 
 
 @dataclass(frozen=True)

@@ -238,6 +238,7 @@ class Effects:
                 return
             with self._deciding:
                 entry = effects._ledger.enter(own_key, intent, running=True)
+                entry.is_tentative = True
             await effects._save(scope, entry)
 
     async def finish(self, scope: Scope, key: Key, record: CallRecord | None) -> None:
@@ -299,6 +300,10 @@ class Effects:
     def made_by_earlier_attempts(self, caller: Caller) -> list[Call]:
         entries = (entry for entry in self._ledger.of_line(caller.line) if entry.intent.attempt != caller.attempt)
         return [entry.intent.call for entry in entries if entry.reused_by is None and self._ledger.was_made(entry)]
+
+    def made_before(self, caller: Caller) -> list[Call]:
+        """By earlier attempts at the caller's subtask, or at those around it."""
+        return [call for each in (caller, *self._outer) for call in each.effects.made_by_earlier_attempts(each)]
 
     def in_doubt(self) -> list[InDoubt]:
         """This run's calls in doubt."""

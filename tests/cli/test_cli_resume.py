@@ -185,3 +185,15 @@ def test_a_nested_plan_is_shown_and_edited_as_a_plan(tmp_path):
         person.expect("approve, edit or reject", "e")
         assert person.wait() == 0
     assert calls(tmp_path) == ["send b 1"]
+
+
+def test_an_approval_shows_that_the_call_has_been_made_before(tmp_path):
+    plan = 'a = look(at="x")\ns = send(to="a").after(a)\nok = check(s and a == "look y")\nend'
+    with (
+        Loopback(planner=plan, replanner='a = look(at="y")\nend') as server,
+        terminal(tmp_path, *run(server, "--approve", "send")) as person,
+    ):
+        person.expect("wants to call", "a")
+        person.expect('This subtask has already called send(to="a").', "a")
+        assert person.wait() == 0
+    assert calls(tmp_path) == ["look x", "look y", "send a 1"]

@@ -5,7 +5,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from planner_agent import Limits, create_planner_agent, exclusive
 from planner_agent.testing import ScriptedModel
-from tests.effects.shop import GOAL
+from tests.effects.shop import GOAL, REJECT, guarded
+from tests.support.plans import APPROVE
 
 SUB_PLAN = 'x = task("Settle up").by("planner")\nend'
 DOWN = ConnectionRefusedError("down")
@@ -98,3 +99,20 @@ def test_it_is_made_again_if_its_fallback_failed_too(run, rerun, shop):
     result = rerun(agent, run(agent, GOAL), repeat=["n"])
 
     assert (result["status"], shop.paid) == ("done", [1])
+
+
+@pytest.mark.parametrize("is_sub_plan", [False, True])
+def test_an_approval_says_that_the_call_has_been_made_before(run, rerun, thread, shop, is_sub_plan):
+    loop = 'p = pay(2 if last else 1).until(last == "receipt 2")'
+    agent = with_sub_plan(shop, f"{loop}\nend", **guarded()) if is_sub_plan else shop.agent(loop, **guarded())
+
+    def description(paused):
+        return paused["__interrupt__"][0].value["action_requests"][0]["description"]
+
+    assert "already" not in description(run(agent, GOAL, thread))
+    assert "already" not in description(run(agent, APPROVE, thread))
+    again = rerun(agent, run(agent, REJECT, thread), config=thread)
+
+    assert "This subtask has already called pay(amount=1)." in description(again)
+    assert "already" not in description(run(agent, APPROVE, thread))
+    assert (run(agent, APPROVE, thread)["status"], shop.paid) == ("done", [1, 2])
