@@ -5,17 +5,19 @@ under the conditions around it. A call in a loop becomes a fan-out over the loop
 """
 
 import ast
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from planner_agent.plan.calls import Vocabulary
 from planner_agent.plan.code import assigned_by, ref, referent, variables_of
 from planner_agent.plan.dag import Plan
+from planner_agent.plan.deferring import with_calls_taken_out, with_changes_deferred
 from planner_agent.plan.expressions import Expressions
+from planner_agent.plan.idioms import with_assigned
 from planner_agent.plan.names import Names
 from planner_agent.plan.nesting import Opener
 from planner_agent.plan.pending import COLUMN, ROW, Loop, Pending, all_of, column, is_literal, with_row
-from planner_agent.plan.pure import as_module, changed_by, counters_of
+from planner_agent.plan.pure import appended_by, as_module, changed_by, counters_of, mentions
 from planner_agent.plan.refs import ITEM, as_ref
 from planner_agent.plan.scope import Order, Scope, Unusable, negation
 from planner_agent.plan.syntax import call, index, rewrite, unparse
@@ -23,7 +25,7 @@ from planner_agent.plan.syntax import call, index, rewrite, unparse
 _RESULTS = "\0results"  # the list that a comprehension appends to
 _ITEMS = "_items"  # what a loop goes through, where that holds its only calls
 _MOST_PATHS = 16  # through one pass of a loop, since the lines after a nested `continue` are copied into each
-_MUTATION = "a block that calls tools can change a variable only with `append`; compute the rest on a line after it"
+_MUTATION = "this change in place cannot be made among calls; use `append`, and compute the rest on a line after it"
 _REFUSALS: dict[type[ast.AST], str] = {
     ast.While: "a `while` cannot call tools; write tool(...).until(condition), where `last` is the latest reply",
     ast.Try: "a `try` cannot hold a call; write tool(...).otherwise(a value or a call)",
@@ -47,10 +49,26 @@ class Blocks:
 
     def compute(self, statement: ast.stmt, scope: Scope) -> None:
         """Make one subtask of a block whose only calls, if it has any, give the items of its `for`."""
-        source, inner = unparse(statement), scope
+        source, values = unparse(statement), {}
         if isinstance(statement, ast.For) and self.expressions.makes_calls(statement.iter):
-            inner = scope.with_values(**{_ITEMS: self._translate(statement.iter, scope)})
+            values = {_ITEMS: self._translate(statement.iter, scope)}
             statement = ast.For(statement.target, ast.Name(_ITEMS), statement.body, statement.orelse)
+        self._compute(statement, source, values, scope)
+
+    def change(self, statement: ast.Assign | ast.AugAssign | ast.Expr, scope: Scope) -> None:
+        """Run a line that makes calls, and then changes a variable in place, such as `row["price"] = price(1)`."""
+        first = ast.iter_child_nodes(statement.value) if isinstance(statement, ast.Expr) else [statement.value]
+        changed_first = [name for part in first for name in changed_by(part)]
+        parts = with_calls_taken_out(statement, changed_first, self.expressions.makes_calls)
+        if appended_by(statement) or not parts:
+            self._run(statement, scope)
+        else:
+            values = {name: self._translate(value, scope) for name, value in parts[1].items()}
+            self._compute(parts[0], unparse(statement), values, scope)
+
+    def _compute(self, statement: ast.stmt, source: str, values: dict[str, ast.expr], scope: Scope) -> None:
+        """`values` are those of the names that stand in place of its calls."""
+        inner = scope.with_values(**values)
         module, names = as_module(
             statement,
             lambda name: self.expressions.has_value(name, inner),
@@ -60,11 +78,11 @@ class Blocks:
         for name in assigned_by(statement):
             scope.values[name] = _set_in_loop(name)
         for name in names:
-            if name != _ITEMS:
+            if name not in values:
                 scope.assign(name, block.result if len(names) == 1 else index(block.result, name))
 
     def _run(self, statement: ast.stmt, scope: Scope) -> None:
-        if appended := _appended(statement):
+        if appended := appended_by(statement):
             name, values = appended
             if changed_by(values):
                 raise ValueError(_MUTATION)
@@ -78,7 +96,7 @@ class Blocks:
             case ast.Assign(targets=targets, value=value):
                 translated = self._translate(value, scope)
                 for target in targets:
-                    self._assign(target, translated, scope)
+                    self._unpack(target, translated, scope)
             case ast.AnnAssign(target=target, value=ast.expr() as value):
                 self._assign(target, self._translate(value, scope), scope)
             case ast.AugAssign(target=ast.Name(id=name) as target, op=op, value=value):
@@ -92,7 +110,7 @@ class Blocks:
             case ast.For() | ast.While() if self._only_computes(statement, scope):
                 self.compute(statement, replace(scope, block=scope.block or Order()))
             case ast.For(orelse=[]):
-                self._loop(statement, replace(scope, block=scope.block or Order()))
+                self._loop_and_change(statement, replace(scope, block=scope.block or Order()))
                 for name in counters_of(statement):
                     scope.values[name] = _set_in_loop(name)
             case ast.Pass():
@@ -108,6 +126,20 @@ class Blocks:
         if isinstance(loop, ast.For) and not loop.orelse and self._gathered(*self._peel(loop)):
             return False  # it reads better as a comprehension
         return not any(f"+{name}" in scope.values for name in changed_by(loop))
+
+    def _unpack(self, target: ast.expr, value: ast.expr, scope: Scope) -> None:
+        """As in Python, the value may be any iterable, and must have the right length.
+
+        A call's own reply is taken apart by position, since that passes on the objects themselves.
+        """
+        names = list(assigned_by(target))
+        size = len(target.elts) if isinstance(target, ast.Tuple | ast.List) else None
+        is_written_out = isinstance(value, ast.Tuple) and len(value.elts) == size
+        if not size or is_written_out or (size > 1 and self.expressions.pending_in(value)):
+            self._assign(target, value, scope)
+            return
+        for name in names:
+            scope.assign(name, with_assigned(target, value, ast.Name(name, ast.Load())))
 
     def _assign(self, target: ast.expr, value: ast.expr, scope: Scope) -> None:
         match target:
@@ -131,6 +163,8 @@ class Blocks:
         """In a loop, a list from outside it gathers what each pass adds under the name `+name`."""
         key = f"+{name}" if f"+{name}" in scope.values else name
         before = self.expressions.look_up(key, scope)
+        if any(_holds(value, before) for other, value in scope.values.items() if other != key):
+            raise ValueError(f"{name} is changed after it was put elsewhere; finish it first")
         is_empty = _is_empty_list(before) or referent(before) in self.empty_lists
         scope.assign(key, values if is_empty else ast.BinOp(before, ast.Add(), values))
 
@@ -179,6 +213,21 @@ class Blocks:
         self._loop(body, inner)
         return self.expressions.look_up(_RESULTS, inner)
 
+    def _loop_and_change(self, statement: ast.For, scope: Scope) -> None:
+        expressions = self.expressions
+        notes = expressions.new_key()
+        loops = with_changes_deferred(
+            statement, notes, lambda name: expressions.has_value(name, scope), expressions.makes_calls
+        )
+        if loops is None:
+            self._loop(statement, scope)
+            return
+        noting, changing = loops
+        scope.values[notes] = ast.List([])
+        self._loop(noting, scope)
+        self._compute(changing, unparse(statement), {}, scope)
+        del scope.values[notes]
+
     def _loop(self, statement: ast.For, scope: Scope) -> None:
         generators, body = self._peel(statement)
         if gathered := self._gathered(generators, body):
@@ -187,12 +236,12 @@ class Blocks:
             return
 
         assigned = dict.fromkeys(_assigned_in(body))
-        appends = (_appended(part) for each in body for part in ast.walk(each))
+        appends = (appended_by(part) for each in body for part in ast.walk(each))
         lists = list(dict.fromkeys(each[0] for each in appends if each and each[0] not in assigned))
         counters = {name for generator in generators for name in variables_of(generator.target)}
         if not counters.isdisjoint(lists):
             raise ValueError("a loop that calls tools cannot change its items; append new ones to another list")
-        if _reads(generators[0].iter, lists):
+        if mentions(generators[0].iter, lists):
             raise ValueError("a loop cannot add to the list that it goes through; append to another list")
         inner, body, parent = self._enter(generators, body, scope)
         for name in (*assigned, *lists):
@@ -212,11 +261,11 @@ class Blocks:
 
     def _gathered(self, generators: list[ast.comprehension], body: list[ast.stmt]) -> tuple[str, ast.ListComp] | None:
         """For a loop that only adds to a list: that list, and a comprehension of what it adds."""
-        if len(body) != 1 or self.expressions.makes_calls(*body) or not (appended := _appended(body[0])):
+        if len(body) != 1 or self.expressions.makes_calls(*body) or not (appended := appended_by(body[0])):
             return None
         name, values = appended
         gathering = _gathering(values, generators)
-        return None if _reads(gathering, [name]) or changed_by(gathering) else (name, gathering)
+        return None if mentions(gathering, [name]) or changed_by(gathering) else (name, gathering)
 
     def _needs_position(self, node: ast.AST) -> bool:
         """Whether it may become a loop of its own, whose items must say which pass of the outer one they are from."""
@@ -248,7 +297,7 @@ class Blocks:
     def _is_known_early(self, head: ast.expr, body: list[ast.stmt]) -> bool:
         """Whether it can be computed for all passes before any of them runs."""
         changing = [name for each in body for name in (*assigned_by(each), *changed_by(each))]
-        return not (self.expressions.makes_calls(head) or changed_by(head) or _reads(head, changing))
+        return not (self.expressions.makes_calls(head) or changed_by(head) or mentions(head, changing))
 
     def _enter(
         self, generators: list[ast.comprehension], body: list[ast.stmt], scope: Scope
@@ -365,20 +414,16 @@ def _at(value: ast.expr | Unusable, loop: Loop, position: ast.expr) -> ast.expr 
     return value if isinstance(value, Unusable) else rewrite(value, picked)
 
 
+def _holds(value: ast.expr | Unusable, part: ast.expr) -> bool:
+    """Whether the value is that very list, or has it as an item."""
+    if isinstance(value, Unusable):
+        return False
+    containers = (node for node in ast.walk(value) if isinstance(node, ast.List | ast.Tuple | ast.Dict))
+    return value is part or any(item is part for node in containers for item in ast.iter_child_nodes(node))
+
+
 def _keys(*trees: ast.expr) -> set[str | None]:
     return {referent(node, COLUMN) for tree in trees for node in ast.walk(tree)}
-
-
-def _appended(statement: ast.AST) -> tuple[str, ast.expr] | None:
-    """The list that the statement adds to, and the list of what it adds."""
-    match statement:
-        case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr="append"), args=[value])):
-            return name, ast.List([value])
-        case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr="extend"), args=[values])):
-            return name, call("list", values)
-        case ast.AugAssign(target=ast.Name(id=name), op=ast.Add(), value=ast.List() | ast.ListComp() as values):
-            return name, values
-    return None
 
 
 def _assigned_in(statements: list[ast.stmt]) -> Iterator[str]:
@@ -387,7 +432,7 @@ def _assigned_in(statements: list[ast.stmt]) -> Iterator[str]:
         if isinstance(statement, ast.If | ast.For):
             yield from assigned_by(statement.test if isinstance(statement, ast.If) else statement.target)
             yield from _assigned_in([*statement.body, *statement.orelse])
-        elif not _appended(statement):
+        elif not appended_by(statement):
             yield from assigned_by(statement)
 
 
@@ -420,10 +465,6 @@ def _may_continue(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.If):
         return any(map(_may_continue, [*statement.body, *statement.orelse]))
     return isinstance(statement, ast.Continue)
-
-
-def _reads(node: ast.AST, names: Collection[str]) -> bool:
-    return any(isinstance(each, ast.Name) and each.id in names for each in ast.walk(node))
 
 
 def _set_in_loop(name: str) -> Unusable:

@@ -23,6 +23,7 @@ _MOST_CALLS = 1000  # in one statement
 _MOST_CHECKS = 32  # that an effect waits for directly, or the edges would grow with the square of a plan's length
 _PLAIN_FUNCTIONS = PROVIDED | {"ref", "text", "print"}
 _WHOLE_LINE = ("after", "partial", "assumes", "by", "returns", "otherwise")  # may follow a comprehension of calls
+_CALL_IN_FUNCTION = "a lambda or a `def` cannot call a tool; use a comprehension"
 
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
@@ -49,7 +50,7 @@ class Expressions:
         self.pending: dict[str, Pending] = {}
         """The subtasks of the present statement, by key."""
         self.lasting: dict[str, ast.expr | Unusable] = {}
-        """Names from earlier statements that are no subtask: a lambda, or a loop's variable."""
+        """Names from earlier statements that are no subtask: a function, a pattern, an import or a loop's variable."""
         self.braced: list[str] = []
         """The names in braces in the present statement's plain strings."""
         self.allowance = Allowance()
@@ -160,7 +161,9 @@ class Expressions:
                 return value
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
                 return self._comprehension(node, scope)
-            case ast.Lambda():
+            case ast.Lambda(body=body):
+                if self.makes_calls(body):
+                    raise ValueError(_CALL_IN_FUNCTION)
                 return with_children(node, lambda part: self._part(part, _inside(node, scope)))
             case ast.Await(value=value):
                 return self.translate(value, scope)
@@ -277,7 +280,7 @@ class Expressions:
 
     def _chain(self, head: ast.expr, suffixes: Suffixes, scope: Scope) -> ast.expr:
         if scope.own:
-            raise ValueError("a lambda cannot call a tool; use a comprehension")
+            raise ValueError(_CALL_IN_FUNCTION)
         methods = [method for method, _ in suffixes]
         if isinstance(head, ast.ListComp) and self.is_call(unchain(head.elt)[0]) and set(methods) <= set(_WHOLE_LINE):
             return self.translate(ast.ListComp(chain(head.elt, suffixes), head.generators), scope)

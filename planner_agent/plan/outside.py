@@ -20,6 +20,7 @@ from pydantic import BaseModel, Field, SecretStr
 
 from planner_agent.plan.annotations import type_source
 from planner_agent.plan.code import COMPREHENSIONS, MODULES, PROVIDED, assigned_by, variables_of
+from planner_agent.plan.idioms import as_lambda
 from planner_agent.plan.keys import refuse_keys
 from planner_agent.plan.refs import ITEM
 from planner_agent.plan.schemas import stored
@@ -81,7 +82,7 @@ class Outside:
             case ast.AnnAssign(target=target, value=ast.expr() as value):
                 return ast.Assign([target], self._resolved(value, own))
             case ast.FunctionDef(name=name):
-                return ast.Assign([ast.Name(name, ast.Store())], self._resolved(_as_lambda(node), own))
+                return ast.Assign([ast.Name(name, ast.Store())], self._resolved(as_lambda(node), own))
             case ast.Call():
                 return self._call(node, own)
             case ast.FormattedValue():
@@ -263,11 +264,3 @@ def _standard_name(value: Any) -> str | None:
         return name
     is_in_module = name and module in MODULES and getattr(sys.modules.get(module), name, None) is value
     return f"{module}.{name}" if is_in_module else None
-
-
-def _as_lambda(function: ast.FunctionDef) -> ast.Lambda:
-    match function.body[1:] if ast.get_docstring(function) else function.body:
-        case [ast.Return(value=ast.expr() as value)] if not function.decorator_list:
-            bare = rewrite(function.args, lambda arg: ast.arg(arg.arg) if isinstance(arg, ast.arg) else None)
-            return ast.Lambda(bare, value)
-    raise ValueError("a function inside a plan can only be one `return`; write the lines out, or make it a tool")

@@ -1,10 +1,11 @@
 """A block that makes no calls, as the code of one subtask."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 
 from planner_agent.plan.calls import callee
 from planner_agent.plan.code import assigned_by, variables_of, with_free_names
+from planner_agent.plan.syntax import call
 
 _MUTATORS = frozenset(
     [
@@ -27,21 +28,43 @@ _MUTATORS = frozenset(
 
 def changed_by(statement: ast.AST) -> list[str]:
     """The variables whose values it changes in place. To change a loop's item is to change what the loop is over."""
-    changed = []
+    changed = [name for value in _changed_values(statement) for name in _root(value)]
+    return list(dict.fromkeys([*changed, *_behind(changed, statement)]))
+
+
+def with_items_changed_by(statement: ast.AST) -> list[str]:
+    """Those among `changed_by` of which it changes an item in place."""
+    parts = (value for value in _changed_values(statement) if not isinstance(value, ast.Name))
+    return [*(name for part in parts for name in _root(part)), *_behind(changed_by(statement), statement)]
+
+
+def _changed_values(statement: ast.AST) -> Iterator[ast.expr]:
     for node in ast.walk(statement):
         match node:
             case ast.Call(func=ast.Attribute(value=value, attr=method)) if method in _MUTATORS and not callee(node):
-                changed += _root(value)
+                yield value
             case ast.Subscript(value=value, ctx=ast.Store() | ast.Del()) | ast.Attribute(value=value, ctx=ast.Store()):
-                changed += _root(value)
-            case ast.AugAssign(target=ast.Name(id=name), op=ast.Add(), value=ast.List() | ast.ListComp()):
-                changed.append(name)
+                yield value
+            case ast.AugAssign(target=ast.Name() as target, op=ast.Add(), value=ast.List() | ast.ListComp()):
+                yield target
+
+
+def _behind(aliases: list[str], statement: ast.AST) -> list[str]:
+    """The variables from which the statement takes the values of these."""
+    found: list[str] = []
     for node in reversed(list(ast.walk(statement))):
         match node:
+            case ast.For(target=ast.Name() as alias, iter=ast.Tuple(elts=values) | ast.List(elts=values)):
+                pass
+            case ast.For(target=alias, iter=ast.ListComp(elt=ast.Name(), generators=[first])):
+                values = [first.iter]
             case ast.For(target=alias, iter=value) | ast.Assign(targets=[ast.Name() as alias], value=value):
-                if not variables_of(alias).isdisjoint(changed):
-                    changed += _root(value)
-    return list(dict.fromkeys(changed))
+                values = [value]
+            case _:
+                continue
+        if not variables_of(alias).isdisjoint([*aliases, *found]):
+            found += [name for value in values for name in _root(value)]
+    return found
 
 
 def _root(node: ast.expr) -> list[str]:
@@ -52,7 +75,25 @@ def _root(node: ast.expr) -> list[str]:
             return [name for arg in args for name in _root(arg)]
         case ast.Subscript(value=value) | ast.Attribute(value=value) | ast.Call(func=ast.Attribute(value=value)):
             return _root(value)
+        case ast.IfExp(body=one, orelse=other):
+            return [*_root(one), *_root(other)]
     return []
+
+
+def appended_by(statement: ast.AST) -> tuple[str, ast.expr] | None:
+    """The list that the statement adds to, and the list of what it adds."""
+    match statement:
+        case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr="append"), args=[value])):
+            return name, ast.List([value])
+        case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr="extend"), args=[values])):
+            return name, call("list", values)
+        case ast.AugAssign(target=ast.Name(id=name), op=ast.Add(), value=ast.List() | ast.ListComp() as values):
+            return name, values
+    return None
+
+
+def mentions(node: ast.AST, names: Collection[str]) -> bool:
+    return any(isinstance(each, ast.Name) and each.id in names for each in ast.walk(node))
 
 
 def counters_of(statement: ast.stmt) -> list[str]:

@@ -1,15 +1,18 @@
 """From one statement of a plan to its subtasks. It is parsed as Python, and never run here."""
 
 import ast
+from importlib import import_module
 
 from planner_agent.plan.blocks import Blocks
 from planner_agent.plan.calls import Vocabulary
 from planner_agent.plan.code import IMPORTED, MODULES, PROVIDED, assigned_by, referents, variables_of
+from planner_agent.plan.idioms import as_lambda, with_functions_applied
 from planner_agent.plan.names import Names
 from planner_agent.plan.pending import Pending, as_code
-from planner_agent.plan.pure import changed_by, counters_of, whole_of
+from planner_agent.plan.pure import changed_by, counters_of
 from planner_agent.plan.refs import ITEM
 from planner_agent.plan.scope import Scope, Unusable
+from planner_agent.plan.sharing import Sharing
 from planner_agent.plan.subtask import Subtask
 from planner_agent.plan.syntax import unparse
 
@@ -22,8 +25,7 @@ class Translator:
         self._expressions = self._blocks.expressions
         self.acting: set[str] = set()
         """The subtasks that may have effects."""
-        self._holders: dict[str, set[str]] = {}  # by name, the others that hold the same list or dict
-        self._sharing: set[str] = set()  # every name that has been among those
+        self._sharing = Sharing()
 
     @property
     def braced(self) -> list[str]:
@@ -40,6 +42,8 @@ class Translator:
         return as_code(translated)
 
     def subtasks(self, statement: ast.stmt) -> list[Subtask]:
+        statement = self._as_plain_forms(statement)
+        _refuse_lasting_iterator(statement)
         # In a subtask that fans out, `item` is the item. So an input of that name first gets another id.
         renaming = ast.Assign([ast.Name(ITEM, ast.Store())], ast.Name(ITEM, ast.Load()))
         renamed = self._subtasks(renaming) if self._would_hide_input(statement) else []
@@ -72,9 +76,9 @@ class Translator:
             self._begin_repair(statement)
         match statement:
             case ast.Import() | ast.ImportFrom():
-                _check_import(statement)
-            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Lambda() as function):
-                expressions.lasting[name] = translated = expressions.translate(function, scope)
+                expressions.lasting |= _imported_by(statement)
+            case ast.Assign(targets=[ast.Name(id=name)], value=value) if self._is_no_data(value):
+                expressions.lasting[name] = translated = expressions.translate(value, scope)
                 expressions.allowance.spend([translated])
             case ast.Expr(value=value) if not (changed_by(statement) or expressions.makes_calls(value)):
                 expressions.compute("value", expressions.translate(value, scope), unparse(value))
@@ -82,13 +86,20 @@ class Translator:
                 # As a fan-out, so that an item that passes goes on while the others are still being fetched.
                 label = ast.Call(ast.Attribute(value.elt, "label"), [ast.Constant(unparse(value))], [])
                 scope.assign(name, expressions.translate(ast.ListComp(label, value.generators), scope))
+            case ast.Assign() | ast.AugAssign() | ast.Expr() if changed_by(statement) and expressions.makes_calls(
+                statement
+            ):
+                self._blocks.change(statement, scope)
             case _ if _is_assignment(statement) or expressions.makes_calls(statement):
                 self._blocks.run([statement], scope)
-            case ast.FunctionDef() | ast.AnnAssign():
+            case ast.AnnAssign():
                 raise ValueError("write each subtask on one line that begins with `id = `")
             case _:
                 self._blocks.compute(statement, scope)
-        self._note_sharing(statement, scope)
+        for holder, name in self._sharing.outdated_by(statement).items():
+            why = f"{holder} holds {name}, which was changed in place; build the new {holder} on a line of its own"
+            scope.values.setdefault(holder, Unusable(why))
+        self._sharing.note(statement)
         self._give_ids(scope, statement)
         ids = {key: pending.id for key, pending in expressions.pending.items()}
         subtasks = [pending.subtask(ids) for pending in expressions.pending.values()]
@@ -110,22 +121,24 @@ class Translator:
             builds_on = set(names)
         self._names.begin_repair(dict.fromkeys(names), set(map(unparse, parts)), builds_on)
 
-    def _note_sharing(self, statement: ast.stmt, scope: Scope) -> None:
-        """A change in place makes a new version of one name. In Python, others that hold the value would see it."""
-        for name in changed_by(statement):
-            for holder in self._holders.get(name, ()):
-                why = f"{holder} holds {name}, which was changed in place; build the new {holder} on a line of its own"
-                scope.values.setdefault(holder, Unusable(why))
-        for name in assigned_by(statement):
-            self._holders.pop(name, None)
-            for holders in self._holders.values() if name in self._sharing else ():
-                holders.discard(name)
-        match statement:
-            case ast.Assign(targets=[ast.Name(id=name)], value=value) if (whole := whole_of(value)) and whole != name:
-                self._holders[name] = {whole, *self._holders.get(whole, ())}
-                self._sharing |= {name, whole}
-                if isinstance(value, ast.Name):
-                    self._holders.setdefault(whole, set()).add(name)
+    def _as_plain_forms(self, statement: ast.stmt) -> ast.stmt:
+        expressions = self._expressions
+        if isinstance(statement, ast.FunctionDef):
+            return ast.Assign([ast.Name(statement.name, ast.Store())], as_lambda(statement))
+
+        def makes_calls(node: ast.expr) -> bool:
+            if isinstance(node, ast.Name):
+                return node.id in expressions.vocabulary.tools and not expressions.has_value(node.id, Scope())
+            return expressions.makes_calls(node)
+
+        return with_functions_applied(statement, makes_calls)
+
+    def _is_no_data(self, value: ast.expr) -> bool:
+        """A function or a pattern cannot be a subtask's output, so it is written out wherever it is used."""
+        match value:
+            case ast.Call(func=ast.Attribute(value=ast.Name(id="re"), attr="compile")):
+                return not self._expressions.makes_calls(value)
+        return isinstance(value, ast.Lambda)
 
     def _forget_lambdas_over(self, name: str) -> None:
         """Python would look the name up when the lambda is called."""
@@ -191,9 +204,25 @@ def _is_assignment(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Assign) and not changed_by(statement)
 
 
-def _check_import(statement: ast.Import | ast.ImportFrom) -> None:
-    """What may be imported is there already."""
+def _imported_by(statement: ast.Import | ast.ImportFrom) -> dict[str, ast.expr]:
+    """What may be imported is there already, so an import only gives it another name."""
+    module = statement.module if isinstance(statement, ast.ImportFrom) else None
+    imported: dict[str, ast.expr] = {}
     for alias in statement.names:
-        if alias.asname or alias.name not in PROVIDED:
+        if alias.name in PROVIDED:
+            imported |= {alias.asname: ast.Name(alias.name)} if alias.asname else {}
+        elif module in MODULES and hasattr(import_module(module), alias.name):
+            imported[alias.asname or alias.name] = ast.Attribute(ast.Name(module), alias.name)
+        else:
             names = [*MODULES, *(name for each in IMPORTED.values() for name in each)]
             raise ValueError(f"a plan imports nothing, and has these already: {', '.join(names)}")
+    return imported
+
+
+def _refuse_lasting_iterator(statement: ast.stmt) -> None:
+    """A subtask's output is a list, from which `next` would take the first item again and again."""
+    for node in ast.walk(statement):
+        match node:
+            case ast.Call(func=ast.Name(id="next"), args=[ast.Name(id=name), *_]):
+                if name not in variables_of(statement):
+                    raise ValueError(f"{name} is a list once its line has run; index it in place of `next`")

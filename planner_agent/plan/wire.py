@@ -46,12 +46,13 @@ _NAMED = re.compile(r"""("(?:[^"\\]|\\.)++"|[\w-]++)[*`]*+\s*+=(?!=)[\s`]*+""")
 _BLOCK = re.compile(r"(?:(?:if|for|while|with|def)\b.*[:(\[\\]|try\s*+:)")
 _BLOCK_GOES_ON = re.compile(r"(?:else|elif|except|finally)\b")
 _OTHER_CODE = re.compile(
-    r"""[\w.]++\( | \[.*\( | \[\s*+$ | (?:assert|import|await)\s | from\s++[\w.]++\s++import\s
-    | \(?\w++(?:,\s*+\*?\w++)++\)?\s*+= | \w++(?:\[.*\]|\.\w++)*+\s*+(?:[-+*/|]|:[\w\s\[\],|]++)?=(?!=)""",
+    r"""[\w.]++\( | \[.*\( | \[\s*+$ | (?:assert|import|await)\s | del\s++\w++\[ | from\s++[\w.]++\s++import\s
+    | (?=[(\[]|\w++,)[\w\s,*()\[\]]++=(?!=)
+    | \w++(?:\.\w++)*+(?:\[.*\](?:\.\w++)*+)?\s*+(?:[-+*/|&%]|//|:[\w\s\[\],|]++)?=(?!=)""",
     re.X,
 )
 _CALL = re.compile(r"(?:^|[=:>])[\s`*]*+[\w.]++\(")
-_BRANCH_IN_WORDS = re.compile(r"(?:If|Else|else|elif|Otherwise)\b.*:")
+_BRANCH_IN_WORDS = re.compile(r"(?:If|Else|else|elif|Otherwise|case)\b.*:")
 _HEADING = re.compile(r".*:\**|\*\*.*\*\*|\W*|</?\w+>")
 _PROSE = re.compile(r"(?!(?:if|for|while|from|import|assert|answer)\b)\w++[,.!]?\s++[^\W_]\w*+[\s.!]")
 _TARGET = "_target_"  # for the parser, in place of an id, which need not be an identifier

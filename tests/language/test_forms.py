@@ -305,8 +305,8 @@ def test_rerun_computes_again_and_takes_the_other_branch(office):
 
 REFUSED = {
     "while": ("n = 0\nwhile n < 3:\n  n = echo(n + 1)", ".until(condition)"),
-    "sum in a loop": ("t = 0\nfor i in [1, 2]:\n  t += echo(i)", "one cannot read another's t"),
-    "dict in a loop": ("d = {}\nfor i in [1, 2]:\n  d[i] = echo(i)", "only with `append`"),
+    "sum in a loop": ("t = 0\nfor i in [1, 2]:\n  t += echo(t)", "one cannot read another's t"),
+    "dict in a loop": ("d = {}\nfor i in [1, 2]:\n  d[i] = echo(d)", "change in place cannot be made"),
     "break": ("for i in [1, 2]:\n  mail(i)\n  break", "no `break`"),
     "try": ("try:\n  mail(1)\nexcept Exception:\n  mail(2)", ".otherwise("),
     "loop's variable": ("for i in [1, 2]:\n  o = get_order(i)\nmail(o)", "append it to a list"),
@@ -346,3 +346,12 @@ def test_a_check_that_stands_for_others_still_does_when_a_patch_rewrites_it(run,
     result = run(office.agent(lines, patches=["c32 = check(True)"]), GOAL)
 
     assert (office.mails, result["plan"].ancestors("m")) == ([1], {f"c{i}" for i in range(33)})
+
+
+def test_a_loop_with_a_sum_is_repaired_without_repeating_its_effects(run, office):
+    office.replies["refund", 2] = "Error: bank A is down"
+    loop = "for i in [1, 2, 3]:\n  total += refund(i, 10, bank={!r})['refunded']"
+
+    result = run(office.agent(f"total = 0\n{loop.format('A')}", patches=[loop.format("B")]), GOAL)
+
+    assert (result["status"], office.refunded, outputs(result)["total__2"]) == ("done", [1, 2, 3], 30)

@@ -161,6 +161,22 @@ SAME = {
     "named effects in a branch": "if num(0):\n a = put(0, 1, 'if', [])\n b = put(0, 2, 'if', [])\nvalues = [a, b]",
     "a starred name": "a, *b, c = nums(0)\nvalues = [a, b, c]",
     "a search with no effects": "values = any(num(i) > 9 for i in nums(0))",
+    "a sum of replies": "t, n = 0, 0\nfor i in nums(0):\n if not i:\n  continue\n t += act(i)\n n += 1\nvalues = t, n",
+    "a dict of replies": "v = {}\nfor i in nums(0):\n for j in nums(i):\n  v[j] = v.get(j, 0) + num(i)\nvalues = v",
+    "a sum of replies in a pass": "for i in nums(0):\n t = 0\n for j in nums(i):\n  t += num(j)\n act(t)\nvalues = 1",
+    "the best reply": "v = 0, 0\nfor i in nums(0):\n n = num(i)\n if n > v[0]:\n  v = n, i\nvalues = v",
+    "distinct replies": "v = []\nfor i in nums(1):\n n = num(i)\n if n not in v:\n  v.append(n)\nvalues = v",
+    "a reply put in a dict": "v = row(1)\nv['n'] = num(v['id'])\ndel v['id']\nvalues = v",
+    "a choice of lists": "a, b = [], []\nfor i in nums(0):\n (a if i else b).append(i)\nvalues = a, b",
+    "a loop over names": "a, b, n = [], [], 0\nfor each in (a, b):\n each.append(1)\n n += 1\nvalues = a, b",
+    "a tool as a key": "values = max(nums(0), key=num), sorted(nums(0), key=lambda i: -num(i), reverse=True)",
+    "a key and a default": "values = min([], key=num, default=7)",
+    "a tool in map and filter": "values = list(map(num, filter(lambda i: num(i) > 1, nums(0))))",
+    "unpacking": "a, b = map(int, '3-4'.split('-'))\n(k, v), *_ = row(a).items()\nc, = {b}\nvalues = k, v, c",
+    "a def": "def 배(x: int, k=2):\n x += 1\n if x > 2:\n  return x * k\n return 0\nvalues = num(배(1)), 배(3)",
+    "imports": "from math import ceil as up\nimport datetime as dt\nvalues = up(num(1) / 2), dt.date(2026, 1, 2).day",
+    "a pattern": "import re\np = re.compile('[0-9]')\nvalues = [p.findall(str(row(i))) for i in nums(0)]",
+    "items of a copy": "rs = [row(1)]\nids = [r['id'] for r in rs]\nc = rs[:]\nc.append(1)\nvalues = rs, ids",
 }
 REFUSED = {
     "x = 4\nfor i in nums(0):\n if i:\n  x = 9\n act(x)": "cannot read another's x",
@@ -171,9 +187,18 @@ REFUSED = {
     "n = 7\nfor n in nums(0):\n act(n)\nact(n)": "n is set in a loop",
     "xs = nums(0)\nys = xs\nxs.append(9)\nvalues = ys": "ys holds xs",
     "rs = [row(1)]\nr = rs[0]\nr['id'] = 9\nvalues = rs": "rs holds r",
-    "xs = nums(0)\nx = num(xs.pop())": "only with `append`",
+    "xs = nums(0)\nx = num(xs.pop())": "change in place cannot be made",
     "a = 1\nf = lambda x: x + a\na = 2\nvalues = f(1)": "f uses a, which has changed",
     "a = any(act(i) for i in nums(0))": "`any` cannot stop calls",
+    "t = 0\nfor i in nums(0):\n t += i\n act(t)": "cannot read another's t",
+    "rs = [row(1)]\nsome = [r for r in rs]\nfor r in some:\n r['id'] = 9\nvalues = rs": "rs holds some",
+    "rs = [row(1)]\nr = max(rs, key=len)\nr['id'] = 9\nvalues = rs": "rs holds r",
+    "d = {1: []}\nfor i in nums(0):\n g = d[1]\n g.append(num(i))\nvalues = d": "d holds g",
+    "out = []\nfor i in nums(0):\n r = []\n out.append(r)\n r.append(num(i))": "after it was put elsewhere",
+    "a, b = [], []\nfor i in nums(0):\n (a if num(i) else b).append(i)": "change in place cannot be made",
+    "g = iter(nums(0))\nvalues = next(g)": "g is a list once its line has run",
+    "f = lambda: act(1)": "cannot call a tool",
+    "match 1:\n case 0:\n  act(1)": "as Python's `if`",
     "y = 5\na = num(1) and (y := num(2))": "y has a value already",
 }
 
@@ -187,6 +212,16 @@ def test_these_mean_the_same(bench, source):
 def test_what_would_mean_something_else_is_refused(bench, source, why):
     with pytest.raises(PlanError, match=why):
         bench.read(f"{in_full(source)}\nend")
+
+
+@pytest.mark.parametrize("line", ["a, b = xs", "a, b = xs[:3]", "a, = nums(0)"])
+def test_unpacking_too_many_values_fails_before_the_effect(bench, line):
+    bench.log.clear()
+    bench.model.plan = in_full(f"xs = nums(0)\n{line}\nact(a)\nend")
+
+    result = bench.agent.invoke({"goal": "Go"})
+
+    assert ("too many values" in result["results"]["a"].error, result["effects"]) == (True, [])
 
 
 def test_an_effect_waits_for_all_of_the_checks_that_it_goes_through(bench):

@@ -2,6 +2,7 @@
 
 import warnings
 from itertools import cycle
+from math import inf
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -196,6 +197,7 @@ texts = st.one_of(
 ids = texts.filter(lambda id: id.strip() and "[" not in id and id not in ("item", "sales"))
 refs = st.builds(lambda id, path: Ref(id, *path), ids, st.lists(texts | st.integers(-3, 3), max_size=2))
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | texts
+literals = scalars.filter(lambda value: value not in (inf, -inf))  # a list with `float("inf")` reads back as computed
 
 
 def nested(leaves):
@@ -209,7 +211,7 @@ common = {
     "task": texts,
     "depends_on": st.lists(ids, unique=True, max_size=2),
     "assumes": st.none() | texts,
-    "for_each": st.none() | ids | st.lists(nested(scalars), max_size=2),
+    "for_each": st.none() | ids | st.lists(nested(literals), max_size=2),
     "worker": st.none() | ids,
     "output_schema": st.sampled_from([None, Row, {"type": "array"}]),
     "allow_partial": st.booleans(),
