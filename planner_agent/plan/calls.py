@@ -225,7 +225,7 @@ class CallReader:
     def _show(self, node: ast.expr) -> None:
         """A subtask's whole output is shown as a dependency, and any other value under its own source."""
         value = self.translate(node)
-        id = referent(value)
+        id = value.id if isinstance(value, ast.Name) else referent(value)  # a later line may have a builtin's name
         if id is not None and id != ITEM and id in (referent(node), getattr(node, "id", None)):
             self._wait_for(node)
         else:

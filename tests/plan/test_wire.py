@@ -189,7 +189,7 @@ def test_input_past_a_limit_is_refused_in_few_words(text, named):
     assert len(str(raised.value)) < 5000
 
 
-AWKWARD = ["end", "task", "drop", "answer:", "true", "from", "1", "a-b", "ﬁ", "날씨", "search", "```", "<think>"]
+AWKWARD = ["end", "task", "drop", "answer:", "true", "from", "1", "a-b", "ﬁ", "날씨", "search", "```", "<think>", "set"]
 MARKS = [*"\"'\\{}()[]#`*\n\r\t =.,$\0\u2028é😀N", '"""', "\nend\n", "//", "\\u12", "{a}", "{sales}", "C:", "\b\f", "n"]
 texts = st.one_of(
     st.sampled_from(AWKWARD), st.lists(st.sampled_from(MARKS), max_size=6).map("".join), st.text(max_size=5)
