@@ -375,11 +375,10 @@ class Effects:
             earlier = decide(self._ledger, self._plan, intent, edited, beside)
             if not isinstance(earlier, Entry):
                 return Step(call=intent.call, outcome="held", observation=earlier.why) if earlier else None
-            entry = self._ledger.enter(
-                key,
-                replace(intent, call=earlier.intent.call, identity=earlier.intent.identity, reuses=earlier.key),
-                running=True,
-            )
+            call, identity = earlier.intent.call, earlier.intent.identity
+            is_swapped = identity != intent.identity
+            intent = replace(intent, call=call, identity=identity, reuses=earlier.key, is_swapped=is_swapped)
+            entry = self._ledger.enter(key, intent, running=True)
         outcome = self._ledger.outcome(earlier)
         assert outcome
         outcome = outcome.model_copy(update={"reused": True})

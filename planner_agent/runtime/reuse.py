@@ -88,6 +88,8 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool, beside:
     directive = plan.directive(owner_of(intent.subtask), intent.line)
     if directive == "redo":
         return None
+    if directive == "keep" and (held := _used_up_for_another(ledger, intent)):
+        return held
     earlier = earlier_calls(ledger, plan, intent)
     if not earlier:
         return _in_place_of_another_item(ledger, plan, intent) if directive in (None, "keep") and not edited else None
@@ -119,6 +121,17 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool, beside:
         return None
     if others := made or doubtful:
         return _held(intent, others[0], "it would now be called with other arguments")
+    return None
+
+
+def _used_up_for_another(ledger: Ledger, intent: Intent) -> Held | None:
+    """`keep` has let this very call stand in for another one. To make it now would repeat it, and lose the other."""
+    for entry in ledger.of_identity(intent.identity):
+        if entry.intent.is_swapped and entry.intent.attempt == intent.attempt:
+            return Held(
+                f"It has already called {call_text(intent.call)}, and now asks for that and for a call that it has "
+                f"not made, so `keep` cannot say which is meant. Write what is left to do as a new subtask."
+            )
     return None
 
 

@@ -43,6 +43,8 @@ class Intent:
     """It is in doubt, but a person has said how to go on."""
     reused_after: str = ""
     """For an inherited call that has been reused: the id of the last call to begin before that."""
+    is_swapped: bool = False
+    """It reuses a call with other arguments than were asked for, since a patch said `keep`."""
     within: dict[str, str] | None = None
     """For a nested agent's call: by each run inside this one, the attempt from which it came."""
 

@@ -3,7 +3,7 @@
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
-from planner_agent import Limits, create_planner_agent, exclusive
+from planner_agent import Limits, Patch, create_planner_agent, exclusive
 from planner_agent.testing import ScriptedModel
 from tests.effects.shop import GOAL, REJECT, guarded
 from tests.support.plans import APPROVE
@@ -116,3 +116,16 @@ def test_an_approval_says_that_the_call_has_been_made_before(run, rerun, thread,
     assert "This subtask has already called pay(amount=1)." in description(again)
     assert "already" not in description(run(agent, APPROVE, thread))
     assert (run(agent, APPROVE, thread)["status"], shop.paid) == ("done", [1, 2])
+
+
+def test_keep_does_not_repeat_a_call_by_using_it_up_for_another(run, rerun, shop):
+    def agent(amounts, ending):
+        inner = ScriptedModel(plan=f"p = [pay(n) for n in {amounts}]\nreport", answer=ending)
+        model = ScriptedModel(plan=SUB_PLAN, sub_plans={"x": inner})
+        return create_planner_agent(model, shop.tools, limits=Limits(max_depth=1, max_parallel=1))
+
+    first = run(agent("[2]", "FAILED: not yet"), GOAL)
+
+    second = rerun(agent("[1, 2]", "Paid."), first, Patch(keep=["x"]))
+
+    assert (second["results"]["x"].status, shop.paid) == ("skipped", [2])
