@@ -25,7 +25,11 @@ def with_calls_taken_out(
     calls: dict[str, ast.expr] = {}
 
     def taken_out(node: ast.AST) -> ast.AST | None:
-        if isinstance(node, (ast.Call, *_CONDITIONAL)) and makes_calls(node) and not mentions(node, changing):
+        if (
+            isinstance(node, (ast.Call, *_CONDITIONAL))
+            and makes_calls(node)
+            and not (mentions(node, changing) or changed_by(node))
+        ):
             name = f"_reply{len(calls) + 1}"
             calls[name] = node
             return ast.Name(name, ast.Load())

@@ -167,6 +167,7 @@ SAME = {
     "the best reply": "v = 0, 0\nfor i in nums(0):\n n = num(i)\n if n > v[0]:\n  v = n, i\nvalues = v",
     "distinct replies": "v = []\nfor i in nums(1):\n n = num(i)\n if n not in v:\n  v.append(n)\nvalues = v",
     "a reply put in a dict": "v = row(1)\nv['n'] = num(v['id'])\ndel v['id']\nvalues = v",
+    "a dict updated with a reply": "v = {'id': 2, 'z': 1}\nv.update(row(v['id']))\nvalues = v",
     "a choice of lists": "a, b = [], []\nfor i in nums(0):\n (a if i else b).append(i)\nvalues = a, b",
     "a loop over names": "a, b, n = [], [], 0\nfor each in (a, b):\n each.append(1)\n n += 1\nvalues = a, b",
     "a tool as a key": "values = max(nums(0), key=num), sorted(nums(0), key=lambda i: -num(i), reverse=True)",
