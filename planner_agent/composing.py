@@ -9,7 +9,7 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from planner_agent.compat.config import configurable, with_entries
 from planner_agent.compiled import PlannerAgent
 from planner_agent.errors import Vetoed
-from planner_agent.results import Step, leaves
+from planner_agent.results import Step, leaves, unshown_bars
 from planner_agent.runtime.config import AMEND_STEP, AS_TOOL
 from planner_agent.runtime.run import parent_of
 
@@ -68,7 +68,7 @@ def as_tool(
     """
 
     def read(result: dict[str, Any], config: RunnableConfig) -> tuple[str, Any]:
-        steps = [step for leaf in leaves(result["results"].values()) for step in leaf.steps]
+        steps = [step for leaf in leaves(result["results"].values()) for step in leaf.steps] + unshown_bars(result)
         if amend := configurable(config).get(AMEND_STEP):
             amend(_seen_from_outside(result, steps))
         if result["status"] != "done":

@@ -1,6 +1,6 @@
 """What a run leaves behind: steps, results and revisions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -174,6 +174,28 @@ def effects_from_steps(steps: Iterable[tuple[str, Step]]) -> list[Effect]:
         for n, (subtask, step) in enumerate(steps)
         if step.call
     ]
+
+
+def unshown_bars(run: Mapping[str, Any]) -> list[Step]:
+    """A nested run's doubts and rejections that no result shows, since a re-plan has taken their subtasks out.
+
+    They bar the ways round its failure all the same.
+    """
+    if run.get("status") == "done":
+        return []
+    results = by_id(run.get("results", {}).values())
+    shown = {step.outcome for result in results.values() for step in result.steps}
+    bars = [
+        Step(call=effect.call, outcome="in_doubt", observation=effect.observation or run["reason"])
+        for effect in run.get("effects", ())
+        if effect.outcome == "in_doubt"
+    ]
+    for event in run.get("events", ()) if results else ():
+        if event["type"] == "tool_ended" and event["outcome"] == "rejected":
+            result = results.get(event.get("within", [event["subtask"]])[0])
+            if not (result and result.status == "done"):  # or it went on in a way that was approved
+                bars.append(Step(call=Call(name=event["tool"]), outcome="rejected", observation=event["observation"]))
+    return [step for step in bars if step.outcome not in shown]
 
 
 def owner_of(id: str) -> str:

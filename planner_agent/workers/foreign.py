@@ -20,7 +20,7 @@ from planner_agent.prompts.extras import with_attachments
 from planner_agent.react.input import SubtaskInput
 from planner_agent.react.protocols.base import read_ending
 from planner_agent.react.reason import report_contradiction
-from planner_agent.results import Call, Outcome, Status, Step, SubtaskResult, leaves
+from planner_agent.results import Call, Outcome, Status, Step, SubtaskResult, leaves, unshown_bars
 from planner_agent.runtime.calls import Invocation, perform
 from planner_agent.runtime.effects import EffectRequest
 from planner_agent.runtime.graph import Graph
@@ -175,7 +175,7 @@ def _calls_in(state: dict[str, Any], ours: bool) -> list[Step]:
     if ours:
         results = leaves(state.get("results", {}).values())
         steps = [*state.get("steps", ()), *(step for result in results for step in result.steps)]
-        return [step for step in steps if step.call]
+        return [step for step in steps if step.call] + unshown_bars(state)
     asked = {call["id"]: call for m in state["messages"] for call in getattr(m, "tool_calls", ())}
     return [
         Step(

@@ -23,7 +23,7 @@ from planner_agent.prompts.briefing import show_results
 from planner_agent.prompts.evidence import RESULTS_CHARS, cut
 from planner_agent.react.input import SubtaskInput, as_asked
 from planner_agent.react.protocols.base import read_ending
-from planner_agent.results import Call, Status, Step, SubPlan, SubtaskResult, leaves
+from planner_agent.results import Call, Status, Step, SubPlan, SubtaskResult, leaves, unshown_bars
 from planner_agent.runtime.calls import Invocation, perform
 from planner_agent.runtime.config import ATTACH
 from planner_agent.runtime.run import CallContext, Paused, Run
@@ -55,6 +55,7 @@ async def run_sub_plan(ctx: CallContext, input: SubtaskInput, planner: SubPlanne
         return Finished(ctx.attempt, SubtaskResult(id=input.id, status="waiting"), questions)
     sub_plan: SubPlan = step.observation
     steps = [each for leaf in leaves(sub_plan.results.values()) for each in leaf.steps if each.call]
+    steps += step.artifact.get("bars", ())
 
     def ended(status: Status, output: Any = None, error: str | None = None) -> Finished:
         if status == "contradicted":
@@ -106,7 +107,8 @@ def _invocation(ctx: CallContext, input: SubtaskInput, agent: Runnable[Any, Any]
     def read(state: dict[str, Any]) -> Step:
         sub_plan = SubPlan(**{key: state[key] for key in SubPlan.model_fields})
         over_budget = any(run.budget.has_refused for run in runs)
-        return Step(observation=sub_plan, artifact={"value": state["structured_response"], "over_budget": over_budget})
+        about = {"value": state["structured_response"], "over_budget": over_budget, "bars": unshown_bars(state)}
+        return Step(observation=sub_plan, artifact=about)
 
     def sync(config: RunnableConfig) -> Step:
         return read(agent.invoke(start, with_entries(config, {ATTACH: attach})))

@@ -3,7 +3,7 @@
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
-from planner_agent import Limits, Patch, create_planner_agent, exclusive
+from planner_agent import Limits, Patch, as_tool, create_planner_agent, exclusive
 from planner_agent.testing import ScriptedModel
 from tests.effects.shop import GOAL, REJECT, guarded
 from tests.support.plans import APPROVE
@@ -129,3 +129,28 @@ def test_keep_does_not_repeat_a_call_by_using_it_up_for_another(run, rerun, shop
     second = rerun(agent("[1, 2]", "Paid."), first, Patch(keep=["x"]))
 
     assert (second["results"]["x"].status, shop.paid) == ("skipped", [2])
+
+
+@pytest.mark.parametrize(
+    "way_round", ["x = INNER.otherwise(0)\nm = mail(x)", 'x = INNER\nm = mail("a").after(x).partial()']
+)
+@pytest.mark.parametrize("route", ["sub-plan", "worker", "tool"])
+@pytest.mark.parametrize("bar", ["rejected", "in doubt"])
+def test_a_nested_plan_that_replaces_a_barred_call_opens_no_way_round_it(run, thread, shop, way_round, route, bar):
+    failing = {"p": "FAILED: no", "x": "FAILED: no"}
+    script = ScriptedModel(plan="p = pay(5)\ne = echo(1)\nend", patches=["p = 1 / e / 0\nend"], subtasks=failing)
+    inner = create_planner_agent(script, shop.tools, name="clerk")
+    line, tools, options = {
+        "sub-plan": ('task("Pay").by("planner")', [], {"limits": Limits(max_depth=1)}),
+        "worker": ('task("Pay").by("clerk")', [], {"workers": {"clerk": inner}}),
+        "tool": ('clerk("Pay")', [as_tool(inner)], {}),
+    }[route]
+    model = ScriptedModel(plan=f"{way_round.replace('INNER', line)}\nend", sub_plans={"x": script}, subtasks=failing)
+    agent = create_planner_agent(model, [*shop.tools, *tools], **options, **guarded())
+    shop.after_paying.append(TimeoutError())
+    run(agent, GOAL, thread)
+
+    result = run(agent, REJECT if bar == "rejected" else APPROVE, thread)
+
+    assert (result["results"]["x"].status, shop.mailed) == ("failed", [])
+    assert bar in result["reason"].lower()
