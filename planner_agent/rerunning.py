@@ -250,7 +250,10 @@ class _Change:
         subtasks = {each.id: each for each in self._plan.subtasks}
         # A worker that was cut short goes on with its task, as does one whose line or thought a person has written.
         begun = [id for id in unfinished - stale if self._known[id].status != "pending" or self._known[id].steps]
-        going_on = [id for id in begun if not is_one_call(subtasks[owner_of(id)])]
+        # One that was skipped was held, and stays so until a person decides.
+        going_on = [
+            id for id in begun if self._known[id].status != "skipped" and not is_one_call(subtasks[owner_of(id)])
+        ]
         rewritten = [each.id for each in self._patch.add if each.id not in self._only_moved]
         written = [*going_on, *rewritten, *(self._thought or ())[:1]]
         directives: dict[str, Directive] = {self._line(str(id)): "written" for id in written}

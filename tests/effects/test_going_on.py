@@ -3,9 +3,9 @@
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
-from planner_agent import Limits, Patch, as_tool, create_planner_agent, exclusive
+from planner_agent import Limits, Patch, Plan, as_tool, create_planner_agent, exclusive
 from planner_agent.testing import ScriptedModel
-from tests.effects.shop import GOAL, REJECT, guarded
+from tests.effects.shop import GOAL, REJECT, each_attempt, guarded
 from tests.support.plans import APPROVE
 
 SUB_PLAN = 'x = task("Settle up").by("planner")\nend'
@@ -154,3 +154,19 @@ def test_a_nested_plan_that_replaces_a_barred_call_opens_no_way_round_it(run, th
 
     assert (result["results"]["x"].status, shop.mailed) == ("failed", [])
     assert bar in result["reason"].lower()
+
+
+@pytest.mark.parametrize("suffix", ["", '.by("planner")'])
+def test_a_plain_rerun_does_not_release_a_held_worker(run, rerun, shop, suffix):
+    def agent(amount):
+        subtasks = {"x": each_attempt(("pay", {"amount": amount}), "Paid.")}
+        model = ScriptedModel(subtasks=subtasks, sub_plans={"x": f"p = pay({amount})\nreport"})
+        return create_planner_agent(model, shop.tools, limits=Limits(max_depth=1))
+
+    first = run(agent(5), {"plan": Plan.parse(f'n = echo(5)\nx = task("Pay the bill", n){suffix}')})
+    held = rerun(agent(6), first, outputs={"n": 6})
+
+    again = rerun(agent(6), held)
+
+    assert (again["results"]["x"].status, shop.paid) == ("skipped", [5])
+    assert (rerun(agent(6), again, repeat=["x"])["status"], shop.paid) == ("done", [5, 6])
