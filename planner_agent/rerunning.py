@@ -23,6 +23,7 @@ from planner_agent.plan.refs import copy_of
 from planner_agent.plan.subtask import is_one_call
 from planner_agent.results import Effect, Step, SubtaskResult, by_id, effects_from_steps, leaves, owner_of, steers_in
 from planner_agent.roles.given import bound, with_plans_opened
+from planner_agent.runtime.ledger import EARLIER_RUN
 from planner_agent.scheduling.naming import children_lines
 from planner_agent.storage.codec import Unsaved, digest
 from planner_agent.text import preview
@@ -249,11 +250,7 @@ class _Change:
         """What each subtask that runs again may do about the calls that it has made."""
         subtasks = {each.id: each for each in self._plan.subtasks}
         # A worker that was cut short goes on with its task, as does one whose line or thought a person has written.
-        begun = [id for id in unfinished - stale if self._known[id].status != "pending" or self._known[id].steps]
-        # One that was skipped was held, and stays so until a person decides.
-        going_on = [
-            id for id in begun if self._known[id].status != "skipped" and not is_one_call(subtasks[owner_of(id)])
-        ]
+        going_on = [id for id in self._interrupted(unfinished - stale) if not is_one_call(subtasks[owner_of(id)])]
         rewritten = [each.id for each in self._patch.add if each.id not in self._only_moved]
         written = [*going_on, *rewritten, *(self._thought or ())[:1]]
         directives: dict[str, Directive] = {self._line(str(id)): "written" for id in written}
@@ -266,6 +263,19 @@ class _Change:
             directives = {name: each for name, each in directives.items() if owner_of(name) != id}
             directives[self._line(id)] = "redo"
         return directives | dict.fromkeys(self._patch.keep, "keep")
+
+    def _interrupted(self, unfinished: set[str]) -> list[str]:
+        """Not those that were held, or were stopped while their only calls were those of the run before."""
+        effects = self._result.get("effects", ())
+        inherited = {each.subtask for each in effects if each.attempt.startswith(EARLIER_RUN)}
+        inherited -= {each.subtask for each in effects if not each.attempt.startswith(EARLIER_RUN)}
+
+        def was_interrupted(result: SubtaskResult) -> bool:
+            if result.status == "skipped" or (result.status == "cancelled" and result.id in inherited):
+                return False
+            return result.status != "pending" or bool(result.steps)
+
+        return [id for id in unfinished if was_interrupted(self._known[id])]
 
     def _line(self, id: str) -> str:
         return self._lines.get(id, id)

@@ -3,7 +3,7 @@
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
-from planner_agent import Limits, Patch, Plan, as_tool, create_planner_agent, exclusive
+from planner_agent import Limits, Patch, Plan, as_tool, create_planner_agent, exclusive, steer
 from planner_agent.testing import ScriptedModel
 from tests.effects.shop import GOAL, REJECT, each_attempt, guarded
 from tests.support.plans import APPROVE
@@ -170,3 +170,20 @@ def test_a_plain_rerun_does_not_release_a_held_worker(run, rerun, shop, suffix):
 
     assert (again["results"]["x"].status, shop.paid) == ("skipped", [5])
     assert (rerun(agent(6), again, repeat=["x"])["status"], shop.paid) == ("done", [5, 6])
+
+
+def test_nor_one_that_was_halted_before_it_could_be_held(run, rerun, thread, shop):
+    def agent(*replies):
+        return shop.agent('n = echo(5)\nx = task("Pay", n)', subtasks={"x": each_attempt(*replies)}, **options)
+
+    def steer_and_pay(messages):
+        steer(halting, thread, "Wait")
+        return "pay", {"amount": 6}
+
+    options = {"checkpointer": InMemorySaver(), "replanner": lambda state: None}
+    first = run(agent(("pay", {"amount": 5}), "Paid."), GOAL, thread)
+    halted = rerun(halting := agent(steer_and_pay), first, outputs={"n": 6}, config=thread)
+
+    again = rerun(agent(("pay", {"amount": 6}), "Paid."), halted, Patch(), config=thread)
+
+    assert ([each["results"]["x"].status for each in (halted, again)], shop.paid) == (["cancelled", "skipped"], [5])
