@@ -23,7 +23,7 @@ from planner_agent.plan.refs import copy_of
 from planner_agent.plan.subtask import is_one_call
 from planner_agent.results import Effect, Step, SubtaskResult, by_id, effects_from_steps, leaves, owner_of, steers_in
 from planner_agent.roles.given import bound, with_plans_opened
-from planner_agent.runtime.ledger import EARLIER_RUN
+from planner_agent.runtime.effects import EARLIER_RUN
 from planner_agent.scheduling.naming import children_lines
 from planner_agent.storage.codec import Unsaved, digest
 from planner_agent.text import preview

@@ -27,7 +27,7 @@ from planner_agent.storage.journal import Journal
 from planner_agent.storage.records import CallRecord, Intent, Key
 from planner_agent.text import call_text
 
-__all__ = ["Caller", "EffectRequest", "Effects", "EffectsCoordinator", "Parked", "in_doubt"]
+__all__ = ["EARLIER_RUN", "Caller", "EffectRequest", "Effects", "EffectsCoordinator", "Parked", "in_doubt"]
 
 _POLL = 0.05
 _WITHIN = "within"  # begins the key of a nested agent's call
