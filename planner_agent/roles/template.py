@@ -12,6 +12,7 @@ from planner_agent.plan.expressions import FAILED, is_stand_in
 from planner_agent.plan.names import helpers_of
 from planner_agent.plan.refs import as_data
 from planner_agent.plan.subtask import is_computed, is_one_call
+from planner_agent.plan.syntax import call, rewrite, unparse
 from planner_agent.refusals import Doubt, doubts_in, texts_in
 from planner_agent.results import SubtaskResult, leaves, was_made
 from planner_agent.roles.situation import Situation
@@ -37,7 +38,8 @@ async def filled_template(ctx: CallContext, situation: Situation) -> str | None:
     try:
         for name in set(names_in(code)) - values.keys():
             values[name] = await ctx.run.past.value(ctx.scope, ctx.run.past.names.get(name, name))
-        text = await value_of(ctx, code, values, for_people=True)
+        is_a_models = bool(situation.said.messages)
+        text = await value_of(ctx, _with_whole_numbers(code) if is_a_models else code, values, for_people=True)
     except (CodeError, LookupError):
         return None
     if not (isinstance(text, str) and text.strip()):
@@ -56,6 +58,22 @@ async def named_value(ctx: CallContext, situation: Situation) -> Any:
             with suppress(CodeError):
                 return await value_of(ctx, ast.unparse(inner), values)
     return None
+
+
+def _with_whole_numbers(code: str) -> str:
+    """A model asks for decimals before it knows whether a value has any. An integer is shown with none."""
+
+    def unpadded(node: ast.AST) -> ast.AST | None:
+        match node:
+            case ast.FormattedValue(value, -1, ast.JoinedStr([ast.Constant(",.2f" | ".2f" as spec)])):
+                is_integer = ast.Compare(call("type", value), [ast.Is()], [ast.Name("int")])
+                places = ast.FormattedValue(ast.IfExp(is_integer, ast.Constant(0), ast.Constant(2)), -1)
+                return ast.FormattedValue(
+                    value, -1, ast.JoinedStr([ast.Constant(spec[:-2]), places, ast.Constant("f")])
+                )
+        return None
+
+    return unparse(rewrite(tree_of(code), unpadded))
 
 
 def _went_as_planned(result: SubtaskResult) -> bool:

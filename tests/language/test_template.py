@@ -8,7 +8,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic import BaseModel
 
-from planner_agent import Limits, Role, create_planner_agent, read_only, snapshot
+from planner_agent import Limits, Plan, Role, create_planner_agent, read_only, snapshot
 from planner_agent.testing import ScriptedModel
 from tests.effects.shop import edit
 from tests.effects.world import Killed, Process, World
@@ -124,6 +124,16 @@ def test_it_may_branch_on_a_flag_that_says_no(run, office, test, reply, answer):
     plan = f'r = refund(1)\ne = echo({{"paid": 1}})\nanswer = "Paid." if {test} else "Not paid."'
 
     assert run(office.agent(plan), GOAL)["answer"] == answer
+
+
+def test_only_a_persons_template_pads_an_integer_with_decimals(run, office):
+    plan = """xs = echo([1200, 2.5, 3.0])
+d = echo({"a": 7})
+answer = " ".join(f"{x:,.2f}" for x in xs) + f" {d['a']:.2f}"
+"""
+
+    assert run(office.agent(plan), GOAL)["answer"] == "1,200 2.50 3.00 7"
+    assert run(office.agent(plan), {"plan": Plan.parse(plan)})["answer"] == "1,200.00 2.50 3.00 7.00"
 
 
 @pytest.mark.parametrize("name", ["route_ticket", "routeTicket", "RouteTicket", "ROUTE_TICKET"])
