@@ -2,10 +2,22 @@ import asyncio
 import os
 
 import pytest
+from hypothesis.internal.conjecture import providers
 
 from tests.support.postgres import available, postgres_server
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # some tests import ONNX Runtime, which would report to Microsoft
+
+
+@pytest.fixture(autouse=True, scope="session")
+def same_examples_every_run():
+    """Hypothesis also draws the constants of whichever modules have been imported so far, even with `derandomize`.
+
+    It has no setting against that.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(providers, "_get_local_constants", providers.Constants)
+        yield
 
 
 @pytest.fixture(params=["sync", "async"])
