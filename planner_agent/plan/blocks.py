@@ -25,6 +25,7 @@ from planner_agent.plan.syntax import call, index, rewrite, unparse
 _RESULTS = "\0results"  # the list that a comprehension appends to
 _ITEMS = "_items"  # what a loop goes through, where that holds its only calls
 _MOST_PATHS = 16  # through one pass of a loop, since the lines after a nested `continue` are copied into each
+_MOST_UNPACKED = 100  # since the code of each name repeats all the others
 _MUTATION = "this change in place cannot be made among calls; use `append`, and compute the rest on a line after it"
 _REFUSALS: dict[type[ast.AST], str] = {
     ast.While: "a `while` cannot call tools; write tool(...).until(condition), where `last` is the latest reply",
@@ -57,6 +58,7 @@ class Blocks:
 
     def change(self, statement: ast.Assign | ast.AugAssign | ast.Expr, scope: Scope) -> None:
         """Run a line that makes calls, and then changes a variable in place, such as `row["price"] = price(1)`."""
+        # The change of `d.update(...)` itself comes after its calls. One inside its arguments may come before them.
         first = ast.iter_child_nodes(statement.value) if isinstance(statement, ast.Expr) else [statement.value]
         changed_first = [name for part in first for name in changed_by(part)]
         parts = with_calls_taken_out(statement, changed_first, self.expressions.makes_calls)
@@ -133,6 +135,8 @@ class Blocks:
         A call's own reply is taken apart by position, since that passes on the objects themselves.
         """
         names = list(assigned_by(target))
+        if len(names) > _MOST_UNPACKED:
+            raise ValueError(f"it unpacks into more than {_MOST_UNPACKED} names; keep the list, and index it")
         size = len(target.elts) if isinstance(target, ast.Tuple | ast.List) else None
         is_written_out = isinstance(value, ast.Tuple) and len(value.elts) == size
         if not size or is_written_out or (size > 1 and self.expressions.pending_in(value)):

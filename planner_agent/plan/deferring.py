@@ -5,6 +5,8 @@ changes need. A second loop, which makes no calls, then applies the changes in t
 """
 
 import ast
+import re
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
@@ -14,7 +16,8 @@ from planner_agent.plan.syntax import rewrite
 
 MakesCalls = Callable[[ast.AST], bool]
 
-_SIMPLE = (ast.Assign, ast.AugAssign, ast.Expr)
+_MOST_CHANGES = 100  # in one loop
+_OWN_NAME = re.compile(r"_change|_values|_reply\d+")  # of the variables that are added here
 _CONDITIONAL = (ast.IfExp, ast.BoolOp, ast.Compare, *COMPREHENSIONS)  # a part of these may never be evaluated
 
 
@@ -25,35 +28,40 @@ def with_calls_taken_out(
     calls: dict[str, ast.expr] = {}
 
     def taken_out(node: ast.AST) -> ast.AST | None:
-        if (
-            isinstance(node, (ast.Call, *_CONDITIONAL))
-            and makes_calls(node)
-            and not (mentions(node, changing) or changed_by(node))
-        ):
+        if not isinstance(node, (ast.Call, ast.Lambda, *_CONDITIONAL)):
+            return None
+        if makes_calls(node) and not (isinstance(node, ast.Lambda) or mentions(node, changing) or changed_by(node)):
             name = f"_reply{len(calls) + 1}"
             calls[name] = node
             return ast.Name(name, ast.Load())
-        return node if isinstance(node, (ast.Lambda, *_CONDITIONAL)) else None
+        return None if isinstance(node, ast.Call) else node  # only in a call is each part sure to be evaluated
 
-    rest = rewrite(statement, taken_out) if isinstance(statement, _SIMPLE) else statement
-    return None if makes_calls(rest) else (rest, calls)
+    if isinstance(statement, ast.Assign):  # Python evaluates the value before the targets
+        value = rewrite(statement.value, taken_out)
+        statement = ast.Assign([rewrite(target, taken_out) for target in statement.targets], value)
+    elif isinstance(statement, ast.AugAssign | ast.Expr):
+        statement = rewrite(statement, taken_out)
+    return None if makes_calls(statement) else (statement, calls)
 
 
 def with_changes_deferred(
     loop: ast.For, notes: str, has_value: Callable[[str], bool], makes_calls: MakesCalls
 ) -> tuple[ast.For, ast.For] | None:
     """The loop that appends to `notes`, and the one that applies them. None if that is needless or would not work."""
-    written = dict.fromkeys(name for statement in loop.body for name in _written_by(statement))
-    counters = counters_of(loop)
-    carried = {name for name in written if name not in counters and has_value(name) and _is_carried(name, loop)}
-    if not carried or mentions(loop.iter, carried):
+    written = {name for statement in loop.body for name in _written_by(statement)}
+    counters = set(counters_of(loop))
+    carried = set(filter(has_value, written - counters)) - _only_appended_to(loop) - _assigned_afresh(loop)
+    if not carried or mentions(loop.iter, carried) or any(map(_OWN_NAME.fullmatch, _names_in(loop))):
         return None
-    splitter = _Splitter(notes, carried, sorted({*counters, *written} - carried), makes_calls)
+    splitter = _Splitter(notes, carried, (counters | written) - carried, makes_calls)
     try:
         noting = ast.For(loop.target, loop.iter, list(map(splitter.noted, loop.body)), [])
     except _NeedsEarlierPass:
         return None
-    return noting, ast.For(_unpacking(["_change", "_values"]), ast.Name(notes), splitter.changes, [])
+    changing = ast.For(_unpacking(["_change", "_values"]), ast.Name(notes), splitter.changes, [])
+    # An inner loop that has been moved no longer sets its variable for the lines after it.
+    moved = {name for change in splitter.changes for name in counters_of(change)}
+    return None if mentions(noting, moved) else (noting, changing)
 
 
 class _NeedsEarlierPass(Exception):
@@ -65,12 +73,13 @@ class _Splitter:
     notes: str
     carried: set[str]
     """The variables that one pass leaves to the next."""
-    own: list[str]
-    """Those of one pass."""
+    own: set[str]
+    """The variables that last for one pass."""
     makes_calls: MakesCalls
     changes: list[ast.stmt] = field(default_factory=list)
 
     def noted(self, statement: ast.stmt) -> ast.stmt:
+        """The statement, with a note in place of each change to a carried variable."""
         if not mentions(statement, self.carried):
             return statement
         match statement:
@@ -84,8 +93,13 @@ class _Splitter:
         parts = with_calls_taken_out(statement, self.carried, self.makes_calls)
         if jumps or not (parts and written and written <= self.carried):
             raise _NeedsEarlierPass
-        change, calls = parts
-        own = (name for name in self.own if mentions(change, [name]) and name not in counters_of(statement))
+        return self._deferred(*parts)
+
+    def _deferred(self, change: ast.stmt, calls: dict[str, ast.expr]) -> ast.stmt:
+        """Gives `notes.append((n, values))`, and adds `if _change == n: names = _values; change` to the changes."""
+        if len(self.changes) >= _MOST_CHANGES:
+            raise ValueError(f"it holds more than {_MOST_CHANGES} changes; append to a list, and compute after it")
+        own = sorted(self.own.intersection(_names_in(change)) - set(counters_of(change)))
         values = {name: ast.Name(name, ast.Load()) for name in own} | calls
         number = ast.Constant(len(self.changes))
         unpacked = [ast.Assign([_unpacking(values)], ast.Name("_values"))] if values else []
@@ -94,14 +108,25 @@ class _Splitter:
         return ast.Expr(ast.Call(ast.Attribute(ast.Name(self.notes), "append"), [note], []))
 
 
-def _is_carried(name: str, loop: ast.For) -> bool:
-    """Not if the loop only appends to it, or each pass begins by assigning it afresh."""
-    nodes = [node for statement in loop.body for node in ast.walk(statement)]
-    appends = sum(bool((appended := appended_by(node)) and appended[0] == name) for node in nodes)
-    if appends == sum(isinstance(node, ast.Name) and node.id == name for node in nodes):
-        return False
-    first = next(statement for statement in loop.body if mentions(statement, [name]))
-    return not (isinstance(first, ast.Assign) and name in assigned_by(first) and not mentions(first.value, [name]))
+def _only_appended_to(loop: ast.For) -> set[str]:
+    uses = Counter(_names_in(*loop.body))
+    appends = Counter(appended[0] for node in ast.walk(loop) if (appended := appended_by(node)))
+    return {name for name in appends if appends[name] == uses[name]}
+
+
+def _assigned_afresh(loop: ast.For) -> set[str]:
+    """The variables that each pass assigns before it reads them."""
+    afresh: set[str] = set()
+    seen: set[str] = set()
+    for statement in loop.body:
+        if isinstance(statement, ast.Assign):
+            afresh |= set(assigned_by(statement)) - seen - set(_names_in(statement.value))
+        seen.update(_names_in(statement))
+    return afresh
+
+
+def _names_in(*trees: ast.AST) -> list[str]:
+    return [node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)]
 
 
 def _written_by(statement: ast.stmt) -> list[str]:

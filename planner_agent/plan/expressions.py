@@ -215,8 +215,8 @@ class Expressions:
                 return values[0] if len(values) == 1 else ast.List(values)
             case ast.Name(id="any" | "all" | "next" as name) if node.args and self.fans_out(node.args[0]):
                 return self._search(name, node, scope)
-            case ast.Name(id=name) if name in PROVIDED:  # also where a subtask has its name
-                pass
+            case ast.Name(id=name) if name in PROVIDED and not isinstance(self.lasting.get(name), ast.Lambda):
+                pass  # also where a subtask has its name
             case ast.Attribute(value=ast.Constant(), attr="format"):
                 pass
             case _:

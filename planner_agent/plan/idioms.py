@@ -2,12 +2,14 @@
 
 import ast
 from collections.abc import Callable
-from itertools import count
+from itertools import count, islice
 
 from planner_agent.plan.pure import changed_by
 from planner_agent.plan.syntax import call, index, rewrite, with_children
 
 _MOST_STEPS = 200  # the lines after an `if` are copied into both of its branches
+_MOST_NODES = 5000
+_TOO_LONG = "the `def` is too long; write the lines out"
 _NOT_SIMPLE = "a `def` can hold only assignments, `if` and `return`; write the lines out"
 
 
@@ -16,7 +18,7 @@ def as_lambda(function: ast.FunctionDef) -> ast.Lambda:
 
     def returned_by(body: list[ast.stmt]) -> ast.expr:
         if next(steps) > _MOST_STEPS:
-            raise ValueError("the `def` is too long; write the lines out")
+            raise ValueError(_TOO_LONG)
         match body:
             case [] | [ast.Return(value=None), *_]:
                 return ast.Constant(None)
@@ -34,10 +36,20 @@ def as_lambda(function: ast.FunctionDef) -> ast.Lambda:
                 return with_assigned(target, ast.BinOp(ast.Name(name), op, value), returned_by(rest))
         raise ValueError(_NOT_SIMPLE)
 
-    if function.decorator_list or changed_by(function):
+    if function.decorator_list or changed_by(function) or any(map(_is_unfit_for_lambda, ast.walk(function))):
         raise ValueError(_NOT_SIMPLE)
-    bare = rewrite(function.args, lambda arg: ast.arg(arg.arg) if isinstance(arg, ast.arg) else None)
-    return ast.Lambda(bare, returned_by(function.body))
+    value = returned_by(function.body)
+    if next(islice(ast.walk(value), _MOST_NODES, None), None):
+        raise ValueError(_TOO_LONG)
+    unannotated = rewrite(function.args, lambda arg: ast.arg(arg.arg) if isinstance(arg, ast.arg) else None)
+    return ast.Lambda(unannotated, value)
+
+
+def _is_unfit_for_lambda(node: ast.AST) -> bool:
+    """An assignment becomes a comprehension, whose items cannot hold `:=`."""
+    if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+        return any(isinstance(part, ast.NamedExpr) for part in ast.walk(node))
+    return isinstance(node, ast.Yield | ast.YieldFrom)
 
 
 def with_assigned(target: ast.expr, value: ast.expr, result: ast.expr) -> ast.expr:
@@ -51,8 +63,9 @@ def with_functions_applied(statement: ast.stmt, makes_calls: Callable[[ast.expr]
     def opened(function: ast.expr) -> tuple[str, ast.expr] | None:
         """Its parameter and its value."""
         match function:
-            case ast.Lambda(args=ast.arguments(args=[only], defaults=[]), body=body) if makes_calls(body):
-                return only.arg, body
+            case ast.Lambda(args=ast.arguments(args=[only]) as parameters, body=body) if makes_calls(body):
+                if list(ast.iter_child_nodes(parameters)) == [only]:  # no default, and no other kind of parameter
+                    return only.arg, body
             case ast.Name(id=name) if makes_calls(function):
                 return "_item", call(name, ast.Name("_item"))
         return None
@@ -79,6 +92,7 @@ def with_functions_applied(statement: ast.stmt, makes_calls: Callable[[ast.expr]
 def _by_key(
     function: str, items: ast.expr, variable: str, key: ast.expr, words: dict[str | None, ast.expr]
 ) -> ast.expr:
+    """Pair each item with its key, compare the pairs by that, and take the items out again."""
     pairs = _each(ast.Tuple([ast.Name(variable), key]), _target(variable), items)
     pair = ast.Name("_pair")
     words["key"] = ast.Lambda(ast.arguments([], [ast.arg(pair.id)], None, [], [], None, []), index(pair, 1))

@@ -29,13 +29,13 @@ _MUTATORS = frozenset(
 def changed_by(statement: ast.AST) -> list[str]:
     """The variables whose values it changes in place. To change a loop's item is to change what the loop is over."""
     changed = [name for value in _changed_values(statement) for name in _root(value)]
-    return list(dict.fromkeys([*changed, *_behind(changed, statement)]))
+    return list(dict.fromkeys([*changed, *_sources_of(changed, statement)]))
 
 
 def with_items_changed_by(statement: ast.AST) -> list[str]:
     """Those among `changed_by` of which it changes an item in place."""
     parts = (value for value in _changed_values(statement) if not isinstance(value, ast.Name))
-    return [*(name for part in parts for name in _root(part)), *_behind(changed_by(statement), statement)]
+    return [*(name for part in parts for name in _root(part)), *_sources_of(changed_by(statement), statement)]
 
 
 def _changed_values(statement: ast.AST) -> Iterator[ast.expr]:
@@ -49,9 +49,10 @@ def _changed_values(statement: ast.AST) -> Iterator[ast.expr]:
                 yield target
 
 
-def _behind(aliases: list[str], statement: ast.AST) -> list[str]:
-    """The variables from which the statement takes the values of these."""
+def _sources_of(aliases: list[str], statement: ast.AST) -> list[str]:
+    """The variables from which the statement takes the values of these, as `rows` for `row` in `for row in rows`."""
     found: list[str] = []
+    wanted = set(aliases)
     for node in reversed(list(ast.walk(statement))):
         match node:
             case ast.For(target=ast.Name() as alias, iter=ast.Tuple(elts=values) | ast.List(elts=values)):
@@ -62,8 +63,10 @@ def _behind(aliases: list[str], statement: ast.AST) -> list[str]:
                 values = [value]
             case _:
                 continue
-        if not variables_of(alias).isdisjoint([*aliases, *found]):
-            found += [name for value in values for name in _root(value)]
+        if not variables_of(alias).isdisjoint(wanted):
+            sources = [name for value in values for name in _root(value)]
+            found += sources
+            wanted.update(sources)
     return found
 
 

@@ -5,55 +5,151 @@ they may not be read afterwards.
 """
 
 import ast
+from collections.abc import Iterator
 
 from planner_agent.plan.code import assigned_by, variables_of
-from planner_agent.plan.pure import changed_by, whole_of, with_items_changed_by
+from planner_agent.plan.pure import changed_by, mentions, whole_of, with_items_changed_by
 
+_COLLECTIONS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
 _PICK_AN_ITEM = ("max", "min", "next")
 _KEEP_THE_ITEMS = ("sorted", "list", "reversed", "filter", *_PICK_AN_ITEM)
 
 
 class Sharing:
     def __init__(self) -> None:
-        self._holders: dict[str, set[str]] = {}  # by name, the others that hold the same list or dict
-        self._groups: dict[str, set[str]] = {}  # by name, one set of all that have items in common
-        self._items: set[str] = set()  # those of a group that are one item
-        self._sharing: set[str] = set()  # every name that has been among the holders
+        self._aliases = _Groups()  # of the names of one value
+        self._relatives = _Groups()  # of the names that have items in common
+        self._holders: dict[str, set[str]] = {}  # by name, the lists and dicts that its value is a part of
+        self._held: set[str] = set()  # every name that has been among the holders
+        self._items: set[str] = set()  # the names of a single item of their relatives
+        self._collections: set[str] = set()  # the names that are known to be a list, a dict or a set
+
+    def aliases_changed_by(self, statement: ast.stmt) -> dict[str, str]:
+        """The other names of the values that the statement changes, each with the name that it uses."""
+        return {alias: name for name in self._changed_by(statement) for alias in self._aliases.others(name)}
 
     def outdated_by(self, statement: ast.stmt) -> dict[str, str]:
         """The names that the statement changes without saying so, each with the name that it does change."""
-        outdated, changed = {}, changed_by(statement)
+        outdated, changed = self.aliases_changed_by(statement), self._changed_by(statement)
         for node in ast.walk(statement):
             match node:
                 case ast.Assign(targets=[ast.Name(id=name)], value=value) if name in changed and whole_of(value):
                     outdated[str(whole_of(value))] = name
+        with_changed_items = with_items_changed_by(statement)
         for name in changed:
-            outdated |= dict.fromkeys(self._holders.get(name, ()), name)
-            if name in self._items or name in with_items_changed_by(statement):
-                outdated |= dict.fromkeys(self._groups.get(name, set()) - {name}, name)
+            outdated |= dict.fromkeys(self._with_holders(name) - {name}, name)
+            if name in self._items or name in with_changed_items:
+                outdated |= dict.fromkeys(self._relatives.others(name), name)
         return outdated
 
     def note(self, statement: ast.stmt) -> None:
-        value = statement.value if isinstance(statement, ast.Assign) else None
-        source = value and _source_of_items(value)
-        group = self._groups.setdefault(source, {source}) if source else None
+        """Take in what the statement assigns."""
+        assignments = list(_assignments_in(statement))
+        # Looked up first, since in `xs = xs[:3]` the name is about to mean something else.
+        relatives = {name: self._relatives.of(_source_of_items(value)) for name, value in assignments}
+        collections = {name for name, value in assignments if self._is_collection(value)}
+        collections |= self._collections.intersection(_augmented_by(statement))
         for name in assigned_by(statement):
-            self._groups.pop(name, set()).discard(name)
-            self._items.discard(name)
-            self._holders.pop(name, None)
-            for holders in self._holders.values() if name in self._sharing else ():
-                holders.discard(name)
-        match statement:
-            case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                if group is not None:
-                    group.add(name)
-                    self._groups[name] = group
-                    self._items |= {name} if _is_one_item(value) else set()
-                if (whole := whole_of(value)) and whole != name:
-                    self._holders[name] = {whole, *self._holders.get(whole, ())}
-                    self._sharing |= {name, whole}
-                    if isinstance(value, ast.Name):
-                        self._holders.setdefault(whole, set()).add(name)
+            self._forget(name)
+        self._collections |= collections
+        for name, value in assignments:
+            self._relatives.add(name, relatives[name])
+            if _is_one_item(value):
+                self._items.add(name)
+            if isinstance(value, ast.Name):
+                self._aliases.add(name, self._aliases.of(value.id))
+            elif whole := whole_of(value):
+                self._note_part(name, whole)
+            for part in _names_put_in(value):
+                self._note_part(part, name)
+
+    def _changed_by(self, statement: ast.stmt) -> list[str]:
+        """`x += y` changes a list in place, but not a number or a text."""
+        return [*changed_by(statement), *(name for name in _augmented_by(statement) if name in self._collections)]
+
+    def _is_collection(self, value: ast.expr) -> bool:
+        return isinstance(value, _COLLECTIONS) or (isinstance(value, ast.Name) and value.id in self._collections)
+
+    def _with_holders(self, name: str) -> set[str]:
+        """Every name that would show a change to this one."""
+        found, waiting = set(), [name]
+        while waiting:
+            if (each := waiting.pop()) not in found:
+                aliases = {each, *self._aliases.others(each)}
+                found |= aliases
+                waiting += [holder for alias in aliases for holder in self._holders.get(alias, ())]
+        return found
+
+    def _note_part(self, part: str, whole: str) -> None:
+        if part != whole:
+            self._holders.setdefault(part, set()).add(whole)
+            self._held.add(whole)
+
+    def _forget(self, name: str) -> None:
+        outer = self._holders.pop(name, set())
+        aliases = self._aliases.others(name)
+        for alias in aliases:
+            self._holders.setdefault(alias, set()).update(outer)
+        if name in self._held:
+            for holders in self._holders.values():
+                if name in holders:  # what it held is still a part of the value that it named
+                    holders.remove(name)
+                    holders |= outer | aliases
+            self._held |= aliases
+        self._aliases.remove(name)
+        self._relatives.remove(name)
+        self._items.discard(name)
+        self._collections.discard(name)
+
+
+class _Groups:
+    """Sets of names. The members of a group all have the same set."""
+
+    def __init__(self) -> None:
+        self._by_name: dict[str, set[str]] = {}
+
+    def of(self, name: str | None) -> set[str]:
+        return set() if name is None else self._by_name.setdefault(name, {name})
+
+    def others(self, name: str) -> set[str]:
+        return self._by_name.get(name, set()) - {name}
+
+    def add(self, name: str, group: set[str]) -> None:
+        group.add(name)
+        self._by_name[name] = group
+
+    def remove(self, name: str) -> None:
+        self._by_name.pop(name, set()).discard(name)
+
+
+def _assignments_in(statement: ast.stmt) -> Iterator[tuple[str, ast.expr]]:
+    match statement:
+        case ast.Assign(targets=[ast.Tuple(elts=targets)], value=ast.Tuple(elts=values)):
+            # In a swap such as `a, b = b, a`, the names on the right mean what they did before.
+            if not mentions(statement.value, set(assigned_by(statement))):
+                pairs = zip(targets, values, strict=False)
+                yield from ((target.id, value) for target, value in pairs if isinstance(target, ast.Name))
+        case ast.Assign(targets=[ast.Name(id=first), *others], value=value):
+            yield first, value
+            yield from ((other.id, ast.Name(first)) for other in others if isinstance(other, ast.Name))
+        case ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value):
+            yield name, value
+
+
+def _augmented_by(statement: ast.stmt) -> list[str]:
+    targets = (node.target for node in ast.walk(statement) if isinstance(node, ast.AugAssign))
+    return [target.id for target in targets if isinstance(target, ast.Name)]
+
+
+def _names_put_in(value: ast.expr) -> Iterator[str]:
+    """The variables that are written as items of a list, a tuple or a dict. `*xs` and `**d` make copies."""
+    items: list[ast.expr] = []
+    if isinstance(value, ast.List | ast.Tuple):
+        items = value.elts
+    elif isinstance(value, ast.Dict):
+        items = [item for key, item in zip(value.keys, value.values, strict=True) if key]
+    for item in items:
+        yield from [item.id] if isinstance(item, ast.Name) else _names_put_in(item)
 
 
 def _source_of_items(value: ast.expr) -> str | None:

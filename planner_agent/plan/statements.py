@@ -26,6 +26,7 @@ class Translator:
         self.acting: set[str] = set()
         """The subtasks that may have effects."""
         self._sharing = Sharing()
+        self._uses: dict[str, set[str]] = {}  # by function, the definitions that have been written out in it
 
     @property
     def braced(self) -> list[str]:
@@ -74,12 +75,13 @@ class Translator:
         expressions.allowance.earn(statement)
         if self._names.before.is_repair:
             self._begin_repair(statement)
+        if isinstance(statement, ast.For | ast.While | ast.If):
+            self._begin_block(statement, scope)
         match statement:
             case ast.Import() | ast.ImportFrom():
                 expressions.lasting |= _imported_by(statement)
             case ast.Assign(targets=[ast.Name(id=name)], value=value) if self._is_no_data(value):
-                expressions.lasting[name] = translated = expressions.translate(value, scope)
-                expressions.allowance.spend([translated])
+                self._define(name, value, scope)
             case ast.Expr(value=value) if not (changed_by(statement) or expressions.makes_calls(value)):
                 expressions.compute("value", expressions.translate(value, scope), unparse(value))
             case ast.Assign(targets=[ast.Name(id=name)], value=ast.ListComp() as value) if self._filters_items(value):
@@ -97,8 +99,7 @@ class Translator:
             case _:
                 self._blocks.compute(statement, scope)
         for holder, name in self._sharing.outdated_by(statement).items():
-            why = f"{holder} holds {name}, which was changed in place; build the new {holder} on a line of its own"
-            scope.values.setdefault(holder, Unusable(why))
+            scope.values.setdefault(holder, _outdated(holder, name))
         self._sharing.note(statement)
         self._give_ids(scope, statement)
         ids = {key: pending.id for key, pending in expressions.pending.items()}
@@ -108,6 +109,25 @@ class Translator:
         self._blocks.empty_lists -= {each.id for each in subtasks}
         self._blocks.empty_lists |= {each.id for each in subtasks if each.compute == "[]"}
         return subtasks
+
+    def _begin_block(self, block: ast.stmt, scope: Scope) -> None:
+        """A function or a second name would show the block a variable as it was before the block changed it."""
+        for name in dict.fromkeys([*assigned_by(block), *changed_by(block)]):
+            self._forget_lambdas_over(name)
+        for alias, name in self._sharing.aliases_changed_by(block).items():
+            scope.values[alias] = _outdated(alias, name)
+
+    def _define(self, name: str, value: ast.expr, scope: Scope) -> None:
+        expressions = self._expressions
+        names = {node.id for node in ast.walk(value) if isinstance(node, ast.Name)} - variables_of(value)
+        uses = {each for each in names if each in expressions.lasting}
+        if isinstance(value, ast.Lambda) and name in uses:
+            raise ValueError(f"{name} cannot call itself; use a loop")
+        translated = expressions.translate(value, scope)
+        expressions.allowance.spend([translated])
+        uses = uses.union(*(self._uses.get(each, ()) for each in uses))
+        self._forget_lambdas_over(name)
+        expressions.lasting[name], self._uses[name] = translated, uses
 
     def _begin_repair(self, statement: ast.stmt) -> None:
         counters = counters_of(statement)
@@ -143,10 +163,13 @@ class Translator:
     def _forget_lambdas_over(self, name: str) -> None:
         """Python would look the name up when the lambda is called."""
         lasting, id = self._expressions.lasting, self._names.id_of(name)
-        if id not in self._names.written:
+        is_data = id in self._names.written
+        if not (is_data or name in lasting):
             return
         for other, function in lasting.items():
-            if isinstance(function, ast.Lambda) and id in referents(function):
+            if not isinstance(function, ast.Lambda):
+                continue
+            if name in self._uses[other] or (is_data and id in referents(function)):
                 lasting[other] = Unusable(f"{other} uses {name}, which has changed since; define it again")
 
     def _filters_items(self, node: ast.ListComp) -> bool:
@@ -161,6 +184,7 @@ class Translator:
     def _give_ids(self, scope: Scope, statement: ast.stmt) -> None:
         expressions, names = self._expressions, self._names
         assigned: dict[str, Pending] = {}
+        source = ""  # written out once, since a block may assign many names
         for name, value in scope.values.items():
             if isinstance(value, Unusable):
                 expressions.lasting[name] = value
@@ -168,8 +192,8 @@ class Translator:
             expressions.lasting.pop(name, None)
             pending = expressions.pending_in(value)
             if pending is None or pending in assigned.values():
-                source = statement.value if isinstance(statement, ast.Assign) else statement
-                pending = expressions.compute(name, value, unparse(source))
+                source = source or unparse(statement.value if isinstance(statement, ast.Assign) else statement)
+                pending = expressions.compute(name, value, source)
             assigned[name] = pending
 
         everything = list(expressions.pending.values())
@@ -195,6 +219,10 @@ class Translator:
                 reader = pending.part_of or next(readers)
                 pending.owner = reader.owner or reader.id
                 pending.id = names.for_helper(pending.owner, pending.callee)
+
+
+def _outdated(holder: str, name: str) -> Unusable:
+    return Unusable(f"{holder} holds {name}, which was changed in place; build the new {holder} on a line of its own")
 
 
 def _is_assignment(statement: ast.stmt) -> bool:

@@ -177,6 +177,10 @@ SAME = {
     "a def": "def 배(x: int, k=2):\n x += 1\n if x > 2:\n  return x * k\n return 0\nvalues = num(배(1)), 배(3)",
     "imports": "from math import ceil as up\nimport datetime as dt\nvalues = up(num(1) / 2), dt.date(2026, 1, 2).day",
     "a pattern": "import re\np = re.compile('[0-9]')\nvalues = [p.findall(str(row(i))) for i in nums(0)]",
+    "a value before its key": "d = {}\nfor i in [1]:\n d[put(i, 2, 'f', [])] = put(i, 1, 'f', [])\nvalues = d",
+    "a number under two names": "x = num(0)\ny = x\nx += num(2)\nvalues = x, y",
+    "a def with a builtin's name": "def round(x):\n return 7\nvalues = round(num(1))",
+    "a def used in a loop": "k, t = 2, 0\nf = lambda x: x * k\nfor i in nums(0):\n t += f(num(i))\nvalues = t",
     "items of a copy": "rs = [row(1)]\nids = [r['id'] for r in rs]\nc = rs[:]\nc.append(1)\nvalues = rs, ids",
 }
 REFUSED = {
@@ -200,6 +204,21 @@ REFUSED = {
     "g = iter(nums(0))\nvalues = next(g)": "g is a list once its line has run",
     "f = lambda: act(1)": "cannot call a tool",
     "match 1:\n case 0:\n  act(1)": "as Python's `if`",
+    "t = 0\ndef f(x):\n return x + t\nfor i in nums(0):\n t += num(f(i))": "f uses t, which has changed",
+    "t = 0\nf = lambda x: x + t\nfor i in nums(0):\n t += f(i)": "f uses t, which has changed",
+    "g = lambda: 1\nf = lambda: g()\ng = lambda: 2\nvalues = f()": "f uses g, which has changed",
+    "f = lambda x: 1\ndef f(x):\n return x and f(x - 1)": "cannot call itself",
+    "def f(a):\n b = (a := 2)\n return a": "can hold only assignments",
+    "k = 9\nvalues = list(map(lambda i, *, k=2: num(i) + k, [1]))": "cannot call a tool",
+    "x = [1]\ny = x\nfor i in nums(0):\n x[0] = i\n num(y[0])": "y holds x",
+    "x = []\ny = x\nx += nums(1)\nvalues = y": "y holds x",
+    "x = {}\ny = x\nfor i in nums(0):\n y |= row(i)\nvalues = x": "x holds y",
+    "a = b = []\na.append(num(1))\nvalues = b": "b holds a",
+    "a = []\nd = {'k': a}\na.append(num(1))\nvalues = d": "d holds a",
+    "a, b = [], []\nc, d = a, b\na.append(num(1))\nvalues = c": "c holds a",
+    "x = [1]\ny = x\nz = x\ny.append(2)\nvalues = z": "z holds y",
+    "t = 0\nfor i in nums(0):\n for i in [5]:\n  t += i\n act(i)": "i is set in a loop",
+    "_change, t = 5, 0\nfor i in nums(0):\n t += num(i) + _change": "cannot read another's t",
     "y = 5\na = num(1) and (y := num(2))": "y has a value already",
 }
 

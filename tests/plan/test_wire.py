@@ -177,6 +177,10 @@ HUGE = {
     "digits": ("a = search(" + "9" * 100_000 + ")", "Cannot read"),
     "id": ("a" * 500_000 + ' = task("x")', "1 to 200 characters"),
     "faults": ("a = (?)\n" * 100_000, "Cannot read"),
+    "def": ("def f(x):\n" + " if x:\n  x = 1\n" * 5 + " return [" + "x," * 3000 + "]", "too long"),
+    "unpacking": (",".join(f"a{n}" for n in range(5000)) + " = range(5000)", "more than 100 names"),
+    "block": ("if b:\n" + "".join(f" a{n} = b\n" for n in range(2000)), "more than 1,000"),
+    "changes": ("t = 0\nfor i in b:\n search(i)\n" + " t += i\n" * 3000, "more than 100 changes"),
     "marks": (f"{A}\n" + "=* " * 300_000 + "x", "Cannot read"),
 }
 
