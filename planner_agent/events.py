@@ -180,6 +180,8 @@ class RunEnded(_Event):
     status: RunStatus
     reason: str
     answer: str
+    left_out: NotRequired[list[str]]
+    """What is undone and has no line in the plan, so that running the plan again would not do it."""
 
 
 Event = (

@@ -62,6 +62,8 @@ class Planned:
     exchange: Exchange = field(default_factory=Exchange)
     up_to: list[str] = field(default_factory=list)
     """If there are any, only these subtasks and what they need are started."""
+    left_out: list[str] = field(default_factory=list)
+    """What the run before a `rerun` left undone, and the plan has no line for. See `RunEnded`."""
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,7 @@ class _Change:
         if "earlier" not in getattr(agent, "channels", ["earlier"]):
             raise PlanError("`rerun` needs a graph from `create_planner_agent`. Any other would repeat effects.")
         self._agent, self._steers = agent, _steers_of(self._result, is_patched=patch is not None)
+        self._left_out = _left_out_of(self._result) if patch is None else []
         self._outputs, self._inputs, self._thought = dict(outputs or {}), dict(inputs or {}), thought
         self._all_inputs = {**self._result.get("inputs", {}), **self._inputs}
         self._only_moved: set[str] = set()
@@ -163,7 +164,7 @@ class _Change:
         # Rewriting a partly failed fan-out runs only the items that are left.
         mended = self._partly_failed(unfinished) - stale - self._repeated
         kept = self._kept((changed - mended) | unfinished | stale)
-        planned = Planned(self._plan, kept, steps, self._directives(unfinished, stale))
+        planned = Planned(self._plan, kept, steps, self._directives(unfinished, stale), left_out=self._left_out)
         app = getattr(self._agent, "app", None)
         is_forgotten = app and not getattr(self._agent, "checkpointer", None)  # a thread still has the user's keys
         messages = _asked_again(self._result.get("messages", []), set(self._steers) - {self._result.get("goal")})
@@ -321,6 +322,12 @@ def _steers_of(result: Mapping[str, Any], is_patched: bool) -> list[str]:
             "Give `rerun` a patch that does, or `Patch()` to run the plan as it is."
         )
     return [*steers_in(revisions), *waiting]
+
+
+def _left_out_of(result: Mapping[str, Any]) -> list[str]:
+    """Running the same plan again cannot make up for these. With a patch, a person has said what the plan should be."""
+    own = (event for event in result.get("events", ()) if not event.get("within"))
+    return [line for event in own if event["type"] == "run_ended" for line in event.get("left_out", ())]
 
 
 def _has_new_default(old: Parameter, new: Parameter, value: Any) -> bool:

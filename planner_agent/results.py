@@ -165,6 +165,7 @@ class Effect(_Record):
     line: str = ""
     step: int = 0
     reused_after: str = ""
+    instead_of: list[str] | None = None
 
 
 def effects_from_steps(steps: Iterable[tuple[str, Step]]) -> list[Effect]:

@@ -14,6 +14,7 @@ from planner_agent.compat.config import as_current
 from planner_agent.compat.streams import keep_out_of_stream, takes_chunks, wants_tokens
 from planner_agent.nodes.steering import close_steers, not_followed
 from planner_agent.nodes.turn import PlannerRun, account
+from planner_agent.nodes.verdict import left_out
 from planner_agent.results import RunStatus
 from planner_agent.runtime.config import session_of
 from planner_agent.runtime.run import CallContext, parent_of
@@ -58,16 +59,19 @@ class AnswerStream:
         said = [HumanMessage(steer.message, id=steer.id) for steer in run.steers.after(0)]
         for message in said:
             keep_out_of_stream(self._ctx.config, message)
+        undone = [] if status == "done" else left_out(run.scheduler.state, run.scheduler.conversation.fault)
         before = None
         if hooks := self._ctx.run.hooks:
             answer, before = await hooks.conclude(self._ctx, answer, self.id)
             reason = hooks.as_output(self._ctx, reason)
+            undone = [hooks.as_output(self._ctx, each) for each in undone]
         edits = [] if before is None else replacing_all(self._ctx.config, before)
         answer, reason = storable(answer), storable(reason)
         if not (answer.startswith(self.said) or self.said.rstrip() == answer):
             self.restart()
         self._send(answer[len(self.said) :])
-        self._ctx.emit("run_ended", status=status, reason=reason, answer=answer)
+        more = {"left_out": list(map(storable, undone))} if undone else {}
+        self._ctx.emit("run_ended", status=status, reason=reason, answer=answer, **more)
         name = self._ctx.config.get("metadata", {}).get("lc_agent_name")
         ended = {"answer": answer, "status": status, "reason": reason, "turn": turn.then(END)}
         return {

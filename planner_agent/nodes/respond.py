@@ -17,6 +17,7 @@ from planner_agent.nodes.look import Looking
 from planner_agent.nodes.results import keep_results
 from planner_agent.nodes.state import PlannerState
 from planner_agent.nodes.turn import PlannerRun, open_turn, situation_in
+from planner_agent.nodes.verdict import end_not_run
 from planner_agent.results import Problem, RunStatus
 from planner_agent.roles.direct import direct_answer
 from planner_agent.roles.look import Look
@@ -108,7 +109,7 @@ class RespondNode:
         if not (self.look and said.messages):
             answer = await responder.answer(ctx, situation, place, may_find_gap, listener)
             if said.fault and not answer.flaw:
-                answer.flaw = f"The end of the plan could not be run. {preview(said.fault, 600)}"
+                answer.flaw = end_not_run(said.fault)
             return answer
         has_news = any(situation.results[id].status not in ("skipped", "cancelled") for id in situation.unseen)
         if said.answer and responder.is_plain and not (has_news or said.fault):

@@ -5,7 +5,17 @@ from collections.abc import Collection, Mapping, Sequence
 from planner_agent.prompts.effects import SUPERSEDED, WORKED_AROUND
 from planner_agent.prompts.planning import AS_ONE_TASK
 from planner_agent.questions import QUESTION
-from planner_agent.results import Effect, InDoubt, Problem, RunStatus, SubtaskResult, by_id, is_steer, was_made
+from planner_agent.results import (
+    Effect,
+    InDoubt,
+    Problem,
+    RunStatus,
+    SubtaskResult,
+    by_id,
+    is_steer,
+    owner_of,
+    was_made,
+)
 from planner_agent.scheduling.machine import SchedulerState
 from planner_agent.text import call_text, preview, storable
 
@@ -16,7 +26,7 @@ _MOST_EXPLAINED, _MOST_NAMED = 5, 10
 def verdict(state: SchedulerState, in_doubt: list[InDoubt], effects: list[Effect]) -> tuple[RunStatus, str]:
     """The status and the reason. If it is done, any lines after the first are things that the answer should say."""
     results = by_id(state.results().values())
-    shortfalls = _left_for_later(state) + _unmet(state)
+    shortfalls = _left_for_later(state) + _unmet(state) + state.left_out
     shortfalls += [f"In doubt: {call_text(doubt.call)} may or may not have taken effect." for doubt in in_doubt]
     changes = [revision for revision in state.revisions if revision.patch]
     if changes and not state.plans[-1].subtasks and not is_users_word(changes[-1].problems, results):
@@ -28,7 +38,7 @@ def verdict(state: SchedulerState, in_doubt: list[InDoubt], effects: list[Effect
     remarks = _superseded(effects) + _called_off(state, results)
     remarks += [f"{WORKED_AROUND} {each.id!r}, where {preview(each.error, 600)}" for each in state.worked_around()]
     for id, rejection in state.rejections.items():
-        line = f"Subtask {id!r}: {preview(rejection, 600)}"
+        line = _rejected(id, rejection)
         if id in results and results[id].status == "done":  # in another way, which was approved where it had to be
             remarks.append(line)
         elif not any(preview(rejection, 600) in each for each in shortfalls):
@@ -40,6 +50,26 @@ def verdict(state: SchedulerState, in_doubt: list[InDoubt], effects: list[Effect
     may_have_acted = in_doubt or any(map(was_made, effects))
     reason = "\n".join([*shortfalls, *remarks, *dict.fromkeys(state.notes)])
     return "partial" if gave_something or may_have_acted else "failed", storable(reason)
+
+
+def left_out(state: SchedulerState, fault: str) -> list[str]:
+    """What is undone and has no line in the plan. `fault` is what was wrong with the lines that were never run."""
+    results = by_id(state.results().values())
+    planned = {subtask.id for plan in state.plans[-1:] for subtask in plan.subtasks}
+    dropped = [
+        _rejected(id, rejection)
+        for id, rejection in state.rejections.items()
+        if id not in results or (owner_of(id) not in planned and results[id].status != "done")
+    ]
+    return [*state.left_out, *dropped, *([end_not_run(fault)] if fault else [])]
+
+
+def end_not_run(fault: str) -> str:
+    return f"The end of the plan could not be run. {preview(fault, 600)}"
+
+
+def _rejected(id: str, rejection: str) -> str:
+    return f"Subtask {id!r}: {preview(rejection, 600)}"
 
 
 def _called_off(state: SchedulerState, results: Mapping[str, SubtaskResult]) -> list[str]:

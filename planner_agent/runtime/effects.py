@@ -12,6 +12,7 @@ An agent may be nested in a call of another. Its calls then obey, and are entere
 import threading
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal, Protocol
 
 from planner_agent.concurrency.scope import Scope
@@ -19,7 +20,7 @@ from planner_agent.results import Call, Effect, InDoubt, Step
 from planner_agent.runtime.gate import Gate, Parked
 from planner_agent.runtime.identity import Identities
 from planner_agent.runtime.ledger import EARLIER_RUN, KEPT, Entry, Ledger, effect_id
-from planner_agent.runtime.reuse import Beside, PlanView, decide, earlier_calls, left_undone
+from planner_agent.runtime.reuse import Beside, PlanView, decide, earlier_calls, failures_made_up_for, left_undone
 from planner_agent.runtime.steers import Steers
 from planner_agent.runtime.thread_ledger import ThreadLedger
 from planner_agent.storage.codec import digest
@@ -115,7 +116,9 @@ class Effects:
             identity = effect.identity or self.identities.of(effect.call.name, effect.call.args)
             line = effect.line or effect.subtask
             intent = Intent(effect.subtask, attempt, effect.call, effect.id, identity, line, effect.step)
-            intent = replace(intent, waived=effect.waived, reused_after=effect.reused_after)
+            intent = replace(
+                intent, waived=effect.waived, reused_after=effect.reused_after, instead_of=effect.instead_of
+            )
             outcome = "in_doubt" if effect.outcome == "running" else effect.outcome
             step = Step(call=effect.call, outcome=outcome, observation=effect.observation, artifact=effect.artifact)
             await self._save(scope, self._ledger.enter((EARLIER_RUN, effect.id), intent), step)
@@ -326,11 +329,15 @@ class Effects:
         id = effect_id(self._journal, (self._run, *key))
         intent = Intent(caller.subtask, caller.attempt, request.call, id, request.identity, caller.line, request.step)
         places, within = [(self, key, intent)], {self._run: caller.attempt}
-        for each in self._outer:
+        instead_of: list[str] = []
+        for inner, each in pairwise([caller, *self._outer]):
+            if plan := inner.effects._plan:
+                instead_of = [*instead_of, *failures_made_up_for(inner.effects._ledger, plan, inner.subtask)]
             # A nested agent's calls count as steps in the order in which they began.
             step = len(each.effects._ledger.of_line(each.line))
             outside = replace(intent, subtask=each.subtask, attempt=each.attempt, line=each.line, step=step)
-            places.append((each.effects, self._key_outside(key), replace(outside, within=within)))
+            outside = replace(outside, within=within, instead_of=instead_of or None)
+            places.append((each.effects, self._key_outside(key), outside))
             within = {**within, each.effects._run: each.attempt}
         return places
 

@@ -165,6 +165,7 @@ class Ledger:
                 line=latest.line,
                 step=latest.step,
                 reused_after=reused_after.get(entry.latest, intent.reused_after),
+                instead_of=latest.instead_of,
             )
             effects.append(effect)
         return effects

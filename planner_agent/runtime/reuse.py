@@ -103,7 +103,7 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool, beside:
     same = [entry for entry in earlier if entry.intent.identity == intent.identity]
     if same and not identical and ledger.standing(same[-1]) == "in_doubt":  # it was waived, by giving its output
         return _held(intent, same[-1], "that call may have taken effect")
-    if same and not identical and _gave_way(ledger, plan, same[-1]):
+    if same and not identical and _fallback_has_acted(ledger, plan, same[-1]):
         return same[-1]  # if it succeeded this time, both it and its fallback would have acted
     if identical and ledger.standing(identical[-1]) == "error":
         return _held(intent, identical[-1], "that failed after it had acted")
@@ -135,17 +135,35 @@ def _used_up_for_another(ledger: Ledger, intent: Intent) -> Held | None:
     return None
 
 
-def _gave_way(ledger: Ledger, plan: PlanView, earlier: Entry) -> bool:
+def _fallback_has_acted(ledger: Ledger, plan: PlanView, earlier: Entry) -> bool:
     """Whether the call failed, and its fallback for the same item has acted in its place."""
-    owner, _, position = earlier.intent.subtask.partition("[")
-    instead = (entry for id in plan.stand_ins(owner) for entry in ledger.of_subtask(id))
-    return ledger.standing(earlier) == "error" and any(
-        entry.intent.subtask.partition("[")[2] == position
-        and entry.reused_by is None
-        and _is_past(plan, entry.intent)
-        and _may_have_acted(ledger, entry)
-        for entry in instead
+    if ledger.standing(earlier) != "error":
+        return False
+    failed = earlier.intent
+    calls = (entry for id in plan.stand_ins(owner_of(failed.subtask)) for entry in ledger.of_subtask(id))
+    fallbacks = [entry for entry in calls if _position(entry.intent.subtask) == _position(failed.subtask)]
+    # A nested plan is written afresh each time, so its fallbacks have said what they stood for.
+    fallbacks += [entry for entry in ledger.of_line(failed.line) if failed.identity in (entry.intent.instead_of or ())]
+    return any(
+        entry.reused_by is None and _is_past(plan, entry.intent) and _may_have_acted(ledger, entry)
+        for entry in fallbacks
     )
+
+
+def failures_made_up_for(ledger: Ledger, plan: PlanView, subtask: str) -> list[str]:
+    """The identities of the failed calls for which this subtask, or item, is the fallback."""
+    tried = (id for id in ledger.subtasks() if owner_of(subtask) in plan.stand_ins(id))
+    return [
+        entry.intent.identity
+        for id in tried
+        for entry in ledger.of_subtask(id)
+        if _position(entry.intent.subtask) == _position(subtask) and ledger.standing(entry) == "error"
+    ]
+
+
+def _position(subtask: str) -> str:
+    """`[2]` for `pay[2]`, and nothing for a subtask that is no item."""
+    return subtask.removeprefix(owner_of(subtask))
 
 
 def _in_place_of_another_item(ledger: Ledger, plan: PlanView, intent: Intent) -> Held | None:

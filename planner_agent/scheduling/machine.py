@@ -72,6 +72,8 @@ class SchedulerState:
         """What the answer was found to lack, and no patch supplied."""
         self.rejections: dict[str, str] = {}
         """The calls that were turned down, by subtask."""
+        self.left_out: list[str] = []
+        """What an earlier run left undone, and this plan has no line for."""
         self.halted = False
         self.up_to: list[str] = []
         """Where the run has been asked to stop."""
@@ -117,7 +119,7 @@ class SchedulerState:
                 self._draft(subtask, is_whole)
             case Planned(plan):
                 self._rework.begin(fact)
-                self.up_to = fact.up_to
+                self.up_to, self.left_out = fact.up_to, fact.left_out
                 self.plans.append(plan)
                 self._rebuild(drafted=set(self._nodes))
             case Templated(code, replans):

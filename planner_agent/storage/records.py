@@ -47,6 +47,8 @@ class Intent:
     """It reuses a call with other arguments than were asked for, since a patch said `keep`."""
     within: dict[str, str] | None = None
     """For a nested agent's call: by each run inside this one, the attempt from which it came."""
+    instead_of: list[str] | None = None
+    """For a nested agent's call that is a fallback: the identities of the failed calls whose place it takes."""
 
 
 @dataclass(frozen=True)

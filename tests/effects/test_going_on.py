@@ -2,10 +2,11 @@
 
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
 
 from planner_agent import Limits, Patch, Plan, as_tool, create_planner_agent, exclusive, steer
 from planner_agent.testing import ScriptedModel
-from tests.effects.shop import GOAL, REJECT, each_attempt, guarded
+from tests.effects.shop import GOAL, REJECT, asked, each_attempt, guarded
 from tests.support.plans import APPROVE
 
 SUB_PLAN = 'x = task("Settle up").by("planner")\nend'
@@ -187,3 +188,52 @@ def test_nor_one_that_was_halted_before_it_could_be_held(run, rerun, thread, sho
     again = rerun(agent(("pay", {"amount": 6}), "Paid."), halted, Patch(), config=thread)
 
     assert ([each["results"]["x"].status for each in (halted, again)], shop.paid) == (["cancelled", "skipped"], [5])
+
+
+@pytest.mark.parametrize("line", ["p = pay(1).otherwise(mail(1))", "p = [pay(n).otherwise(mail(n)) for n in [1]]"])
+def test_a_sub_plans_failed_call_is_not_made_again_once_its_fallback_has_acted(run, rerun, shop, line):
+    shop.before_paying += [DOWN] * 3  # for pay(1), and then twice for pay(2)
+    agent = with_sub_plan(shop, f"{line}\nb = pay(2).after(p)\nend")
+    result = run(agent, GOAL)
+
+    for status in ("partial", "done"):
+        result = rerun(agent, result)
+        assert result["status"] == status
+
+    assert (shop.mailed, shop.paid) == ([1], [2])
+
+
+def test_a_rejection_stands_in_a_rerun_though_its_line_was_dropped(run, rerun, thread, shop):
+    agent = shop.agent("m = mail(1)\np = pay(5)", "drop(p)", **guarded())
+    run(agent, GOAL, thread)
+    result = run(agent, REJECT, thread)
+
+    for _ in range(2):
+        result = rerun(agent, result, config=thread)
+        assert (result["status"], result["reason"].count("too dear")) == ("partial", 1)
+
+    assert rerun(agent, result, Patch(), config=thread)["status"] == "done"
+    assert (shop.mailed, shop.paid) == ([1], [])
+
+
+TOTAL = "t = 0\nfor n in [1, 2, 3]:\n    t += len(pay(n))\nm = mail(t)"
+
+
+def test_a_total_in_a_loop_is_of_the_calls_that_were_approved(run, thread, shop):
+    agent = shop.agent(TOTAL, **guarded())
+    assert len(asked(run(agent, GOAL, thread))) == 3
+
+    result = run(agent, Command(resume={"decisions": [{"type": "approve"}] * 3}), thread)
+
+    assert (result["status"], sorted(shop.paid), shop.mailed) == ("done", [1, 2, 3], [3 * len("receipt 1")])
+
+
+@pytest.mark.parametrize("patch", ["for n in [1, 2, 3]:\n    t += len(pay(n))", TOTAL])
+def test_a_total_in_a_loop_counts_each_item_once_after_a_repair(run, shop, patch):
+    shop.before_paying.append(DOWN)
+    failing = {f"t__2__pay[{n}]": "FAILED: down" for n in range(3)}
+
+    result = run(shop.agent(TOTAL, patch, subtasks=failing), GOAL)
+
+    assert (result["status"], len(result["revisions"])) == ("done", 1)
+    assert (sorted(shop.paid), shop.mailed) == ([1, 2, 3], [3 * len("receipt 1")])

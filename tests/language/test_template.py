@@ -8,7 +8,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from pydantic import BaseModel
 
-from planner_agent import Limits, Plan, Role, create_planner_agent, read_only, snapshot
+from planner_agent import Limits, Plan, Role, create_planner_agent, read_only, rerun, snapshot
 from planner_agent.testing import ScriptedModel
 from tests.effects.shop import edit
 from tests.effects.world import Killed, Process, World
@@ -230,6 +230,19 @@ def test_so_is_it_after_a_repair_that_brings_a_template(run, office):
 
     assert (result["answer"], office.refunded, office.mails) == (BY_MODEL, [1], [])
     assert "could not be used" in server.asked("responder")[0].last
+
+
+def test_a_rerun_is_not_done_without_the_line_that_followed_it(run, office):
+    office.replies["refund", 1] = "Error: the bank is down"
+    plan = Say(['n = 1\nr = refund(n)\nanswer = f"', 'Paid"\nmail("Paid")'])
+    with Loopback(planner=plan, worker="FAILED: down", responder=BY_MODEL) as server:
+        agent = create_planner_agent(server.model(), office.tools, limits=Limits(max_replans=0))
+        result = run(agent, GOAL)
+        office.replies.clear()
+        result = rerun(agent, result)
+
+    assert (result["status"], office.refunded, office.mails) == ("partial", [1], [])
+    assert result["reason"].startswith("The end of the plan could not be run.")
 
 
 @pytest.mark.parametrize("role", ["planner", "responder", "replanner", "sub-planner"])
