@@ -29,7 +29,8 @@ async def keep_results(ctx: CallContext, situation: Situation, answer_id: str) -
         each.id for each in situation.effects if each.subtask in one_calls and was_made(each) and not each.superseded
     ]
     values = {name: each.value for name, each in kept}
-    await run.past.save(ctx.scope, answer_id, run.journal, values, PastTurn(run.journal.name, lines, shown))
+    turn = PastTurn(run.journal.name, lines, shown, run.past.tools_behind(plan.subtasks))
+    await run.past.save(ctx.scope, answer_id, run.journal, values, turn)
 
 
 def _is_worth_keeping(subtask: Subtask, result: SubtaskResult) -> bool:

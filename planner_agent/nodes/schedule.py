@@ -96,7 +96,7 @@ class ScheduleNode:
         if (meant := run.scheduler.conversation.meant_to_call) is not None:
             acting = {tool.name for tool in self.registry.all_tools if tool.effects}
             status, reason = after_no_plan(status, reason, meant, acting, update["results"], update["effects"])
-        legend = self._legends.of(update["plan"].subtasks)
+        legend = self._legends.of(update["plan"].subtasks, run.past)
         return update | {"turn": turn.then("respond", legend=legend), "status": status, "reason": reason}
 
     async def _run_subtasks(self, ctx: CallContext, run: PlannerRun, state: PlannerState) -> None:
@@ -190,7 +190,7 @@ def _input_maker(
             earlier=earlier if hears else "",
             earlier_media=media if hears else [],
             upstream=_upstream(run, start) if registry.may_cite(start.subtask) else [],
-            legend=legends.for_worker(start.subtask, run.scheduler.state.subtask),
+            legend=legends.for_worker(start.subtask, run.scheduler.state.subtask, run.past),
             already_made=list(map(call_text, run.effects.made_by_earlier_attempts(ctx.caller))),
         )
 

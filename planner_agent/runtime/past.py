@@ -3,7 +3,7 @@
 A turn's are kept under the id of its answer, so they are gone once that message has left the state.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, count
@@ -13,6 +13,8 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from planner_agent.concurrency.scope import Scope
+from planner_agent.plan import Subtask
+from planner_agent.plan.subtask import is_one_call
 from planner_agent.storage.journal import Journal
 from planner_agent.storage.records import PastTurn
 
@@ -56,6 +58,16 @@ class Past:
         """What the planner is shown of the turn with this answer."""
         turn, shown = self.turns.get(answer), {address: name for name, address in self.names.items()}
         return [f"{shown[f'{name}@{answer}']} = {line}" for name, line in turn.lines.items()] if turn else []
+
+    def tools_behind(self, subtasks: Iterable[Subtask]) -> list[str]:
+        """The tools that these call, and those of the turns whose results they recall."""
+        names: list[str] = []
+        for subtask in subtasks:
+            if subtask.tool and is_one_call(subtask):
+                names.append(subtask.tool)
+            elif subtask.recall and (turn := self.turns.get(subtask.recall.rpartition("@")[2])):
+                names += turn.tools
+        return list(dict.fromkeys(names))
 
     async def value(self, scope: Scope, address: str) -> Any:
         name, _, answer = address.rpartition("@")

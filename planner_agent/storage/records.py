@@ -90,6 +90,8 @@ class PastTurn:
     """By name: its call, and a preview of its result."""
     effects: list[str]
     """The ids of the calls with effects that those lines show."""
+    tools: list[str] = field(default_factory=list)
+    """The names of the tools whose replies the results are, or are computed from."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from planner_agent.prompts.evidence import cut
 from planner_agent.react.listing.named import NamedTypes
 from planner_agent.react.listing.returns import return_type
 from planner_agent.react.tools import Tool
+from planner_agent.runtime.past import Past
 from planner_agent.workers.registry import WorkerRegistry
 
 _MOST_CHARS = 8000
@@ -21,23 +22,29 @@ class Legends:
         self._registry = registry
         self._text = lru_cache(_text)  # each item of a fan-out asks for the same one
 
-    def of(self, subtasks: Iterable[Subtask]) -> str:
+    def of(self, subtasks: Iterable[Subtask], past: Past) -> str:
         """For a reader of all their results."""
-        return self._text(self._tools(subtasks))
+        return self._text(self._tools(subtasks, past))
 
-    def for_worker(self, subtask: Subtask, find: Callable[[str], Subtask | None]) -> str:
+    def for_worker(self, subtask: Subtask, find: Callable[[str], Subtask | None], past: Past) -> str:
         """For the model that runs this subtask, or vets its reply."""
         if is_computed(subtask):
             return ""
         if is_one_call(subtask):
-            return self.of([subtask]) if subtask.assumes else ""
+            return self.of([subtask], past) if subtask.assumes else ""
         subgraph = self._registry.subgraph_for(subtask)
         offered = list(subgraph.loop.tools) if subgraph else []
-        return self._text(tuple(tool for tool in self._tools(_behind(subtask, find)) if tool not in offered))
+        behind = self._tools(_behind(subtask, find), past)
+        return self._text(tuple(tool for tool in behind if tool not in offered))
 
-    def _tools(self, subtasks: Iterable[Subtask]) -> tuple[Tool, ...]:
+    def _tools(self, subtasks: Iterable[Subtask], past: Past) -> tuple[Tool, ...]:
         """A worker has read its own tools' replies, and says in its own words what they meant."""
-        tools = (self._registry.planned_tool(each) for each in subtasks if is_one_call(each))
+        tools: list[Tool | None] = []
+        for subtask in subtasks:
+            if is_one_call(subtask):
+                tools.append(self._registry.planned_tool(subtask))  # which may be its worker's own
+            elif subtask.recall:
+                tools += map(self._registry.all_tools.get, past.tools_behind([subtask]))
         return tuple(dict.fromkeys(filter(None, tools)))
 
 

@@ -1,6 +1,7 @@
 """What a model is told of a tool whose reply it reads, but which it cannot call. The models are scripted."""
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from pydantic import BaseModel, Field
 
@@ -68,6 +69,20 @@ def test_a_subtasks_model_is_told_of_the_tools_behind_what_it_reads(run, lines):
     run(create_planner_agent(model, [bills, rate], workers={"writer": Worker(tools=[])}), GOAL)
 
     assert told(model, "worker") == {"In cents", "without tax"}
+
+
+def test_results_of_earlier_turns_keep_their_tools(run, thread):
+    model = ScriptedModel(plan='b = bills("Ann")\nreport')
+    agent = create_planner_agent(model, [bills, rate], checkpointer=InMemorySaver())
+    run(agent, GOAL, thread)
+    model.plan = "big = [x for x in b if x.total > 99]\nreport"
+    run(agent, GOAL, thread)
+    model.plan = 't = ask("Write a reminder", big)\nreport'
+    model.calls.clear()
+
+    run(agent, GOAL, thread)
+
+    assert told(model, "worker") == told(model, "responder") == {"In cents", "without tax"}
 
 
 def test_a_worker_that_has_the_tool_is_not_told_twice(run):
