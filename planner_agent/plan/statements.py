@@ -105,9 +105,9 @@ class Translator:
         ids = {key: pending.id for key, pending in expressions.pending.items()}
         subtasks = [pending.subtask(ids) for pending in expressions.pending.values()]
         self.acting |= {pending.id for pending in expressions.pending.values() if pending.acts}
-        self._blocks.fan_outs |= {each.id for each in subtasks if each.for_each is not None}
-        self._blocks.empty_lists -= {each.id for each in subtasks}
-        self._blocks.empty_lists |= {each.id for each in subtasks if each.compute == "[]"}
+        self._blocks.loops.fan_outs |= {each.id for each in subtasks if each.for_each is not None}
+        self._blocks.assignments.empty_lists -= {each.id for each in subtasks}
+        self._blocks.assignments.empty_lists |= {each.id for each in subtasks if each.compute == "[]"}
         return subtasks
 
     def _begin_block(self, block: ast.stmt, scope: Scope) -> None:
@@ -178,7 +178,7 @@ class Translator:
             case [ast.comprehension(iter=ast.Name(id=name), ifs=[_, *_])] if not self._expressions.makes_calls(node):
                 uses = sum(isinstance(each, ast.Name) and each.id == name for each in ast.walk(node))
                 has_walrus = any(isinstance(each, ast.NamedExpr) for each in ast.walk(node))
-                return uses == 1 and not has_walrus and self._names.id_of(name) in self._blocks.fan_outs
+                return uses == 1 and not has_walrus and self._names.id_of(name) in self._blocks.loops.fan_outs
         return False
 
     def _give_ids(self, scope: Scope, statement: ast.stmt) -> None:
