@@ -7,7 +7,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
 
-from planner_agent.concurrency.scope import Scope, drive
+from planner_agent.concurrency.scope import Scope, async_scope, drive
 from planner_agent.errors import PlannerError, SetupError
 from planner_agent.results import InDoubt
 from planner_agent.runtime.config import thread_of
@@ -40,11 +40,8 @@ def settle(agent: Agent, config: RunnableConfig, call: InDoubt | str, *, made: b
 
 async def asettle(agent: Agent, config: RunnableConfig, call: InDoubt | str, *, made: bool, result: Any = None) -> None:
     """`settle` for async code."""
-    scope = Scope(asyncio.get_running_loop())
-    try:
+    async with async_scope() as scope:
         await _settle(scope, agent, config, call, Settlement(made, result))
-    finally:
-        await scope.close()
 
 
 async def _open(scope: Scope, agent: Agent, config: RunnableConfig) -> ThreadLedger:

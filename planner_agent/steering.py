@@ -1,6 +1,5 @@
 """Giving a run a new instruction, from outside it."""
 
-import asyncio
 from contextlib import suppress
 from uuid import uuid4
 
@@ -11,7 +10,7 @@ from langgraph.graph import END, START
 from planner_agent.compat.config import as_current, task_config
 from planner_agent.compat.graph import with_private_keys
 from planner_agent.compiled import PlannerAgent
-from planner_agent.concurrency.scope import Scope, drive
+from planner_agent.concurrency.scope import Scope, async_scope, drive
 from planner_agent.errors import NoRunError, PlanError, PlannerError, SetupError
 from planner_agent.facts import Steered
 from planner_agent.limits import MAX_STEER_CHARS, MAX_STEERS
@@ -45,12 +44,9 @@ def steer(agent: PlannerAgent, config: RunnableConfig, message: str | Patch) -> 
 
 async def asteer(agent: PlannerAgent, config: RunnableConfig, message: str | Patch) -> None:
     """`steer` for async code."""
-    scope = Scope(asyncio.get_running_loop())
-    try:
+    async with async_scope() as scope:
         with as_current(None):
             await _steer(scope, agent, config, message)
-    finally:
-        await scope.close()
 
 
 async def _steer(scope: Scope, agent: PlannerAgent, config: RunnableConfig, message: str | Patch) -> None:

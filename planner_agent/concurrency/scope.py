@@ -6,8 +6,8 @@ runs the coroutine to its end with no event loop. Our own code stops by cooperat
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from contextvars import copy_context
 from functools import cache, partial
 from operator import attrgetter
@@ -217,6 +217,16 @@ class Scope:
                 cancelled = error
         if cancelled:
             raise cancelled
+
+
+@asynccontextmanager
+async def async_scope() -> AsyncIterator[Scope]:
+    """A scope on the running loop. Leaving it waits for a write that a cancel would cut off."""
+    scope = Scope(asyncio.get_running_loop())
+    try:
+        yield scope
+    finally:
+        await scope.close()
 
 
 class _ThreadAlarm:

@@ -22,6 +22,11 @@ def cut(text: str, size: int, source: str | None = None) -> str:
     return f"{text[:size]}\n[Cut: {len(text) - size:,} more characters.{rest}]{marks}"
 
 
+def shrunk(text: str, scale: float, least: int = 0) -> str:
+    """That share of a text which is whole unless the prompt no longer fits."""
+    return cut(text, max(int(len(text) * scale), least))
+
+
 def result_text(result: SubtaskResult) -> str:
     if not result.taken:
         return "[not taken]"

@@ -17,7 +17,7 @@ from planner_agent.plan.refs import ITEM, Each, exprs_in
 from planner_agent.plan.schemas import conform, json_schema
 from planner_agent.plan.subtask import is_one_call
 from planner_agent.prompts import extras
-from planner_agent.prompts.evidence import RESULTS_CHARS, blocks, cut, result_texts
+from planner_agent.prompts.evidence import RESULTS_CHARS, blocks, result_texts, shrunk
 from planner_agent.results import Step, SubtaskResult
 from planner_agent.text import as_text, is_plain, parse_json, shown_text
 
@@ -148,7 +148,7 @@ class SubtaskInput:
             prompts.section("Standing orders", self.orders),
             prompts.section("Said earlier", self.earlier),
             extras.goal_text(self.goal, self.today, self.preferences),
-            cut(self.legend, int(len(self.legend) * scale)),
+            shrunk(self.legend, scale),
             blocks(self.sources, scale, readable),
             prompts.OBJECTS if has_objects and not subtask.ask else None,
             prompts.section(prompts.ALREADY_MADE, "\n".join(self.already_made)),

@@ -9,7 +9,7 @@ from planner_agent import prompts
 from planner_agent.limits import Limits
 from planner_agent.plan.wire import ANSWER
 from planner_agent.prompts import extras, planning
-from planner_agent.prompts.evidence import block, blocks, cut
+from planner_agent.prompts.evidence import block, blocks, shrunk
 from planner_agent.roles.situation import Situation
 from planner_agent.text import preview
 
@@ -44,7 +44,7 @@ class Opening:
                 message, results = HumanMessage(prompts.join(results, message.text)), ""
             elif turn := situation.past.turns.get(message.id or ""):
                 lines = "\n".join(situation.past.lines(message.id or ""))
-                results = prompts.section(_EARLIER_RESULTS, block("names", cut(lines, int(len(lines) * scale))))
+                results = prompts.section(_EARLIER_RESULTS, block("names", shrunk(lines, scale)))
                 shown.update(turn.effects if scale == 1 else ())
             earlier.append(message)
         inputs = blocks({name: preview(value, 1000) for name, value in situation.inputs.items()}, scale)
@@ -55,13 +55,8 @@ class Opening:
             replace(situation, earlier_effects=other_effects).earlier_effects_text(scale),
             situation.goal_text,
         )
-        later = [HumanMessage(_shrunk(text, scale)) if n % 2 else AIMessage(text) for n, text in enumerate(said)]
+        later = [HumanMessage(shrunk(text, scale, 500)) if n % 2 else AIMessage(text) for n, text in enumerate(said)]
         return [SystemMessage(system), *earlier, extras.with_attachments(ask, situation.attachments), *later]
-
-
-def _shrunk(text: str, scale: float) -> str:
-    """A message that has been sent is changed only where the conversation no longer fits."""
-    return cut(text, max(int(len(text) * scale), 500))
 
 
 def earlier_turns(situation: Situation, limits: Limits, scale: float) -> list[BaseMessage]:

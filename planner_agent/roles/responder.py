@@ -19,7 +19,7 @@ from planner_agent.plan.subtask import is_one_call
 from planner_agent.prompts.attaching import with_media
 from planner_agent.prompts.briefing import Shown, show_results
 from planner_agent.prompts.effects import SUPERSEDED, effects_text
-from planner_agent.prompts.evidence import block, cut
+from planner_agent.prompts.evidence import block, shrunk
 from planner_agent.prompts.extras import with_attachments
 from planner_agent.prompts.planning import AS_ONE_TASK
 from planner_agent.results import SubtaskResult, leaves
@@ -78,7 +78,7 @@ class Responder:
         superseded = [effect for effect in situation.effects if effect.superseded]
         ask = prompts.join(
             block("draft", situation.direct_answer) if situation.direct_answer else None,
-            cut(situation.legend, int(len(situation.legend) * scale)),
+            shrunk(situation.legend, scale),
             _evidence(situation, scale).text,
             prompts.section("Seen on the way, and planned around", "\n".join(seen)),
             prompts.section(

@@ -65,6 +65,11 @@ class Situation:
         return [id for id, key in self.finished.items() if self.said.shown.get(id) != key]
 
     @property
+    def is_planned_by_model(self) -> bool:
+        """False while the plan is one that a person, a function or a file gave."""
+        return bool(self.said.messages)
+
+    @property
     def steers(self) -> str:
         """What a person has told this run so far, as a section of a prompt."""
         return steers_text(self.revisions)

@@ -38,8 +38,8 @@ async def filled_template(ctx: CallContext, situation: Situation) -> str | None:
     try:
         for name in set(names_in(code)) - values.keys():
             values[name] = await ctx.run.past.value(ctx.scope, ctx.run.past.names.get(name, name))
-        is_a_models = bool(situation.said.messages)
-        text = await value_of(ctx, _with_whole_numbers(code) if is_a_models else code, values, for_people=True)
+        shown = _with_whole_numbers(code) if situation.is_planned_by_model else code
+        text = await value_of(ctx, shown, values, for_people=True)
     except (CodeError, LookupError):
         return None
     if not (isinstance(text, str) and text.strip()):
@@ -105,7 +105,7 @@ class _Template:
         self._has_branch = bool(branches)
         self._tested = {field for branch in branches for field in _fields_in(branch.test)}
         self._by_a_person = {id for each in inner for id in helpers_of(each.id, self._subtasks)}
-        if not situation.said.messages:
+        if not situation.is_planned_by_model:
             self._by_a_person = set(self._subtasks)
         checks = [(each.check, self._behind(each.needs)) for each in plan.subtasks if each.check is not None]
         self._checks = [(self._with_its_code(check, used), used) for check, used in checks]
