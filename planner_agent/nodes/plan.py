@@ -106,7 +106,8 @@ class PlanNode:
             since = await run.effects_of_kin(ctx.scope, effects)
             planned = cut_short(_without_overtaken(earlier.planned, since), state.get("up_to"), self.planner.registry)
             await run.effects.inherit(ctx.scope, [*effects, *since], planned.kept)
-            await run.scheduler.record(ctx, planned, *taken_over(earlier, run.earlier_steers))
+            steers = taken_over(earlier, await run.steers_of_kin(ctx.scope), run.earlier_steers)
+            await run.scheduler.record(ctx, planned, *steers)
             return None
         written: Written[Plan | str] | Inbox
         if turn_of(state).given:

@@ -18,10 +18,11 @@ def not_followed(message: str) -> str:
     return f'The instruction "{preview(message, 300)}" could not be followed, so nothing more was begun.'
 
 
-def taken_over(earlier: Earlier, on_thread: Sequence[str]) -> list[Revised]:
+def taken_over(earlier: Earlier, of_kin: Sequence[str], left_to_it: Sequence[str]) -> list[Revised]:
     """A `rerun` begins with the steers that its result shows, so that every role is told them.
 
-    The thread's unfinished run may have been given others since. The plan does not allow for those, so they halt it.
+    Others may have been given since: to that run or its reruns, or to the run that was left unfinished just before
+    this one. The plan does not allow for those, so they halt it.
     """
     unchanged = Patch(answer=earlier.planned.plan.answer)
 
@@ -30,7 +31,7 @@ def taken_over(earlier: Earlier, on_thread: Sequence[str]) -> list[Revised]:
         return Revised(Revision(patch=unchanged, problems=[problem], followed=followed), is_taken_over=True)
 
     facts = [revised(message, followed=True) for message in earlier.steers]
-    if unknown := list((Counter(on_thread) - Counter(earlier.steers)).elements()):
+    if unknown := list(((Counter(of_kin) | Counter(left_to_it)) - Counter(earlier.steers)).elements()):
         facts += [revised(message, followed=False) for message in unknown]
         facts[-1] = replace(facts[-1], note="\n".join(map(not_followed, unknown)))  # none is heard after a halt
     return facts

@@ -162,6 +162,9 @@ class Run:
         """What other reruns and forks of the same run have done on the thread, besides the `known` effects."""
         return await self._thread.of_kin(scope, self.journal, known) if self._thread else []
 
+    async def steers_of_kin(self, scope: Scope) -> list[str]:
+        return await self._thread.steers_of_kin(scope, self.journal) if self._thread else []
+
     async def recover(self, scope: Scope, effects: Sequence[Effect], doubts: Sequence[InDoubt]) -> None:
         """Take from the state of the last turn whatever the thread's journals have lost."""
         shown = {effect.id: effect for effect in effects}

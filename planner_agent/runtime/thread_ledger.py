@@ -57,6 +57,16 @@ class ThreadLedger:
         await steers.close(scope, by=run)
         return [steer.message for steer in steers.after(0)] if steers.closed == Closed(run) else []
 
+    async def steers_of_kin(self, scope: Scope, run: Journal) -> list[str]:
+        """Those of the run that this one repeats and of its other reruns, whatever became of them."""
+        origin, found = origin_of(run.events), []
+        for other in self._journal.steered():
+            if other != run.name and origin in (other, await self._origin(scope, other)):
+                steers = Steers(self._saver, self._thread, other)
+                await steers.look(scope)
+                found += [steer.message for steer in steers.after(0)]
+        return found
+
     async def note_acting(self, scope: Scope, run: Journal) -> None:
         """Comes before the run's intents. Calls that begin side by side may each save it, which does no harm."""
         if not self._noted:
@@ -111,6 +121,9 @@ class ThreadLedger:
 
     def _latest_notes(self) -> list[Acted]:
         return list({acted.journal: acted for acted in self._journal.acted()}.values())
+
+    async def _origin(self, scope: Scope, run: str) -> str:
+        return origin_of((await Journal.open(scope, self._saver, self._thread, run)).events)
 
     async def _read(self, scope: Scope, acted: Acted) -> list[Effect]:
         journal = await Journal.open(scope, self._saver, self._thread, acted.journal)

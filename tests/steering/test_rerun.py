@@ -3,9 +3,10 @@
 import asyncio
 
 import pytest
+from langgraph.checkpoint.memory import InMemorySaver
 
 from planner_agent import Patch, PlanError, Subtask, arerun, load_run, rerun, save_run, snapshot
-from tests.steering.trip import ASK, GOAL, SKIP, THREAD, steers
+from tests.steering.trip import ASK, GOAL, SKIP, THREAD, approve, asked, steers
 
 NO_FLIGHT = Patch(drop=["flight"])
 GIVES_UP = {"replanner": lambda state: None}
@@ -57,6 +58,28 @@ def test_steers_that_came_after_the_result_halt_its_rerun(again, trip):
     assert (halted["status"], trip.booked, steers(halted)) == ("partial", [], [SKIP, "in Korean"])
     assert f'"{SKIP}" could not be followed' in halted["answer"]
     assert (again(halted, NO_FLIGHT)["status"], trip.booked) == ("done", ["hotel"])
+
+
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_they_halt_every_rerun_of_it_whatever_became_of_its_run(again, trip, is_resumed):
+    paused = trip.build(**ASK).invoke(GOAL, THREAD)
+    trip.steer()
+    if is_resumed:
+        trip.agent.invoke(approve(asked(trip.agent.invoke(None, THREAD))["hotel"]), THREAD)
+    trip.build(checkpointer=trip.agent.checkpointer)
+
+    for _ in range(2):
+        halted = again(paused)
+        assert (halted["status"], steers(halted), "flight" in trip.booked) == ("partial", [SKIP], False)
+    assert (again(halted, NO_FLIGHT)["status"], trip.booked) == ("done", ["hotel"])
+
+
+def test_a_steer_of_a_rerun_halts_reruns_of_the_same_goal_and_no_others(again, trip):
+    other, first = (trip.build(checkpointer=saver).invoke(GOAL, THREAD) for saver in [InMemorySaver()] * 2)
+    trip.during["find"] = trip.steer
+    again(first, repeat=["city"])
+
+    assert (steers(again(first)), steers(again(other))) == ([SKIP], [])
 
 
 def test_a_steer_that_was_followed_still_holds_and_another_can_come(again, trip):
