@@ -132,6 +132,8 @@ class SubPlan(_Record):
     status: RunStatus
     reason: str
     answer: str
+    superseded: list[str] = []
+    """The ids of its `effects` that none of its results shows."""
 
 
 SubtaskResult.model_rebuild()

@@ -16,7 +16,7 @@ from planner_agent.nodes.draft import Draft, may_write_beside
 from planner_agent.nodes.edits import edited_plan
 from planner_agent.nodes.state import PlannerState
 from planner_agent.nodes.steering import not_followed
-from planner_agent.nodes.turn import PlannerRun, open_turn, progress, situation_in, turn_of
+from planner_agent.nodes.turn import PlannerRun, effects_beside, open_turn, progress, situation_in, turn_of
 from planner_agent.nodes.verdict import is_users_word
 from planner_agent.plan import Patch
 from planner_agent.plan.lines import with_dependants
@@ -63,8 +63,9 @@ class ReplanNode:
     def prepare(self, run: PlannerRun, state: PlannerState, problems: list[Problem]) -> Revise:
         """Look at the run as it is now. What is returned may take its time while the run moves on."""
         now = run.scheduler.state
-        seen = {"plan": now.plans[-1], "results": now.results(), "revisions": list(now.revisions)}
-        seen |= {"effects": run.effects.report(now.shown_attempts()), "contradictions": problems}
+        results = now.results()
+        seen = {"plan": now.plans[-1], "results": results, "revisions": list(now.revisions)}
+        seen |= {"effects": effects_beside(results, run), "contradictions": problems}
         situation = situation_in(cast(PlannerState, {"inputs": {}, **state, **seen}), run)
         number, may_replan = now.replans, now.may_replan(problems, self.limits.max_replans)
         steer = now.open_steer if is_steer(problems) else None

@@ -1,6 +1,6 @@
 """Beginning a turn, and finding its live run again in each node."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any, cast
 
@@ -16,6 +16,7 @@ from planner_agent.nodes.partial import targets_in
 from planner_agent.nodes.state import PlannerState
 from planner_agent.plan import Plan
 from planner_agent.plan.inputs import checked_inputs, filled_goal
+from planner_agent.results import Effect, SubtaskResult, leaves
 from planner_agent.roles.planner import as_plan
 from planner_agent.roles.situation import Situation
 from planner_agent.runtime.config import ATTACH, saver_of, session_of, thread_of
@@ -239,11 +240,19 @@ def account(run: Run) -> dict[str, Any]:
 def progress(run: PlannerRun, goal: str) -> dict[str, Any]:
     """The update that shows the work so far."""
     state = run.scheduler.state
+    results = state.results()
     return {
         "plan": state.plans[-1] if state.plans else Plan(goal=goal),
-        "results": state.results(),
+        "results": results,
         "revisions": list(state.revisions),
         "contradictions": state.next_problems,
-        "effects": run.effects.report(state.shown_attempts()),
+        "effects": effects_beside(results, run),
         **account(run),
     }
+
+
+def effects_beside(results: Mapping[str, SubtaskResult], run: PlannerRun) -> list[Effect]:
+    """The run's effects. The ledger knows which of our attempts were replaced, and each sub-plan which of its own."""
+    inside = {id for leaf in leaves(results.values()) if leaf.sub_plan for id in leaf.sub_plan.superseded}
+    effects = run.effects.report(run.scheduler.state.shown_attempts())
+    return [effect.model_copy(update={"superseded": True}) if effect.id in inside else effect for effect in effects]

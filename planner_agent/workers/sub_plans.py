@@ -105,7 +105,8 @@ def _invocation(ctx: CallContext, input: SubtaskInput, agent: Runnable[Any, Any]
         runs.append(run)
 
     def read(state: dict[str, Any]) -> Step:
-        sub_plan = SubPlan(**{key: state[key] for key in SubPlan.model_fields})
+        fields = {key: state[key] for key in SubPlan.model_fields if key != "superseded"}
+        sub_plan = SubPlan(**fields, superseded=[effect.id for effect in state["effects"] if effect.superseded])
         over_budget = any(run.budget.has_refused for run in runs)
         about = {"value": state["structured_response"], "over_budget": over_budget, "bars": unshown_bars(state)}
         return Step(observation=sub_plan, artifact=about)

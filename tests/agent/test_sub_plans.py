@@ -196,6 +196,21 @@ def test_a_contradiction_is_mended_inside_if_it_can_be(run, bank):
     assert result["results"]["x"].sub_plan.revisions[0].observation == "That branch has closed."
 
 
+@pytest.mark.parametrize("depth", [1, 2])
+def test_an_effect_that_it_has_replaced_is_named_as_the_outer_plans_would_be(run, bank, depth):
+    plan, patch = 'p = pay(amount=5)\ncheck(p == "paid 6", "enough")\nend', 'p = pay(amount=6)\nanswer = f"{p}"'
+    inner, between = ScriptedModel(plan=plan, patches=[patch]), 'y = task("Pay").by("planner")\nend'
+    model = ScriptedModel(plan=ONE, sub_plans={"x": inner if depth == 1 else between, "y": inner})
+    agent = bank.agent(model, depth=depth)
+
+    first = run(agent, {"goal": "Pay"})
+
+    for result in (first, rerun(agent, first)):
+        assert (result["status"], bank.paid) == ("done", [5, 6])
+        assert [effect.superseded for effect in result["effects"]] == [True, False]
+        assert "replaced, dropped or not finished: pay(amount=5)." in result["reason"]
+
+
 @pytest.mark.parametrize(
     ("inner", "kind", "seen"),
     [
