@@ -244,3 +244,8 @@ def storable(text: str) -> str:
 
 def call_text(call: Call) -> str:
     return f"{call.name}({arguments_text(call.args, 100)})"
+
+
+def in_order(items: set[Any] | frozenset[Any]) -> list[Any]:
+    """A set's items, in an order that is the same in every process."""
+    return sorted(items, key=repr)

@@ -11,7 +11,7 @@ from planner_agent.plan.assigning import MUTATION, Assignments, set_in_loop
 from planner_agent.plan.calls import Vocabulary
 from planner_agent.plan.code import assigned_by
 from planner_agent.plan.dag import Plan
-from planner_agent.plan.deferring import with_calls_taken_out, with_changes_deferred
+from planner_agent.plan.deferring import lookup_before, with_calls_taken_out, with_changes_deferred
 from planner_agent.plan.expressions import Expressions
 from planner_agent.plan.loops import ITEMS, Loops
 from planner_agent.plan.names import Names
@@ -21,6 +21,7 @@ from planner_agent.plan.pure import appended_by, as_module, changed_by, counters
 from planner_agent.plan.scope import Order, Scope, Unusable, negation
 from planner_agent.plan.syntax import call, index, unparse
 
+_CLOCK = ("now", "today", "utcnow")
 _REFUSALS: dict[type[ast.AST], str] = {
     ast.While: "a `while` cannot call tools; write tool(...).until(condition), where `last` is the latest reply",
     ast.Try: "a `try` cannot hold a call; write tool(...).otherwise(a value or a call)",
@@ -58,7 +59,9 @@ class Blocks:
         if appended_by(statement) or not parts:
             self._run(statement, scope)
         else:
-            values = {name: self._translate(value, scope) for name, value in parts[1].items()}
+            lookup = lookup_before(statement, self.expressions.makes_calls)
+            found = replace(scope, conditions=(self._translate(lookup, scope),)) if lookup else scope
+            values = {name: self._translate(value, found) for name, value in parts[1].items()}
             self._compute(parts[0], unparse(statement), values, scope)
 
     def _compute(self, statement: ast.stmt, source: str, values: dict[str, ast.expr], scope: Scope) -> None:
@@ -88,16 +91,20 @@ class Blocks:
                 raise ValueError(MUTATION)
             case ast.If(test=head) | ast.For(iter=head) if changed_by(head):
                 raise ValueError(MUTATION)
+            case ast.Assign(value=ast.Lambda()) if not scope.loop:
+                raise ValueError("define a function under one name, on a line of its own outside any block")
             case ast.Assign(targets=targets, value=value):
-                translated = self._translate(value, scope)
+                translated = self._once(value, scope)
                 for target in targets:
-                    self.assignments.unpack(target, translated, scope)
+                    self.assignments.assign(target, translated, scope)
             case ast.AnnAssign(target=target, value=ast.expr() as value):
-                self.assignments.assign(target, self._translate(value, scope), scope)
+                self.assignments.assign(target, self._once(value, scope), scope)
             case ast.AugAssign(target=ast.Name(id=name) as target, op=op, value=value):
                 self.assignments.assign(target, self._translate(ast.BinOp(ast.Name(name), op, value), scope), scope)
             case ast.Expr(value=value):
                 self._translate(value, replace(scope, is_bare=True))
+            case ast.Assert() if self.expressions.is_taken("check"):
+                raise ValueError("`assert` stands for `check`, which means something else here; write an `if`")
             case ast.Assert(test=test, msg=message):
                 self._run(ast.Expr(call("check", test, *filter(None, [message]))), scope)
             case ast.If():
@@ -113,6 +120,15 @@ class Blocks:
             case _:
                 raise ValueError(_REFUSALS.get(type(statement), MUTATION))
 
+    def _once(self, node: ast.expr, scope: Scope) -> ast.expr:
+        """A value is written out wherever it is used. One that reads the clock would differ, so it is a subtask."""
+        value = self._translate(node, scope)
+        called = (part.func for part in ast.walk(value) if isinstance(part, ast.Call))
+        reads_clock = any(isinstance(each, ast.Attribute) and each.attr in _CLOCK for each in called)
+        if reads_clock and not isinstance(value, ast.Lambda):
+            return self.expressions.compute("time", value, unparse(node), scope).result
+        return value
+
     def _only_computes(self, loop: ast.For | ast.While, scope: Scope) -> bool:
         """Whether the loop can run as it is written. One that adds to an outer loop's list cannot."""
         head = [loop.test] if isinstance(loop, ast.While) else []
@@ -123,7 +139,7 @@ class Blocks:
         return not any(f"+{name}" in scope.values for name in changed_by(loop))
 
     def _branch(self, statement: ast.If, scope: Scope) -> None:
-        condition = self._translate(statement.test, scope)
+        condition = self._once(statement.test, scope)
         block = replace(scope, block=scope.block or Order())
         yes, no = block.under(condition), block.under(negation(condition))
         self.run(statement.body, yes)

@@ -125,6 +125,20 @@ def names_in(code: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(referents(tree_of(code))))
 
 
+def unpacking_in(node: ast.AST) -> tuple[ast.expr, ast.expr, str] | None:
+    """The target, the value and the name in `[a for a, b in [value]][0]`, which is the code of `a, b = value`."""
+    match node:
+        case ast.Subscript(
+            value=ast.ListComp(
+                elt=ast.Name(id=name),
+                generators=[ast.comprehension(target=target, iter=ast.List(elts=[value]), ifs=[])],
+            ),
+            slice=ast.Constant(value=0),
+        ) if name in variables_of(target):
+            return target, value, name
+    return None
+
+
 def carried(node: ast.AST) -> Iterator[ast.expr]:
     """The parts that reach the value as they are, or as text: `a` in `f"Dear {a.strip()}"`, but not in `len(a)`."""
     parts: list[Any]
@@ -145,6 +159,10 @@ def carried(node: ast.AST) -> Iterator[ast.expr]:
             parts = list(args)
         case ast.Call(func=ast.Attribute(value=value, attr=method), args=args) if method in _TEXT_METHODS:
             parts = [value, *args] if method == "format" else [value]
+        case _ if unpacking := unpacking_in(node):
+            target, value, name = unpacking
+            places = (n for n, each in enumerate(ast.iter_child_nodes(target)) if name in variables_of(each))
+            parts = [ast.Subscript(value, ast.Constant(n)) for n in places]
         case _:
             assert isinstance(node, ast.expr)
             yield node

@@ -77,6 +77,10 @@ class Expressions:
             return False
         return name in self.vocabulary.tools or not (name in _PLAIN_FUNCTIONS or name in self.lasting)
 
+    def is_taken(self, name: str) -> bool:
+        """Whether a tool or an earlier line has taken it from a builtin, or from a function of ours."""
+        return name in self.vocabulary.tools or name in self.lasting
+
     def plan_called_by(self, node: ast.AST) -> Plan | None:
         name = callee(node)
         tool = self.vocabulary.tool(name) if name and self.is_call(node) else None
@@ -204,6 +208,8 @@ class Expressions:
     def _plain_call(self, node: ast.Call, scope: Scope) -> ast.expr:
         function = node.func
         match function:
+            case ast.Name(id=name) if name in self.lasting or name in scope.values or name in scope.own:
+                function = self.translate(function, scope)  # the plan's own, though a builtin may have its name
             case ast.Name(id="ref"):
                 if referent(node) is None:
                     raise ValueError('write ref("id")')
@@ -215,7 +221,7 @@ class Expressions:
                 return values[0] if len(values) == 1 else ast.List(values)
             case ast.Name(id="any" | "all" | "next" as name) if node.args and self.fans_out(node.args[0]):
                 return self._search(name, node, scope)
-            case ast.Name(id=name) if name in PROVIDED and not isinstance(self.lasting.get(name), ast.Lambda):
+            case ast.Name(id=name) if name in PROVIDED:
                 pass  # also where a subtask has its name
             case ast.Attribute(value=ast.Constant(), attr="format"):
                 pass
@@ -355,6 +361,9 @@ class Expressions:
                 before += scope.block.add(pending, keeps_its_place=pending.acts)
         # It waits for its own item of what it loops over, and need not wait for the others.
         sources = set(map(referent, scope.loop.sources.values())) if scope.loop else set()
+        if "tool" in pending.fields:  # nor need it name what the items come from, as a worker must to be shown that
+            listings = [each for key in sources if (each := self.pending.get(key or "")) and each.callee == "items"]
+            sources |= {key for each in listings for tree in each.code.values() for key in referents(tree)}
         before = [each for each in before if (each.id or each.key) not in sources]
         if pending.acts:
             before = [*self._checks, *before]

@@ -57,11 +57,15 @@ def with_assigned(target: ast.expr, value: ast.expr, result: ast.expr) -> ast.ex
     return index(_each(result, target, ast.List([value])), 0)
 
 
-def with_functions_applied(statement: ast.stmt, makes_calls: Callable[[ast.expr], bool]) -> ast.stmt:
+def with_functions_applied(
+    statement: ast.stmt, makes_calls: Callable[[ast.expr], bool], is_builtin: Callable[[str], bool]
+) -> ast.stmt:
     """A function that calls tools, as in `map(get, ids)` or `max(ids, key=get)`, becomes a comprehension."""
 
-    def opened(function: ast.expr) -> tuple[str, ast.expr] | None:
+    def opened(function: ast.expr, taker: str) -> tuple[str, ast.expr] | None:
         """Its parameter and its value."""
+        if not is_builtin(taker) and isinstance(function, ast.Name | ast.Lambda) and makes_calls(function):
+            raise ValueError(f"`{taker}` is not the builtin here, so it cannot call a tool; use a comprehension")
         match function:
             case ast.Lambda(args=ast.arguments(args=[only]) as parameters, body=body) if makes_calls(body):
                 if list(ast.iter_child_nodes(parameters)) == [only]:  # no default, and no other kind of parameter
@@ -74,13 +78,13 @@ def with_functions_applied(statement: ast.stmt, makes_calls: Callable[[ast.expr]
         node = with_children(node, applied)
         match node:
             case ast.Call(func=ast.Name(id="map" | "filter" as name), args=[function, items], keywords=[]):
-                if parts := opened(function):
+                if parts := opened(function, name):
                     variable, value = parts
                     element, filters = (value, []) if name == "map" else (ast.Name(variable), [value])
                     return ast.GeneratorExp(element, [ast.comprehension(_target(variable), items, filters, 0)])
             case ast.Call(func=ast.Name(id="sorted" | "min" | "max" as name), args=[items], keywords=keywords):
                 words = {word.arg: word.value for word in keywords}
-                if "key" in words and (parts := opened(words.pop("key"))):
+                if "key" in words and (parts := opened(words.pop("key"), name)):
                     return _by_key(name, items, *parts, words)
         return node
 

@@ -146,7 +146,7 @@ class Loops:
             inner = replace(scope, values=dict(scope.values), loop=loop)
             columns = list(map(column, loop.sources))
             is_zipped = isinstance(items, ast.Call) and referent(items) is None
-            self._assignments.assign(first.target, ast.Tuple(columns) if is_zipped else columns[0], inner)
+            self._assignments.assign_item(first.target, ast.Tuple(columns) if is_zipped else columns[0], items, inner)
             return inner, [ast.If(all_of(tuple(first.ifs)), body, [])] if first.ifs else body, None
 
         # Otherwise a subtask of its own computes the items.
@@ -154,6 +154,7 @@ class Loops:
         if len(generators) > 1 or first.ifs:
             rest = [ast.comprehension(first.target, ast.Name(_RESULTS), first.ifs, 0), *generators[1:]]
             items = self._translate(ast.ListComp(_as_value(target), rest), scope.with_values(**{_RESULTS: items}))
+        own_items = items
         if scope.loop:
             assert scope.loop.position
             pair = ast.Tuple([scope.loop.position, ast.Name("_item")])
@@ -177,7 +178,7 @@ class Loops:
             parent, row = index(row, 0), index(row, 1)
             values = {name: _at(value, scope.loop, parent) for name, value in values.items()}
         inner = replace(scope, values=values, conditions=(), loop=loop)
-        self._assignments.assign(target, row, inner)
+        self._assignments.assign_item(target, row, own_items, inner)
         return inner, body, parent
 
     def _direct_sources(self, items: ast.expr, is_filtered: bool) -> list[ast.expr] | None:
@@ -262,7 +263,7 @@ def _assigned_in(statements: list[ast.stmt]) -> Iterator[str]:
 
 
 def _gathering(values: ast.expr, generators: list[ast.comprehension]) -> ast.ListComp:
-    if isinstance(values, ast.List) and len(values.elts) == 1:
+    if isinstance(values, ast.List) and len(values.elts) == 1 and not isinstance(values.elts[0], ast.Starred):
         return ast.ListComp(values.elts[0], generators)
     return ast.ListComp(
         ast.Name("_item"), [*generators, ast.comprehension(ast.Name("_item", ast.Store()), values, [], 0)]

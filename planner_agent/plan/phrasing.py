@@ -7,10 +7,11 @@ import ast
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from itertools import permutations
+from itertools import groupby, permutations
 
-from planner_agent.plan.code import PROVIDED, variables_of
-from planner_agent.plan.names import name_of
+from planner_agent.plan.code import PROVIDED, tree_of, unpacking_in, variables_of
+from planner_agent.plan.names import name_of, statement_of
+from planner_agent.plan.pure import changed_by
 from planner_agent.plan.refs import ITEM, Each, Ref
 from planner_agent.plan.subtask import LAST, Subtask
 from planner_agent.plan.syntax import parse, rewrite, unparse
@@ -33,6 +34,38 @@ def phrasings(
                 yield from dict.fromkeys([by_latest_names(phrase), phrase])
     if not helpers:
         yield from dict.fromkeys([by_latest_names(line := write_line(subtask, aliases)), line])
+
+
+def statements(subtasks: list[Subtask]) -> Iterator[tuple[int, int, str]]:
+    """Statements that may each have made several lines' subtasks, with the slice of those that they would give.
+
+    The code that ends a block, a change in place or an unpacking has its source as its `task`.
+    """
+    end = 0
+    for source, same in groupby(subtasks, lambda each: None if each.compute is None else each.task):
+        computed = list(same)
+        start, end = end, end + len(computed)
+        if source is None or not (text := _statement(source, computed)):
+            continue
+        yield start, end, text
+        ids = {each.id for each in computed}
+        while start and ((above := subtasks[start - 1]).task in source or statement_of(above.id) in ids):
+            start -= 1
+            ids.add(above.id)
+            yield start, end, text
+
+
+def _statement(source: str, computed: list[Subtask]) -> str | None:
+    try:
+        (statement,) = parse(source)
+    except (SyntaxError, ValueError):
+        return None
+    if isinstance(statement, ast.Expr) and not changed_by(statement):
+        if unpacking := unpacking_in(getattr(tree_of(str(computed[0].compute)).body[-1], "value", statement)):
+            return unparse(ast.Assign([unpacking[0]], statement.value))
+        names = [name_of(each.id) for each in computed]
+        return f"{', '.join(names)} = {source}" if len(names) > 1 and isinstance(statement.value, ast.Tuple) else None
+    return source
 
 
 def by_latest_names(code: str) -> str:

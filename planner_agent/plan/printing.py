@@ -18,7 +18,7 @@ from planner_agent.plan.names import Before, Names, is_bare_call, name_of
 from planner_agent.plan.outline import NO_NAME, outline_of
 from planner_agent.plan.parameters import Parameter
 from planner_agent.plan.parsing import NO_TOOLS, Reading, as_parsed, says_the_same
-from planner_agent.plan.phrasing import by_latest_names, phrasings
+from planner_agent.plan.phrasing import by_latest_names, phrasings, statements
 from planner_agent.plan.subtask import Subtask
 from planner_agent.plan.syntax import is_name, plain_source
 from planner_agent.plan.values import source_of
@@ -115,7 +115,16 @@ class _Writer:
         }
 
     def lines(self, subtasks: list[Subtask]) -> list[str]:
-        return [line.text for line in self.best_lines(subtasks)]
+        """A block that cannot be written as it was stands as a comment above its code."""
+        texts, shown = [], ""
+        for line in self.best_lines(subtasks):
+            source = line.subtasks[-1].task
+            is_code_of_block = line.subtasks[-1].compute is not None and _is_block(source) and "\n" in source
+            if is_code_of_block and source not in (line.text, shown) and source.replace("\n", "").isprintable():
+                texts += [f"# {each}" for each in source.split("\n")]
+            texts.append(line.text)
+            shown = source
+        return texts
 
     def best_lines(self, subtasks: list[Subtask]) -> list[Line]:
         spelt_out = _above_their_checks(subtasks)
@@ -161,7 +170,21 @@ class _Writer:
         above: dict[str, list[Subtask]] = {}  # by name, its versions
         for subtask in self._before.plan.subtasks:
             above.setdefault(name_of(subtask.id), []).append(subtask)
+        proposed: dict[str, list[tuple[list[Subtask], str]]] = {}  # by the id of its first subtask
+        for start, end, text in statements(subtasks):
+            proposed.setdefault(subtasks[start].id, []).append((subtasks[start:end], text))
+        written: set[str] = set()
         for group in _groups(subtasks):
+            if not (group := [each for each in group if each.id not in written]):
+                continue
+            for made, text in proposed.get(group[0].id, ()):
+                if all(each.id not in spelt_out for each in made) and self._makes(text, made, style, above):
+                    yield Line(made, text)
+                    written = {each.id for each in made}
+                    for each in made:
+                        above.setdefault(name_of(each.id), []).append(each)
+                    break
+            group = [each for each in group if each.id not in written]
             is_whole = len(group) > 1 and all(each.id not in spelt_out for each in group)
             whole = self._line(group, style, above) if is_whole else None
             if whole:
@@ -186,6 +209,15 @@ class _Writer:
                 if reading and are_same(reading.subtasks, [*helpers, own]):
                     return Line(group, phrase if own.id in style.bare else text)
         return None
+
+    def _makes(self, text: str, made: list[Subtask], style: _Style, above: dict[str, list[Subtask]]) -> bool:
+        """Whether the statement gives just these subtasks."""
+        ids = {each.id for each in made}
+        names = {name_of(name) for each in made for name in (each.id, *each.needs)}
+        if not style.bare.isdisjoint(ids):  # such a call is numbered after those above it
+            names |= style.bare
+        reading = self._read(text, [each for name in names for each in above.get(name, ())])
+        return bool(reading and are_same(reading.subtasks, [_without(each, style, among=ids) for each in made]))
 
     def _exact(self, subtask: Subtask) -> Line:
         try:
@@ -214,12 +246,12 @@ class _Writer:
         return wrong
 
 
-def _without(subtask: Subtask, style: _Style) -> Subtask:
-    """The subtask without the edges that the order of the lines will give it."""
+def _without(subtask: Subtask, style: _Style, among: Collection[str] = ()) -> Subtask:
+    """The subtask without the edges that the order of the lines will give it. Those `among` its own line's stay."""
     said = [id for id in subtask.depends_on if id not in style.unsaid]
     if subtask.id in style.bare and subtask.check is None:  # it waits for every call above it
         said = [id for id in said if id in style.checks]
-    return subtask.model_copy(update={"depends_on": said})
+    return subtask.model_copy(update={"depends_on": [id for id in subtask.depends_on if id in said or id in among]})
 
 
 def _groups(subtasks: list[Subtask]) -> list[list[Subtask]]:

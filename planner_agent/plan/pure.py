@@ -5,25 +5,10 @@ from collections.abc import Callable, Collection, Iterator
 
 from planner_agent.plan.calls import callee
 from planner_agent.plan.code import assigned_by, variables_of, with_free_names
-from planner_agent.plan.syntax import call
 
-_MUTATORS = frozenset(
-    [
-        "add",
-        "append",
-        "clear",
-        "discard",
-        "extend",
-        "insert",
-        "pop",
-        "popitem",
-        "remove",
-        "reverse",
-        "setdefault",
-        "sort",
-        "update",
-    ]
-)
+_METHODS = """add append clear discard extend insert pop popitem remove reverse setdefault sort update
+difference_update intersection_update symmetric_difference_update subtract appendleft extendleft popleft move_to_end"""
+_MUTATORS = frozenset(_METHODS.split())
 
 
 def changed_by(statement: ast.AST) -> list[str]:
@@ -89,7 +74,7 @@ def appended_by(statement: ast.AST) -> tuple[str, ast.expr] | None:
         case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr="append"), args=[value])):
             return name, ast.List([value])
         case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name), attr="extend"), args=[values])):
-            return name, call("list", values)
+            return name, ast.List([ast.Starred(values)])
         case ast.AugAssign(target=ast.Name(id=name), op=ast.Add(), value=ast.List() | ast.ListComp() as values):
             return name, values
     return None

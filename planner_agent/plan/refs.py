@@ -96,18 +96,21 @@ def as_ref(node: ast.AST) -> Ref | None:
     """The `Ref` that a piece of code amounts to, if it only picks out a part."""
     if (id := referent(node)) is not None:
         return Ref(id)
-    part: str | int
+    if (picking := picking_in(node)) and (whole := as_ref(picking[0])):
+        return Ref(whole.id, *whole.path, picking[1])
+    return None
+
+
+def picking_in(node: ast.AST) -> tuple[ast.expr, str | int] | None:
+    """The whole and the part, in code such as `whole["part"]`."""
     match node:
-        case ast.Subscript(value=inner, slice=ast.Constant(value=str() | int() as key)):
-            part = key
-        case ast.Subscript(value=inner, slice=ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(from_end)))):
-            part = -from_end
-        case ast.Attribute(value=inner, attr=name) if name not in _PROPERTIES:
-            part = name
-        case _:
-            return None
-    whole = as_ref(inner)
-    return whole and Ref(whole.id, *whole.path, part)
+        case ast.Subscript(value=whole, slice=ast.Constant(value=str() | int() as key)):
+            return whole, key
+        case ast.Subscript(value=whole, slice=ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(from_end)))):
+            return whole, -from_end
+        case ast.Attribute(value=whole, attr=name) if name not in _PROPERTIES:
+            return whole, name
+    return None
 
 
 def carried_refs(value: Any) -> Iterator[Ref]:

@@ -9,10 +9,11 @@ from collections.abc import Iterator
 
 from planner_agent.plan.code import assigned_by, variables_of
 from planner_agent.plan.pure import changed_by, mentions, whole_of, with_items_changed_by
+from planner_agent.plan.syntax import index
 
 _COLLECTIONS = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
 _PICK_AN_ITEM = ("max", "min", "next")
-_KEEP_THE_ITEMS = ("sorted", "list", "reversed", "filter", *_PICK_AN_ITEM)
+_KEEP_THE_ITEMS = ("sorted", "list", "dict", "reversed", "filter", *_PICK_AN_ITEM)
 
 
 class Sharing:
@@ -33,8 +34,8 @@ class Sharing:
         outdated, changed = self.aliases_changed_by(statement), self._changed_by(statement)
         for node in ast.walk(statement):
             match node:
-                case ast.Assign(targets=[ast.Name(id=name)], value=value) if name in changed and whole_of(value):
-                    outdated[str(whole_of(value))] = name
+                case ast.Assign(targets=[ast.Name(id=name)], value=value) if name in changed and _holder_of(value):
+                    outdated[str(_holder_of(value))] = name
         with_changed_items = with_items_changed_by(statement)
         for name in changed:
             outdated |= dict.fromkeys(self._with_holders(name) - {name}, name)
@@ -58,7 +59,7 @@ class Sharing:
                 self._items.add(name)
             if isinstance(value, ast.Name):
                 self._aliases.add(name, self._aliases.of(value.id))
-            elif whole := whole_of(value):
+            elif whole := _holder_of(value):
                 self._note_part(name, whole)
             for part in _names_put_in(value):
                 self._note_part(part, name)
@@ -129,6 +130,8 @@ def _assignments_in(statement: ast.stmt) -> Iterator[tuple[str, ast.expr]]:
             if not mentions(statement.value, set(assigned_by(statement))):
                 pairs = zip(targets, values, strict=False)
                 yield from ((target.id, value) for target, value in pairs if isinstance(target, ast.Name))
+        case ast.Assign(targets=[ast.Tuple(elts=targets) | ast.List(elts=targets)], value=value):
+            yield from ((target.id, index(value, 0)) for target in targets if isinstance(target, ast.Name))
         case ast.Assign(targets=[ast.Name(id=first), *others], value=value):
             yield first, value
             yield from ((other.id, ast.Name(first)) for other in others if isinstance(other, ast.Name))
@@ -152,12 +155,23 @@ def _names_put_in(value: ast.expr) -> Iterator[str]:
         yield from [item.id] if isinstance(item, ast.Name) else _names_put_in(item)
 
 
+def _holder_of(value: ast.expr) -> str | None:
+    match value:
+        case ast.Call(func=ast.Attribute(value=whole, attr="get" | "setdefault")):
+            return _holder_of(whole)
+    return whole_of(value)
+
+
 def _source_of_items(value: ast.expr) -> str | None:
     """The variable from whose items the value is picked."""
     match value:
         case ast.Name(id=name):
             return name
         case ast.Subscript(value=whole, slice=ast.Slice() | ast.Constant(value=int()) | ast.UnaryOp()):
+            return _source_of_items(whole)
+        case ast.BinOp(left=left, op=ast.Add(), right=right):
+            return _source_of_items(left) or _source_of_items(right)
+        case ast.Call(func=ast.Attribute(value=whole, attr="copy" | "values")) | ast.Dict([None, *_], [whole, *_]):
             return _source_of_items(whole)
         case ast.Call(func=ast.Name(id=function), args=[first, *rest]) if function in _KEEP_THE_ITEMS:
             return _source_of_items(rest[0] if function == "filter" and rest else first)

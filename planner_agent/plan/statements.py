@@ -44,7 +44,8 @@ class Translator:
 
     def subtasks(self, statement: ast.stmt) -> list[Subtask]:
         statement = self._as_plain_forms(statement)
-        _refuse_lasting_iterator(statement)
+        if not self._expressions.is_taken("next"):
+            _refuse_lasting_iterator(statement)
         # In a subtask that fans out, `item` is the item. So an input of that name first gets another id.
         renaming = ast.Assign([ast.Name(ITEM, ast.Store())], ast.Name(ITEM, ast.Load()))
         renamed = self._subtasks(renaming) if self._would_hide_input(statement) else []
@@ -151,7 +152,13 @@ class Translator:
                 return node.id in expressions.vocabulary.tools and not expressions.has_value(node.id, Scope())
             return expressions.makes_calls(node)
 
-        return with_functions_applied(statement, makes_calls)
+        own = variables_of(statement.value if isinstance(statement, ast.Assign) else statement)
+
+        def is_builtin(name: str) -> bool:
+            is_variable = name in own or name in self._names.written or name in self._names.inputs
+            return not (is_variable or expressions.is_taken(name))
+
+        return with_functions_applied(statement, makes_calls, is_builtin)
 
     def _is_no_data(self, value: ast.expr) -> bool:
         """A function or a pattern cannot be a subtask's output, so it is written out wherever it is used."""
@@ -237,7 +244,7 @@ def _imported_by(statement: ast.Import | ast.ImportFrom) -> dict[str, ast.expr]:
     module = statement.module if isinstance(statement, ast.ImportFrom) else None
     imported: dict[str, ast.expr] = {}
     for alias in statement.names:
-        if alias.name in PROVIDED:
+        if alias.name in (IMPORTED.get(module, ()) if module else PROVIDED):
             imported |= {alias.asname: ast.Name(alias.name)} if alias.asname else {}
         elif module in MODULES and hasattr(import_module(module), alias.name):
             imported[alias.asname or alias.name] = ast.Attribute(ast.Name(module), alias.name)

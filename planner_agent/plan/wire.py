@@ -41,13 +41,15 @@ _ANSWER = re.compile(r"\s*(?:answer:|\*\*answer(?::\*\*|\*\*:))", re.I)
 _STRING = r"""[\s(]*+[fr]{0,2}["']"""
 _TEMPLATE = re.compile(rf"answer\s*+={_STRING}")
 _THINK = re.compile(r"\s*<(think|thinking)>")
-_BULLET = re.compile(r"(?:[-*+•>]\s++)?(?:\**+(?:step\s*+)?\d++[.):]\**+\s++)?[*`]*+", re.I)
+_MARKS = r"(?:`|\*(?!\w++,[^*=]*+=(?!.*\*\s*+$))\**+)*+"  # of code or bold, unlike the star in `*rest, last = rows`
+_BULLET = re.compile(rf"(?:[-*+•>]\s++)?(?:\**+(?:step\s*+)?\d++[.):]\**+\s++)?{_MARKS}", re.I)
 _NAMED = re.compile(r"""("(?:[^"\\]|\\.)++"|[\w-]++)[*`]*+\s*+=(?!=)[\s`]*+""")
 _BLOCK = re.compile(r"(?:(?:if|for|while|with|def)\b.*[:(\[\\]|try\s*+:)")
 _BLOCK_GOES_ON = re.compile(r"(?:else|elif|except|finally)\b")
 _OTHER_CODE = re.compile(
     r"""[\w.]++\( | \[.*\( | \[\s*+$ | (?:assert|import|await)\s | del\s++\w++\[ | from\s++[\w.]++\s++import\s
-    | (?=[(\[]|\w++,)[\w\s,*()\[\]]++=(?!=)
+    | \w++(?:\.\w++)*+\[.*\](?:\.\w++)++\(
+    | (?=[(\[]|\*?\w++,)[\w\s,*()\[\]]++=(?!=)
     | \w++(?:\.\w++)*+(?:\[.*\](?:\.\w++)*+)?\s*+(?:[-+*/|&%]|//|:[\w\s\[\],|]++)?=(?!=)""",
     re.X,
 )

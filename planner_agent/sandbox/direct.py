@@ -4,9 +4,9 @@ import ast
 from collections.abc import Mapping
 from typing import Any
 
-from planner_agent.plan.code import tree_of
+from planner_agent.plan.code import tree_of, unpacking_in
 from planner_agent.plan.pending import is_literal
-from planner_agent.plan.refs import as_data, as_ref
+from planner_agent.plan.refs import Ref, as_data, as_ref, picking_in
 from planner_agent.storage.codec import Unsaved
 
 
@@ -29,13 +29,12 @@ def truth(value: Any) -> bool:
 
 def _value(node: ast.expr, values: Mapping[str, Any]) -> Any:
     if reference := as_ref(node):
-        try:
-            value = reference.pick(values)
-        except Exception:
-            raise NeedsSandbox from None
-        if isinstance(values[reference.id], Unsaved):
-            raise NeedsSandbox
-        return value
+        return _picked(reference, values)
+    if unpacking := unpacking_in(node):
+        target, whole, name = unpacking
+        return _unpacked(target, _value(whole, values))[name]
+    if picking := picking_in(node):
+        return _picked(Ref("whole", picking[1]), {"whole": _value(picking[0], values)})
     if is_literal(node):
         return ast.literal_eval(node)
     match node:
@@ -48,3 +47,30 @@ def _value(node: ast.expr, values: Mapping[str, Any]) -> Any:
             if len(names) == len(items):
                 return {name: _value(item, values) for name, item in zip(names, items, strict=True)}
     raise NeedsSandbox
+
+
+def _picked(reference: Ref, values: Mapping[str, Any]) -> Any:
+    try:
+        value = reference.pick(values)
+    except Exception:
+        raise NeedsSandbox from None
+    if isinstance(values[reference.id], Unsaved):
+        raise NeedsSandbox
+    return value
+
+
+def _unpacked(target: ast.expr, value: Any) -> dict[str, Any]:
+    """The values of the target's names. The sandbox words the error for a wrong length."""
+    if isinstance(target, ast.Name):
+        return {target.id: value}
+    value = as_data(value)
+    if not (isinstance(target, ast.Tuple | ast.List) and isinstance(value, list | tuple)):
+        raise NeedsSandbox
+    targets, parts = list(target.elts), list(value)
+    for n, each in enumerate(targets):
+        if isinstance(each, ast.Starred) and len(parts) >= len(targets) - 1:
+            end = len(parts) - len(targets[n + 1 :])
+            targets[n], parts[n:end] = each.value, [parts[n:end]]
+    if len(parts) != len(targets):
+        raise NeedsSandbox
+    return {name: inner for pair in zip(targets, parts, strict=True) for name, inner in _unpacked(*pair).items()}

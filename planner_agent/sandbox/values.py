@@ -1,7 +1,7 @@
 """Outputs as the plain data that the sandbox takes, and back."""
 
 from collections import deque
-from collections.abc import ItemsView, KeysView, Mapping, ValuesView
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from dataclasses import fields, is_dataclass
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -12,10 +12,27 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, RootModel
 
 from planner_agent.storage.codec import Unsaved
-from planner_agent.text import is_only_described, is_table, jsonable
+from planner_agent.text import in_order, is_only_described, is_table, jsonable
 
 MAX_DEPTH = 100
 _SCALARS = frozenset([str, int, float, bool, type(None), bytes, Decimal, date, time, timedelta])
+
+
+class _Ordered:
+    """The sandbox keeps the order in which it is given a set. That must be a fan-out's, or `zip(s, replies)` lies."""
+
+    order: list[Any]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.order)
+
+
+class _Set(_Ordered, set[Any]):
+    pass
+
+
+class _FrozenSet(_Ordered, frozenset[Any]):
+    pass
 
 
 class Converter:
@@ -45,8 +62,13 @@ class Converter:
             if _SCALARS.issuperset(map(type, value.values())) and _SCALARS.issuperset(map(type, value)):
                 return value
             return {self.plain(key): self.plain(inner) for key, inner in value.items()}
-        if type(value) in (list, tuple, set, frozenset):
+        if type(value) in (list, tuple):
             return type(value)(map(self.plain, value))
+        if type(value) in (set, frozenset):
+            items = list(map(self.plain, in_order(value)))
+            ordered = _Set(items) if type(value) is set else _FrozenSet(items)
+            ordered.order = items
+            return ordered
         if isinstance(value, tuple) and hasattr(value, "_fields"):
             from pydantic_monty import MontyNamedTuple  # unlike the value's own class, a `Relay` can always pickle it
 

@@ -12,7 +12,7 @@ from planner_agent.plan.refs import as_data
 from planner_agent.results import Status, SubtaskResult
 from planner_agent.sandbox.shapes import shape
 from planner_agent.scheduling.attempts import Node
-from planner_agent.text import call_text, describe_error, is_table, parse_json, preview
+from planner_agent.text import call_text, describe_error, in_order, is_table, parse_json, preview
 
 _BULLET = re.compile(r"\s*(?:[-*•]|\d+[.)])\s+(.+)")
 
@@ -32,7 +32,7 @@ def items_of(value: Any) -> list[Any]:
     if isinstance(value, dict | BaseModel) and len(fields := dict(value)) == 1:  # such as {"names": [...]}
         value = next(iter(fields.values()))
     if isinstance(value, set | frozenset):
-        return sorted(value, key=repr)
+        return in_order(value)
     if hasattr(value, "tolist"):
         value = value.tolist()
     if not isinstance(value, list | tuple | range):

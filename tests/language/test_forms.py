@@ -3,6 +3,7 @@
 import threading
 
 import pytest
+from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from planner_agent import Each, Expr, Limits, Plan, PlanError, Ref, Subtask, create_planner_agent, exclusive, rerun
@@ -355,3 +356,75 @@ def test_a_loop_with_a_sum_is_repaired_without_repeating_its_effects(run, office
     result = run(office.agent(f"total = 0\n{loop.format('A')}", patches=[loop.format("B")]), GOAL)
 
     assert (result["status"], office.refunded, outputs(result)["total__2"]) == ("done", [1, 2, 3], 30)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "a, b = echo([1, 2, 3])\nrefund(a)",
+        "a, (b, c) = echo([1, [2, 3, 4]])\nrefund(a)",
+        "a, b, *c = echo([1])\nrefund(a)",
+        "if echo(1):\n  a, b = echo([1, 2, 3])\n  refund(a)",
+        "for i in [1]:\n  a, b = echo([1, 2, 3])\n  refund(a)",
+        "x = [refund(a) for a, b in echo([[1, 2, 3]])]",
+        "x = [refund(a) for a, b in [(1, 2, 3)]]",
+        "for a, b in zip([1], [2], [3]):\n  refund(a)",
+        "for n, (a, b) in enumerate(echo([[1, 2, 3]])):\n  refund(a)",
+    ],
+)
+def test_no_effect_gets_a_name_from_a_value_of_the_wrong_length(run, office, lines):
+    result = run(office.agent(lines, limits=Limits(max_replans=0)), GOAL)
+
+    assert office.refunds == []
+    assert "values to unpack" in result["reason"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "a, b = pair()\nmail(a)",
+        "p = pair()\n*a, (b,) = p\nmail(a[0])",
+        "if echo(1):\n  a, b = pair()\n  mail(b[0])",
+        "ps = [pair() for _ in [1]]\nx = [mail(a) for a, b in ps]",
+    ],
+)
+def test_unpacking_passes_on_the_objects_themselves(run, office, lines):
+    thing = object()
+
+    def pair():
+        """Two values."""
+        return thing, [thing]
+
+    run(office.agent(lines, tools=[pair]), GOAL)
+
+    assert office.mails == [thing]
+
+
+@pytest.mark.parametrize(
+    ("lines", "refunded"),
+    [
+        ("d[2] += refund(2).refunded", []),
+        ("for k in [1, 2]:\n  d[k] += [refund(k)]", [1]),
+        ("for k in [1, 2]:\n  d[k] = d[k] + [refund(k)]", [1]),
+        ("for k in [1, 2]:\n  d[k].append(refund(k))", [1]),
+        ("for k in [1, 2]:\n  if k > 0:\n    d[k].append(k)\n    refund(k)", [1]),
+    ],
+)
+def test_a_missing_key_fails_before_the_effect_as_in_python(run, office, lines, refunded):
+    result = run(office.agent(f"d = {{1: []}}\n{lines}", limits=Limits(max_replans=0)), GOAL)
+
+    assert set(office.refunded) <= set(refunded)  # the failure may also hold back the other item
+    assert "KeyError: 2" in result["reason"]
+
+
+def test_a_tool_with_a_builtins_name_is_called_only_where_it_is_written(run, office):
+    def named(name):
+        return StructuredTool.from_function(lambda x=0, key=0: name, name=name, description="Mine.")
+
+    lines = "ids = []\nids.extend(list_orders())\nx = next(ids)"
+    result = run(office.agent(lines, tools=[named("list"), named("next")]), GOAL)
+
+    assert (outputs(result)["ids__2"], outputs(result)["x"]) == ([1, 2, 3, 4, 5], "next")
+    agent = create_planner_agent(None, [*office.tools, named("max")])
+    with pytest.raises(PlanError, match="cannot call a tool"):
+        run(agent, {"plan": Plan.parse("x = max([1], key=lambda i: refund(i))")})

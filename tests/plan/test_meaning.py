@@ -180,6 +180,21 @@ SAME = {
     "a value before its key": "d = {}\nfor i in [1]:\n d[put(i, 2, 'f', [])] = put(i, 1, 'f', [])\nvalues = d",
     "a number under two names": "x = num(0)\ny = x\nx += num(2)\nvalues = x, y",
     "a def with a builtin's name": "def round(x):\n return 7\nvalues = round(num(1))",
+    "our names": "def text(x):\n return x + 1\nany = lambda x: 7\nvalues = text(num(1)), any(num(i) for i in [])",
+    "an import with a builtin's name": "from math import pow, floor as round\nvalues = str(pow(2, num(1))), round(2.7)",
+    "a lambda in a pass": "v = []\nfor i in nums(0):\n max = lambda x: 7\n v.append(num(max([i])))\nvalues = v",
+    "a def named list": "list = lambda x: [7]\nout = []\nout.extend(nums(0))\nvalues = out",
+    "a builtin's name for its value": "max = max(nums(0), key=num)\nvalues = max",
+    "unpacking a dict": "a, b = row(1)\nvalues = [num(len(k + v)) for k, v in ['ab', 'cd']], a, b",
+    "a key that a pass adds": "v = {}\nfor i in nums(1):\n v.setdefault(i, 0)\n v[i] += act(i)\nvalues = v",
+    "keys that are there": "v = {1: [0]}\nfor i in nums(1):\n v[i].append(act(i))\n v[i][1] += act(2)\nvalues = v",
+    "a Counter": "from collections import Counter\nv = Counter()\nfor i in nums(1):\n v[i] += act(i)\nvalues = v",
+    "a star at the start": "*a, b = nums(1)\nvalues = a, b",
+    "a set and its replies": "s = {9, 10, 8}\nr = [num(i) for i in s]\nvalues = dict(zip(s, r))",
+    "a change of an item": "v = {'a': []}\nv['a'].append(num(1))\nvalues = v",
+    "subtracting": "from collections import Counter\nv = Counter([1])\nv.subtract(nums(1))\nvalues = dict(v)",
+    "a change of a copy": "d = row(1)\ne = dict(d)\ne['id'] = 9\nvalues = d, e",
+    "the clock": "from datetime import datetime\nfor i in [1]:\n t = datetime.now()\n num(t == t)\nvalues = 1",
     "a def used in a loop": "k, t = 2, 0\nf = lambda x: x * k\nfor i in nums(0):\n t += f(num(i))\nvalues = t",
     "items of a copy": "rs = [row(1)]\nids = [r['id'] for r in rs]\nc = rs[:]\nc.append(1)\nvalues = rs, ids",
 }
@@ -219,6 +234,17 @@ REFUSED = {
     "x = [1]\ny = x\nz = x\ny.append(2)\nvalues = z": "z holds y",
     "t = 0\nfor i in nums(0):\n for i in [5]:\n  t += i\n act(i)": "i is set in a loop",
     "_change, t = 5, 0\nfor i in nums(0):\n t += num(i) + _change": "cannot read another's t",
+    "def map(f, xs):\n return 7\nvalues = map(num, [1])": "not the builtin here",
+    "sorted = lambda xs, key: 7\nvalues = sorted([1], key=lambda i: num(i))": "cannot call a tool",
+    "filter = num(1)\nvalues = filter(num, [1])": "not the builtin here",
+    "values = [max([1], key=num) for max in [min]]": "not the builtin here",
+    "k = 1\nround = lambda x: k\nk = 2\nvalues = round(1)": "round uses k, which has changed",
+    "if num(0):\n max = lambda x: 7\n act(2)": "outside any block",
+    "check = lambda x: 7\nassert num(1)\nact(2)": "`assert` stands for `check`",
+    "rs = [row(1), row(2)]\na, b = rs\na['id'] = 9\nvalues = rs": "rs holds a",
+    "d = row(1)\nx = d.get('parts')\nx.append(1)\nvalues = d": "d holds x",
+    "d = row(1)\ne = d.copy()\ne['parts'][0] = 9\nvalues = d": "d holds e",
+    "rs = [row(1)]\nmore = rs + [row(2)]\nmore[0]['id'] = 9\nvalues = rs": "rs holds more",
     "y = 5\na = num(1) and (y := num(2))": "y has a value already",
 }
 
@@ -234,7 +260,7 @@ def test_what_would_mean_something_else_is_refused(bench, source, why):
         bench.read(f"{in_full(source)}\nend")
 
 
-@pytest.mark.parametrize("line", ["a, b = xs", "a, b = xs[:3]", "a, = nums(0)"])
+@pytest.mark.parametrize("line", ["a, b = xs", "a, b = xs[:3]", "a, = nums(0)", "a, b = nums(0)", "a, b = *xs, 1"])
 def test_unpacking_too_many_values_fails_before_the_effect(bench, line):
     bench.log.clear()
     bench.model.plan = in_full(f"xs = nums(0)\n{line}\nact(a)\nend")

@@ -168,6 +168,30 @@ def test_a_natural_plan_is_written_as_it_was_even_without_its_source():
     assert Plan.parse(NATURAL).model_copy(update={"source": None}).to_text() == NATURAL
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "for i in nums(n=0):\n    r = row(n=i)\n    if r.id > 1:\n        total += num(n=r.id)\n        count += 1",
+        "for i in nums(n=0):\n    if i:\n        p = num(n=i)\n        d[i] += p",
+        'd["a"] += num(n=1)',
+        "d.update(row(n=1))",
+        "a, b = nums(n=1)",
+        "a, (b, *c) = nums(n=1)",
+    ],
+)
+def test_a_statement_that_makes_several_subtasks_is_written_as_it_was(lines):
+    text = f"total = 0\ncount = 0\nd = {{}}\n{lines}\nz = num(n=total)\n"
+
+    assert from_a_model(text).to_text().endswith(text)
+
+
+def test_a_block_that_would_be_read_otherwise_without_the_tools_stands_as_a_comment():
+    plan = from_a_model("total = 0\nfor i in [1, 2]:\n    total += num(n=i) * num(n=3)")
+
+    assert "\n# for i in [1, 2]:\n#     total += num(n=i) * num(n=3)\n" in plan.to_text()
+    assert Plan.parse(plan.to_text()).subtasks == plan.subtasks
+
+
 def test_a_wait_that_was_asked_for_is_not_left_to_the_order_of_lines():
     plan = from_a_model('ok = check(sales, "allowed")\nsecret = num(1).after(ok)\nother = num(2)')
 
