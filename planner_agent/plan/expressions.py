@@ -10,7 +10,7 @@ from typing import cast
 from planner_agent.plan.calls import CallReader, Suffixes, Vocabulary, callee, chain, refuse_unknown_suffix, unchain
 from planner_agent.plan.code import COMPREHENSIONS, PROVIDED, ref, referent, referents, variables_of
 from planner_agent.plan.dag import Plan
-from planner_agent.plan.literals import PLACEHOLDER
+from planner_agent.plan.literals import names_in_braces
 from planner_agent.plan.names import Names
 from planner_agent.plan.pending import COLUMN, Pending, is_literal
 from planner_agent.plan.refs import ITEM
@@ -200,7 +200,7 @@ class Expressions:
         ]
 
     def _note_braces(self, text: str, scope: Scope) -> None:
-        for name in PLACEHOLDER.findall(text):
+        for name in names_in_braces(text):
             if name in scope.own or name in scope.values:
                 raise ValueError(forgotten_f(name))
             self.braced.append(name)

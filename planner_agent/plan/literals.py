@@ -2,20 +2,44 @@
 
 import re
 
-PLACEHOLDER = re.compile(r"(?<![{$])\{(\w+)(?:[.\[][^{}\n]*)?\}")
-"""`{name}`, `{name.field}` or `{name[0]}`, but neither `{{name}}` nor `${name}`."""
-DRIVE = re.compile(r"(?<![\w\\])[A-Za-z]:\\(?:t|r(?!\\n)|n[a-z])")
-"""A path such as `C:\\temp`, whose first backslash would be read as an escape."""
+PLACEHOLDER = re.compile(
+    r"""(?<![{$])\{(?:
+        (\w+) (?: [.\[][^{}\n]* | :[,.]\w*\.?\w*%? | \ [-+*/]\ [^{}\n]* )?  # a name, then a part, a format or a sum
+        | (?: \w+ | (?:'[^'{}]*'|"[^"{}]*")\.join ) \( ([^{}\n]*)  # or a call
+    )\}""",
+    re.VERBOSE,
+)
+"""Such as `{name}`, `{name[0]}` or `{len(name)}`, but neither `{{name}}` nor `${name}`."""
+_IN_PATH = re.compile(
+    r"""( (?: (?<![\w\\])[A-Za-z]: | ^"?\.\.? ) (?: \\\\[\w.-]+ )*+ )  # a drive or a leading dot, and any folders
+    \\(t|r(?!\\n)|n(?=[a-z]))
+    | (?<!\\)\\(r)(?=[a-z])  # or anywhere, a carriage return that begins a word""",
+    re.VERBOSE,
+)
+"""A backslash that would be read as an escape, in a path such as `C:\\temp`."""
+_NAME = re.compile(r"""(?<![\w.'"])[^\W\d]\w*""")
+_CODES = {"t": r"\u0009", "n": r"\u000a", "r": r"\u000d"}
 
 # Python's other escapes, such as `\b` and `\1`, are meant as a pattern, a path or a formula far more often.
 _ESCAPE = re.compile(r"""\\(?:([\\nrt])|['"\r\n]|x[\da-fA-F]{2}|u[\da-fA-F]{4}|U[\da-fA-F]{8})?""")
+
+
+def names_in_braces(text: str) -> list[str]:
+    """Those that an f-string would fill in."""
+    fields = PLACEHOLDER.findall(text)
+    return [each for name, arguments in fields for each in ([name] if name else _NAME.findall(arguments))]
 
 
 def is_ambiguous(source: str) -> bool:
     """Whether the inside of a string that is not raw seems to use backslashes both as text and as escapes."""
     escapes = list(_ESCAPE.finditer(source))
     is_mixed = any(each[0] == "\\" for each in escapes) and any(each[1] for each in escapes)
-    return is_mixed or bool(DRIVE.search(source))
+    return is_mixed or bool(_IN_PATH.search(source))
+
+
+def with_no_path(source: str) -> str:
+    """Each escape that looks like part of a path is written as a character code."""
+    return _IN_PATH.sub(lambda path: (path[1] or "") + _CODES[path[2] or path[3]], source)
 
 
 def with_backslashes_kept(source: str) -> str:

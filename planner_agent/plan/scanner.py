@@ -7,7 +7,7 @@ and models write. So the code in each pair of braces is taken out, and a name st
 import re
 from dataclasses import dataclass, field
 
-from planner_agent.plan.literals import is_ambiguous, with_backslashes_kept
+from planner_agent.plan.literals import PLACEHOLDER, is_ambiguous, with_backslashes_kept
 
 FIELD = re.compile(r"_field_(\d+)_")
 """The name that stands for `Scanner.fields[n]`."""
@@ -18,6 +18,7 @@ _PREFIX = re.compile(r"(?<!\w)[rRfFbB]{1,2}$")
 _SUFFIX = re.compile(r"\.\w++\(")
 _SPACES = str.maketrans("\xa0\u3000", "  ")  # as a web page, and a Korean or Japanese keyboard, give them
 _TWO_READINGS = r"a string's backslashes can be read in two ways; write each one that is text twice, as \\"
+_HALF_FORMATTED = "one of its strings lacks the `f` that the next has; give it one, and double any braces that are text"
 
 
 @dataclass
@@ -33,6 +34,11 @@ class _String:
     quote: str
     is_raw: bool
     is_formatted: bool
+    beside: "_String | None"
+    """The string right before it, with which Python joins it."""
+    has_placeholder: bool = False
+    texts: list[str] = field(default_factory=list)
+    """What stands between its fields, on this line."""
 
 
 class Scanner:
@@ -48,6 +54,7 @@ class Scanner:
         self._code = [_Code()]  # the statement's own, then that of each open field
         self._strings: list[_String] = []
         self._continues = False
+        self._last: _String | None = None  # if nothing but space has come since it ended
 
     @property
     def text(self) -> str:
@@ -74,6 +81,8 @@ class Scanner:
         while at < len(line):
             in_string = len(self._strings) == len(self._code)
             at = self._read_string(line, at) if in_string else self._read_code(line, at)
+        for string in self._strings:
+            self._check_backslashes(string)
         self._lines.append(line)
         self._offset += len(line)
         if any(len(string.quote) == 1 for string in self._strings):
@@ -93,11 +102,14 @@ class Scanner:
 
     def _read_code(self, line: str, start: int) -> int:
         code, token = self._code[-1], _IN_CODE.search(line, start)
+        between = line[start : token.start() if token else None]
+        if _PREFIX.sub("", between).strip(" \t\r\n\\") or (token and token[0][0] not in "\"'#"):
+            self._last = None
         if token is None:
-            code.pieces.append(line[start:].translate(_SPACES))
+            code.pieces.append(between.translate(_SPACES))
             return len(line)
         mark, at = token[0], token.start()
-        code.pieces.append(line[start:at].translate(_SPACES))
+        code.pieces.append(between.translate(_SPACES))
         is_field = len(self._code) > 1
         if is_field and not code.depth and mark in "}:!":
             self._code.pop()
@@ -112,7 +124,8 @@ class Scanner:
         if mark[0] in "\"'":
             prefix = _PREFIX.search(line[max(at - 3, 0) : at])
             letters = prefix[0].lower() if prefix else ""
-            self._strings.append(_String(mark, "r" in letters or "b" in letters, "f" in letters))
+            self._strings.append(_String(mark, "r" in letters or "b" in letters, "f" in letters, self._last))
+            self._last = None
         elif mark in "([{":
             code.depth += 1
         elif mark in ")]}":
@@ -124,7 +137,7 @@ class Scanner:
         for token in _IN_STRING.finditer(line, start):
             if token[0].startswith(string.quote):
                 pieces += [self._inside(string, line[start : token.start()]), string.quote]
-                self._strings.pop()
+                self._end_string()
                 return token.start() + len(string.quote)
             if token[0] == "{" and string.is_formatted:
                 pieces += [self._inside(string, line[start : token.start()]), "{"]
@@ -133,9 +146,24 @@ class Scanner:
         pieces.append(self._inside(string, line[start:]))
         return len(line)
 
+    def _end_string(self) -> None:
+        string = self._last = self._strings.pop()
+        self._check_backslashes(string)
+        if before := string.beside:
+            if (string.is_formatted and before.has_placeholder) or (before.is_formatted and string.has_placeholder):
+                self.fault = _HALF_FORMATTED
+            string.is_formatted |= before.is_formatted
+            string.has_placeholder |= before.has_placeholder
+
     def _inside(self, string: _String, text: str) -> str:
+        string.texts.append(text)
+        if not (string.is_raw or string.is_formatted) and PLACEHOLDER.search(text):
+            string.has_placeholder = True
         if string.is_raw or "\\" not in text:
             return text
-        if is_ambiguous(text):
-            self.fault = _TWO_READINGS
         return with_backslashes_kept(text)
+
+    def _check_backslashes(self, string: _String) -> None:
+        if not string.is_raw and is_ambiguous("{}".join(string.texts)):
+            self.fault = _TWO_READINGS
+        string.texts.clear()

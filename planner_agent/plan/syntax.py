@@ -11,7 +11,7 @@ from collections.abc import Callable
 from math import inf, nan
 from typing import Any, TypeVar
 
-from planner_agent.plan.literals import DRIVE, PLACEHOLDER
+from planner_agent.plan.literals import PLACEHOLDER, with_no_path
 from planner_agent.plan.scanner import FIELD, Scanner
 
 CONSTANTS = {"true": True, "false": False, "null": None, "Infinity": inf, "NaN": nan}
@@ -149,7 +149,7 @@ def plain_source(value: Any) -> str:
     """JSON, but with none of the escapes that the reader takes for text, or for a path."""
     source = json.dumps(value, ensure_ascii=False, default=reprlib.repr)
     source = re.sub(r"\\.", lambda escape: _SPELT_OUT.get(escape[0], escape[0]), source)
-    return DRIVE.sub(lambda path: path[0].replace(":", r"\u003a"), source)
+    return with_no_path(source)
 
 
 def is_name(name: str) -> bool:

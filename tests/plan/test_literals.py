@@ -47,7 +47,17 @@ def mailed(run):
         'm = mail("Dear {item[\'name\']}").each([{"name": "Ann"}])',
         'm = mail(text={"lines": ["Dear {name.first}"]})',
         'sum = total()\nm = mail(text="Dear {name}, " + sum)',
+        'm = mail(text="It has {len(name)} letters")',
+        'n = total()\nm = mail(text="You owe {n:,.2f}")',
+        'n = total()\nm = mail(text="You owe {n * 2}")',
+        "m = mail(text=\"To {', '.join(c.upper() for c in name)}\")",
+        'n = total()\nm = mail(text=f"Dear {name}, " "you owe {n}")',
+        'n = total()\nm = mail(text=(\n  "Dear {name}, "  # first\n  "as agreed "\n  f"you owe {n}"))',
         r'm = mail(text="C:\Users\ann\report.txt")',
+        r'm = mail(text=f"C:\Users\{name}\taxes.txt")',
+        r'm = mail(text="C:\\Users\\ann\taxes.txt")',
+        r'm = mail(text="\\server\reports")',
+        r'm = mail(text=".\test.txt")',
         r'm = mail(text="C:\temp\new.txt")',
         r'm = mail(text="See d:\notes")',
         r'm = mail(text="\\server\share")',
@@ -64,6 +74,10 @@ def test_a_slip_goes_back_before_any_effect(mailed, plan):
         ('"{item} {other} {m}"', "{item} {other} {m}"),
         ('"{{name}} ${name}"', "{{name}} ${name}"),
         ('f"{{name}}"', "{name}"),
+        ('"{name: 1} {a,name} {f(x.name)}"', "{name: 1} {a,name} {f(x.name)}"),
+        ('f"{name}" + "{other}"', "Ann{other}"),
+        ('[f"{name}", "{other}"]', ["Ann", "{other}"]),
+        (r'f"Hi {name}.\nthanks\r\nbye"', "Hi Ann.\nthanks\r\nbye"),
         ("'{\"name\": 1}'", '{"name": 1}'),
         (r'"C:\\temp\\new.txt"', r"C:\temp\new.txt"),
         (r'r"C:\Users\ann\report.txt"', r"C:\Users\ann\report.txt"),
@@ -82,7 +96,7 @@ def test_a_patch_that_forgets_the_f_goes_back(mailed):
     assert mailed(plan, 'm = mail(text="You owe {sum}")\nend', MENDED) == ["mended"]
 
 
-@pytest.mark.parametrize("text", ["Dear {name}", "C:\temp", "\b\f"])
+@pytest.mark.parametrize("text", ["Dear {name}", "{len(name)}", "C:\temp", "C:\\a\tb", ".\nb\rc", "\\\rc", "\b\f"])
 def test_a_plan_that_is_written_out_keeps_its_text(mailed, text):
     assert mailed(Plan(subtasks=[Subtask(id="m", task="Mail", tool="mail", args={"text": text})])) == [text]
 
