@@ -97,7 +97,9 @@ class Names:
     def has_value(self, name: str) -> bool:
         """Whether a block that may not assign the name leaves a value in it. What a repair replaces is gone."""
         id = self.id_of(name)
-        return id in self.written or id in self.inputs or (id in self.planned and id != self._replacing.get(name))
+        if id in self.written or id in self.inputs:
+            return True
+        return id != self._replacing.get(name) if id in self.planned else name in self.before.earlier_turns
 
     def begin_repair(self, names: Iterable[str], sources: Collection[str], builds_on: Collection[str]) -> None:
         """Find the version of each name that a statement writes again. The name then means the version before that.

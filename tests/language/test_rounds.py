@@ -237,6 +237,22 @@ def test_this_plans_own_name_comes_first(turns, office, plan, mailed):
     assert office.mails == [mailed]
 
 
+@pytest.mark.parametrize(
+    ("change", "mailed"),
+    [
+        ("if echo(0):\n  n = echo(2)", 1),
+        ("if echo(0):\n  n = 2", 1),
+        ("n += 5", 6),
+        ("for i in [3]:\n  n += echo(i)", 4),
+    ],
+)
+def test_a_block_starts_from_the_value_of_an_earlier_turn(turns, office, change, mailed):
+    turns("n = echo(1)")
+    turns(f"{change}\nm = mail(n)")
+
+    assert office.mails == [mailed]
+
+
 def test_a_name_that_two_turns_have_used_stays_apart(turns, office):
     turns("n = echo(1)")
     turns("n = echo(2)")
