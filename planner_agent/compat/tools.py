@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import wraps
-from inspect import getclosurevars, isfunction
+from inspect import getclosurevars, getdoc, isfunction
 from types import FunctionType
 from typing import Any, get_type_hints
 
@@ -53,6 +53,14 @@ def parameter_hints(code: Callable[..., Any]) -> dict[str, Any]:
 def code_of(tool: BaseTool) -> Callable[..., Any]:
     """The function or method that the tool's author wrote."""
     return getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+
+
+def description_of(tool: BaseTool) -> str:
+    """With the `Returns:` section, which `parse_docstring=True` drops."""
+    first, *others = (getdoc(code_of(tool)) or "").split("\n\n")
+    is_parsed = first and tool.description.startswith(first) and "Returns:" not in tool.description
+    returns = [block for block in others if is_parsed and block.startswith("Returns:")]
+    return "\n\n".join([tool.description, *returns])
 
 
 def mcp_output_schema(tool: BaseTool) -> dict[str, Any] | None:

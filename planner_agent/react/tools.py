@@ -18,7 +18,7 @@ from pydantic import BaseModel, ValidationError
 
 from planner_agent.compat.arguments import ANY_KEYWORD, with_all_arguments
 from planner_agent.compat.config import runtime_of, with_entries
-from planner_agent.compat.tools import has_async_form, has_sync_form, injected_args, keeping_returns
+from planner_agent.compat.tools import description_of, has_async_form, has_sync_form, injected_args, keeping_returns
 from planner_agent.concurrency.slots import Slots
 from planner_agent.errors import SetupError
 from planner_agent.marks import ToolLike, is_read_only, to_tool
@@ -59,7 +59,8 @@ class Tool:
         self.parameters = parameters_of(self._runnable)
         if takes_any:
             self.parameters["additionalProperties"] = ANY_KEYWORD
-        self.description = tool.description if self.name.isascii() else f"{self.name}: {tool.description}"
+        description = description_of(tool)
+        self.description = description if self.name.isascii() else f"{self.name}: {description}"
         marks = tool.metadata or {}
         at_once = marks.get("max_concurrency")
         self.slots = _slots.setdefault(marks.get("resource", id(tool)), Slots(at_once)) if at_once else None

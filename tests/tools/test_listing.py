@@ -201,3 +201,21 @@ def test_repeated_sentences_and_shapes_are_written_once(listing):
     assert "a(): [note1] Gives Shape2. Shape1 is taken.\nb(): [note1] Lists [Shape2]. Be brief." in text
     assert f"Types:\nShape2 = {shape}\n\nNotes:\n[note1] {said}" in text
     assert "optional." not in text
+
+
+def test_a_parsed_docstring_keeps_what_it_says_of_the_reply(listing):
+    def get(id: int):
+        """Get it.
+
+        Args:
+            id: Which one.
+
+        Returns:
+            A dict with `total`, in cents.
+        """
+
+    parsed = StructuredTool.from_function(get, parse_docstring=True)
+    described = StructuredTool.from_function(get, description="Fetch it.")
+
+    assert "get(id: int): Get it. Returns: A dict with `total`, in cents." in listing(parsed)
+    assert (listing(get).count("in cents"), listing(described).count("in cents")) == (1, 0)
