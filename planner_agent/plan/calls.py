@@ -196,6 +196,8 @@ class CallReader:
     def _read_check(self, arguments: list[ast.expr]) -> None:
         if not 1 <= len(arguments) <= 2:
             raise ValueError('write check(condition, "what it means")')
+        if isinstance(arguments[0], ast.GeneratorExp | ast.Tuple | ast.Lambda):
+            raise ValueError('this condition is always true; write check(all(...), "why"), or check(a > b, "why")')
         self.pending.code["check"] = self.translate(arguments[0])
         if arguments[1:]:
             self.pending.fields["task"] = _sentence(arguments[1], lambda value: None)

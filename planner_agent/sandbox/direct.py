@@ -7,6 +7,7 @@ from typing import Any
 from planner_agent.plan.code import tree_of, unpacking_in
 from planner_agent.plan.pending import is_literal
 from planner_agent.plan.refs import Ref, as_data, as_ref, picking_in
+from planner_agent.sandbox.inside.basics import says_no
 from planner_agent.storage.codec import Unsaved
 
 
@@ -23,6 +24,8 @@ def direct_value(code: str, values: Mapping[str, Any]) -> Any:
 
 
 def truth(value: Any) -> bool:
+    if says_no(value):
+        raise NeedsSandbox
     value = as_data(value)
     return len(value) > 0 if getattr(value, "shape", None) else bool(value)
 

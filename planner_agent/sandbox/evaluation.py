@@ -45,11 +45,12 @@ def evaluate(code: str, values: Mapping[str, Any], purpose: Purpose = "value", j
 def _in_sandbox(code: str, used: dict[str, Any], purpose: Purpose, job: Job) -> Any:
     inputs = {name: job.batch.input_of(name, value) if job.batch else input_of(value) for name, value in used.items()}
     zones = frozenset(zone for input in inputs.values() for zone in input.zones)
+    has_noes = any(input.has_no for input in inputs.values())
     grows_when_read = any(kind != "Counter" for input in inputs.values() for kind in input.tallies.values())
 
     def run(*json_texts: str) -> Any:
         read = frozenset(name for name, input in inputs.items() if input.json_texts in json_texts)
-        program = program_of(code, purpose, bool(read), zones)
+        program = program_of(code, purpose, bool(read), has_noes, zones)
         may_share = program.is_pure and not grows_when_read
         value = pool().run(Request(program, inputs, read, job.batch if may_share else None), job)
         return with_zones(value, zones) if zones else value

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic_core import to_json
 
 from planner_agent.plan.refs import as_data
+from planner_agent.sandbox.inside.basics import says_no
 from planner_agent.sandbox.tallies import Tallies, tallies_in
 from planner_agent.sandbox.values import Converter
 
@@ -25,6 +26,8 @@ class Input:
     tallies: Tallies
     json_texts: Literal["none", "some", "all", "whole"]
     """Whether it is JSON in a string as a whole, or how many of the strings in its list are."""
+    has_no: bool
+    """Whether it, or an item of its list, is a no in words."""
 
 
 def input_of(value: Any) -> Input:
@@ -36,7 +39,8 @@ def input_of(value: Any) -> Input:
         is_json = _is_json(value)
     is_json = is_json and type(value) in (list, dict)
     payload = to_json(value).decode() if is_json else value
-    return Input(payload, is_json, frozenset(converter.zones), tallies, _json_texts(value))
+    has_no = any(map(says_no, value if type(value) in (list, tuple) else [value]))
+    return Input(payload, is_json, frozenset(converter.zones), tallies, _json_texts(value), has_no)
 
 
 def _is_json(value: Any) -> bool:

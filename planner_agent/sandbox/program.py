@@ -8,7 +8,7 @@ from typing import Any, Literal
 from planner_agent.plan.code import IMPORTED, MODULES, names_in, referent, tree_of, variables_of
 from planner_agent.plan.syntax import call, rewrite, with_children
 from planner_agent.sandbox.purity import changes_nothing
-from planner_agent.sandbox.rewrites import for_people, for_replies, for_zones, method_call
+from planner_agent.sandbox.rewrites import for_noes, for_people, for_replies, for_zones, method_call
 
 Purpose = Literal["value", "truth", "people"]
 """With "people", an f-string shows a list or a number as a person would write it."""
@@ -44,7 +44,7 @@ class Program:
 
 
 @lru_cache(1024)
-def program_of(code: str, purpose: Purpose, has_replies: bool, zones: frozenset[str]) -> Program:
+def program_of(code: str, purpose: Purpose, has_replies: bool, has_noes: bool, zones: frozenset[str]) -> Program:
     tree = tree_of(code)
     variables = {name: f"_value{n}" for n, name in enumerate(names_in(code))}
     own = frozenset(variables_of(tree))
@@ -53,6 +53,8 @@ def program_of(code: str, purpose: Purpose, has_replies: bool, zones: frozenset[
     module = _Adapter(own).adapt(module)
     if has_replies:
         module = for_replies(module, own)
+    if has_noes:
+        module = for_noes(module)
     if purpose == "people":
         module = for_people(module, own)
     if zones:
@@ -62,7 +64,7 @@ def program_of(code: str, purpose: Purpose, has_replies: bool, zones: frozenset[
     assert isinstance(last, ast.Expr)
     value = last.value
     if purpose == "truth":
-        value = call("_is_true", value)
+        value = call("_is_true", call("_condition", value) if has_noes else value)
     elif has_replies:
         value = call("_passed_on", value)
     body = [*statements, ast.Return(value)]

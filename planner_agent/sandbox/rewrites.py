@@ -1,4 +1,4 @@
-"""What is rewritten only in some programs: those with JSON replies, with time zones, or for people."""
+"""What is rewritten only in some programs: those with JSON replies, a no in words, time zones, or for people."""
 
 import ast
 from collections.abc import Callable
@@ -112,6 +112,28 @@ def _meanings(module: ast.Module) -> dict[str, str]:
             case ast.For(iter=value):
                 as_data.add(_variable(value))
     return {name: "text" if name in as_text else "data" for name in (as_text ^ as_data) - {""}}
+
+
+def for_noes(module: ast.Module) -> ast.Module:
+    """Whatever is tested goes through `inside.basics.condition`."""
+
+    def change(node: ast.AST) -> ast.AST:
+        match node:
+            case ast.If() | ast.IfExp() | ast.While():
+                node.test = call("_condition", node.test)
+            case ast.comprehension():
+                node.ifs = [call("_condition", each) for each in node.ifs]
+            case ast.UnaryOp(op=ast.Not()):
+                node.operand = call("_condition", node.operand)
+            case ast.BoolOp(op=ast.And(), values=[*tested, last]):  # `or` mostly gives a default
+                node.values = [*(call("_condition", each) for each in tested), last]
+            case ast.Call(func=ast.Name(id="bool"), args=[value]):
+                node.args = [call("_condition", value)]
+            case ast.Call(func=ast.Name(id="any" | "all"), args=[items]):
+                node.args = [call("_conditions", items)]
+        return node
+
+    return _bottom_up(module, change)
 
 
 def for_people(module: ast.Module, own: frozenset[str]) -> ast.Module:

@@ -313,6 +313,8 @@ REFUSED = {
     "loop's variable": ("for i in [1, 2]:\n  o = get_order(i)\nmail(o)", "append it to a list"),
     "import": ("import os\nmail(1)", "imports nothing"),
     "forgotten f": ("ms = [mail('Dear {i}') for i in [1]]", 'write f"{i}"'),
+    "check without all": ("check(i > 5 for i in list_orders())\nmail(1)", "always true"),
+    "assert of a pair": ("assert (echo(0), 'why')\nmail(1)", "always true"),
     "turns": ("for i in [1, 2]:\n  walk(i)\n  walk(0)", "must take turns"),
 }
 
@@ -326,6 +328,25 @@ def test_what_would_not_mean_what_it_looks_like_goes_back_before_any_effect(run,
     run(office.agent([plan, "e = echo(1)"], tools=[walk]), GOAL)
 
     assert (advice in office.model.calls[1].messages[-1].text, office.mails) == (True, [])
+
+
+@pytest.mark.parametrize("no", ["No", "False", "**no**.", "아니요"])
+@pytest.mark.parametrize(
+    "use",
+    ["if due:\n  mail(1)", "check(due)\nmail(1)", "mail(1 if due and 2 else 0)", "mail(not due)", "mail(any([due]))"],
+)
+def test_a_no_in_words_is_not_taken_for_true(office, use, no):
+    result = office.agent(f"due = ask('Is it due?')\n{use}", subtasks={"due": [no]}).invoke(GOAL)
+
+    assert (office.mails, result["status"], "compare it with a word" in result["reason"]) == ([], "partial", True)
+
+
+def test_a_no_in_words_stops_its_own_item_and_can_be_compared(run, office):
+    said = "ds = [echo(d) for d in ['Yes', 'No']]\n"
+    tested = run(office.agent(f"{said}ms = [mail(i) for i, d in zip([1, 2], ds) if d]"), GOAL)
+    compared = run(office.agent(f"{said}ms = [mail(d or '?') for d in ds if d.lower() == 'no']"), GOAL)
+
+    assert (office.mails, tested["status"], compared["status"]) == ([1, "No"], "partial", "done")
 
 
 def checked_mails(n):

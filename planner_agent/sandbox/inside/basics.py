@@ -10,6 +10,7 @@ SCALARS = {str, int, float, bool, type(None), bytes, complex, Decimal, date, dat
 MAX_ITEMS = 5_000_000
 TOO_LARGE = "the result is too large; give only the part that is needed"
 _NO_DEFAULT = ["no default"]
+_NO = ("no", "false", "아니요", "아니오")
 
 
 def field(value: Any, name: str) -> Any:
@@ -28,6 +29,21 @@ def attribute(value: Any, name: str, default: Any = _NO_DEFAULT) -> Any:
 def loads(value: Any, **options: Any) -> Any:
     """The planner cannot tell a reply with JSON in it from one that is data already."""
     return json.loads(value, **options) if isinstance(value, (str, bytes)) else value
+
+
+def says_no(value: Any) -> bool:
+    return isinstance(value, str) and len(value) < 12 and value.strip(" \n.*").lower() in _NO
+
+
+def condition(value: Any) -> Any:
+    """Python takes any text for true, which is never what a plan means by a model's or a tool's "No"."""
+    if says_no(value):
+        raise TypeError(f"the text {value!r} stands as a condition, and would count as true; compare it with a word")
+    return value
+
+
+def conditions(items: Any) -> Any:
+    return map(condition, items)
 
 
 def iterator(items: Any) -> Any:
