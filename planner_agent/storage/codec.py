@@ -6,12 +6,11 @@ Unpacking imports no user module and calls no user constructor: a class is used 
 import re
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import MISSING, dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
-from functools import cache
 from hashlib import blake2b
 from ipaddress import IPv4Address, IPv6Address
 from itertools import chain
@@ -30,12 +29,13 @@ from planner_agent.errors import SetupError
 from planner_agent.plan.classes import class_name, loaded_class
 from planner_agent.plan.schemas import restored, stored
 from planner_agent.storage import tables
-from planner_agent.storage.moved import IMPLIED_FIELDS, RENAMED_FIELDS, is_ours, our_class, unknown_data
+from planner_agent.storage.moved import is_ours, unknown_data
+from planner_agent.storage.rebuilding import our_builder, rebuild
 from planner_agent.text import description
 
 TAG = "$planner"
 _PLAIN = (type(None), bool, float)
-_NESTED = (list, dict)
+_NESTED = frozenset([list, dict])
 _SIMPLE = (str, int, float)
 _IN_ROWS = frozenset([*_PLAIN, *_NESTED, *_SIMPLE, date, datetime, timedelta, Decimal, UUID])
 _NATIVE = (bytes, date, timedelta, Decimal, UUID, re.Pattern)  # LangGraph stores these safely and exactly
@@ -69,7 +69,6 @@ _LARGE = 256
 _MANY_ROWS = 100
 _ROOM_FOR_A_ROW = 1000  # bytes, on average
 _ROOM_FOR_A_VALUE = 16  # with its key
-_our_class = cache(our_class)
 _serialise = JsonPlusSerializer().dumps_typed
 
 
@@ -297,13 +296,20 @@ class Unpacker:
         self._shared: dict[int, Any] = {}
 
     def unpack(self, data: Any) -> Any:
-        if type(data) is list:
-            return [self.unpack(item) if type(item) in _NESTED else item for item in data]
-        if type(data) is not dict:
+        kind = type(data)
+        if kind is dict:
+            if TAG in data:
+                return self._tagged(data)
+            places = data.items()
+        elif kind is list:
+            places = enumerate(data)
+        else:
             return data
-        if TAG not in data:
-            return {key: self.unpack(item) if type(item) in _NESTED else item for key, item in data.items()}
-        return self._tagged(data)
+        whole = data.copy()  # most items need no unpacking, and a copy takes them at once
+        for place, item in places:
+            if type(item) in _NESTED:
+                whole[place] = self.unpack(item)
+        return whole
 
     def _tagged(self, data: dict[str, Any]) -> Any:
         tag, value = data[TAG], self.unpack(data["v"])
@@ -312,7 +318,7 @@ class Unpacker:
         if tag == "same":
             return self._shared[value]
         if tag == "object" and is_ours(data["class"]):
-            return _rebuild_ours(_our_class(data["class"]), IMPLIED_FIELDS.get(data["class"], {}) | value)
+            return our_builder(data["class"])(value)
         try:
             return _make(data, value)
         except (SetupError, ImportError, MemoryError):  # these can be mended, and the run then resumed
@@ -335,7 +341,7 @@ def _make(data: dict[str, Any], value: Any) -> Any:
         case "table":
             return tables.put_together(value)
         case "object":
-            return _rebuild(loaded_class(data["class"]), value)
+            return rebuild(loaded_class(data["class"]), value)
         case "made":
             folded = {"fold": value.pop()} if data["kind"] in ("datetime", "time") else {}
             return _standard(data["kind"])(*value, **folded)
@@ -346,38 +352,6 @@ def _standard(kind: str) -> Any:
     if kind not in _STANDARD:
         raise unknown_data(f"a value of the kind {kind!r}")
     return _STANDARD[kind]
-
-
-def _rebuild_ours(cls: Any, stored: dict[str, Any]) -> Any:
-    """Fields that were added since take their defaults. One that we do not know would be lost, so it is refused."""
-    name = f"{cls.__module__}:{cls.__qualname__}"
-    renamed = RENAMED_FIELDS.get(name, {})
-    values = {now: value for field, value in stored.items() if (now := renamed.get(field, field))}
-    known = cls.__pydantic_fields__ if issubclass(cls, BaseModel) else {field.name: field for field in fields(cls)}
-    if strange := sorted(values.keys() - known.keys()):
-        raise unknown_data(f"the field {strange[0]!r} of {name!r}")
-    if not issubclass(cls, BaseModel):
-        for field in fields(cls):
-            if field.name not in values and field.default_factory is not MISSING:
-                values[field.name] = field.default_factory()
-    return _rebuild(cls, values)
-
-
-def _rebuild(cls: Any, value: Any) -> Any:
-    if cls is None:
-        return value
-    if issubclass(cls, BaseModel):
-        return cls.model_construct(**value)
-    if issubclass(cls, Enum):
-        return cls(value)
-    if issubclass(cls, tuple):
-        return tuple.__new__(cls, value)
-    if not is_dataclass(cls):
-        return value
-    rebuilt = object.__new__(cls)  # type: ignore[arg-type]
-    for name, field in value.items():
-        object.__setattr__(rebuilt, name, field)
-    return rebuilt
 
 
 def pack(value: Any) -> Any:

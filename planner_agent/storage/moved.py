@@ -9,6 +9,7 @@ from importlib import import_module
 from planner_agent.errors import SetupError
 
 PACKAGE = "planner_agent"
+_OURS = (f"{PACKAGE}.", f"{PACKAGE}:")
 
 MOVED_CLASSES = {
     "planner_agent.models.reply:Reply": "planner_agent.storage.records:SavedReply",
@@ -43,7 +44,7 @@ IMPLIED_FIELDS: dict[str, dict[str, object]] = {
 
 
 def is_ours(name: str) -> bool:
-    return name.startswith((f"{PACKAGE}.", f"{PACKAGE}:"))
+    return name.startswith(_OURS)
 
 
 def our_class(name: str) -> type:
