@@ -88,6 +88,8 @@ class Finished:
     """False where no other plan would help: a limit was reached, or the provider is down."""
     acted: bool = False
     """Whether it may have changed the world."""
+    same_steps: int = 0
+    """Only in the journal: how many first steps are left out, since the attempt had them when it last waited."""
 
 
 @dataclass(frozen=True)

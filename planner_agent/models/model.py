@@ -127,7 +127,7 @@ class Model:
         journal, speaker, key = ctx.run.journal, f"{call.role}:{ctx.subtask}", (ctx.attempt, *place)
         recorded = journal.reply(speaker, key)
         hooks = ctx.run.hooks
-        is_cached = cache_of(ctx.config) is not None and not hooks
+        is_cached = cache_of(ctx.config) is not None and not hooks and recorded is None
         entry = cache_entry(ctx, *self._identify(ctx.run.id, call)) if is_cached else None
         saved: SavedReply | None = recorded
         if saved is None and entry and (saved := await entry.get()):

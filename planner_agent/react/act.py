@@ -51,6 +51,11 @@ async def act(ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history: H
     return replace(step, observed=[first.model_copy(update={"thought": step.thought}), *rest])
 
 
+def has_reply(ctx: CallContext, step: int) -> bool:
+    """Whether the journal holds the model's reply for this step of the attempt."""
+    return ctx.run.journal.reply(f"worker:{ctx.subtask}", (ctx.attempt, step)) is not None
+
+
 def tool_state(input: SubtaskInput, history: History, beside: Sequence[ToolRequest] = ()) -> dict[str, Any]:
     """What a tool sees as the graph's state. `calls` are those that succeeded, then those `beside` it in its step."""
     made = [seen.call for seen in observed_in(history) if seen.call and seen.outcome == "ok"]
@@ -136,7 +141,7 @@ class _Acting:
         Journal format 1 refused repeated calls without a record. A resumed run must not make them after all.
         """
         journal = ctx.run.journal
-        if not (journal.resumed and journal.reply(f"worker:{ctx.subtask}", (ctx.attempt, self.number + 1))):
+        if not (journal.resumed and has_reply(ctx, self.number + 1)):
             return False
         return journal.call((ctx.attempt, self.number, n, 0)) is None
 

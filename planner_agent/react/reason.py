@@ -11,7 +11,7 @@ from planner_agent.models.model import Model, ModelCall
 from planner_agent.models.reply import Reply
 from planner_agent.prompts.attaching import with_media
 from planner_agent.prompts.extras import with_attachments
-from planner_agent.react.act import READ_MORE
+from planner_agent.react.act import READ_MORE, has_reply
 from planner_agent.react.early import early_starter
 from planner_agent.react.fallback import best_protocol, step_down
 from planner_agent.react.input import SubtaskInput
@@ -131,7 +131,8 @@ class _Prompting:
             first_call = loop.tools.aliases.get(input.subtask.tool)
         must_call = None if history else first_call
 
-        whole = transcript(input, history, loop.tools, name, 1)
+        # A saved reply needs no prompt, and a resume goes over every step so far.
+        whole = [] if has_reply(self.ctx, len(history)) else transcript(input, history, loop.tools, name, 1)
         # A tool that is added later would void the provider's cache, and Claude's thinking.
         may_be_cut = is_native and len(shown) > 0 and not self.model.hints.get("small")
         if may_be_cut or any(CUT_MARK in str(message.content) for message in whole):
@@ -147,7 +148,7 @@ class _Prompting:
         system = prompts.join(role, loop.instructions, protocol.instructions(offer), examples)
 
         def prompt(scale: float) -> list[BaseMessage]:
-            messages = list(whole) if scale == 1 else transcript(input, history, loop.tools, name, scale)
+            messages = list(whole) if whole and scale == 1 else transcript(input, history, loop.tools, name, scale)
             if first_call:  # in every turn, so that the conversation only grows
                 messages[0] = HumanMessage(f"{messages[0].text}\n\nBegin by calling {first_call}.")
             if seeded_output(input, history):

@@ -28,6 +28,7 @@ from planner_agent.compat.streams import handlers
 from planner_agent.compat.subgraph import LeanRunner
 from planner_agent.concurrency.scope import Stopped
 from planner_agent.models.faults import Refused
+from planner_agent.react.act import has_reply
 from planner_agent.react.graph import NODES, Progress
 from planner_agent.react.input import SubtaskInput
 from planner_agent.react.loop import ReactLoop
@@ -144,10 +145,13 @@ def _announce_given(ctx: CallContext, steps: list[Step]) -> None:
             ctx.emit_once(f"given {n} call", "tool_ended", **call, **seen, seconds=0, reused=True)
 
 
+def _has_begun(ctx: CallContext, step: int) -> bool:
+    return has_reply(ctx, step) or ctx.run.journal.has_begun((ctx.attempt, step, 0))
+
+
 class _SubtaskNode(AsyncOrSync):
     def __init__(self, name: str, loop: ReactLoop) -> None:
         self.name, self._loop = name, loop
-        self._advance, _ = NODES[name]
 
     async def run(self, loop: asyncio.AbstractEventLoop | None, config: RunnableConfig, state: Any) -> Command[str]:
         subtask: SubtaskRun = configurable(config)[_SUBTASK]
@@ -159,15 +163,26 @@ class _SubtaskNode(AsyncOrSync):
         update: SubtaskState = {"subtask": subtask.input.id}
         try:
             with as_current(ctx.config):
-                progress = await self._advance(ctx, self._loop, subtask.input, state["history"])
+                progress = await self._advance(ctx, subtask, state["history"])
         except (Paused, Unfinishable, Refused, Stopped) as stop:
             subtask.stopped_by = stop  # the scheduler deals with these, and a trace should show no error
             return Command(update=update, goto=END)
         if self.name == "reason" and progress.history[-1].ending:
             # The model has concluded. A step of the graph only to say so would add a tenth to the subtask's cost.
             progress = Progress(progress.history, END, observe(ctx, self._loop, subtask.input, progress.history))
-        subtask.history, subtask.result = progress.history, progress.result
+        subtask.result = progress.result
         update["history"] = progress.history
         if self.name == "observe" or progress.result:
             update["steps"] = steps_of(progress.history)
         return Command(update=update, goto=progress.next)
+
+    async def _advance(self, ctx: CallContext, subtask: SubtaskRun, history: History) -> Progress:
+        """This node's work. After a resume, `reason` also goes over the steps that are over, which is quicker."""
+        name = str(self.name)
+        while True:
+            advance, _ = NODES[name]
+            progress = await advance(ctx, self._loop, subtask.input, history)
+            subtask.history = history = progress.history
+            if progress.result or not (self.name == "reason" and _has_begun(ctx, len(history))):
+                return progress
+            name = progress.next

@@ -12,6 +12,7 @@ from planner_agent.runtime.run import CallContext, Run
 from planner_agent.scheduling.announcing import Announcer, announce_fact
 from planner_agent.scheduling.commands import Command, Report
 from planner_agent.scheduling.machine import SchedulerState
+from planner_agent.scheduling.waiting import SavedSteps
 
 
 class Scheduler:
@@ -24,10 +25,11 @@ class Scheduler:
         self._unsaved: list[Fact] = []
         self._asked: dict[str, Any] = {}  # the subtasks' questions, by id
         self._announcer = Announcer()
+        self._saved_steps = SavedSteps()
         self._batches = 0
         while (facts := run.journal.facts(self._batches)) is not None:
             self._batches += 1
-            for fact in facts:
+            for fact in map(self._saved_steps.whole, facts):
                 self._handle(fact)
                 self._announcer.follow(fact, self.state.take_touched())
         for steer in self.unheard_steers():
@@ -49,7 +51,7 @@ class Scheduler:
         if is_draft:
             self._unsaved.sort(key=lambda fact: not isinstance(fact, Planned | Revised))
         if self._unsaved and (not is_draft or isinstance(self._unsaved[0], Planned | Revised) or self._is_halt):
-            unsaved, self._unsaved = self._unsaved, []
+            unsaved, self._unsaved = list(map(self._saved_steps.shortened, self._unsaved)), []
             await self._run.journal.save_facts(ctx.scope, self._batches, unsaved)
             self._batches += 1
         commands = []
