@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -11,6 +12,7 @@ from typing import Any
 
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
+from pydantic import BaseModel
 
 from planner_agent import create_planner_agent, read_only
 from planner_agent.testing import ScriptedModel
@@ -28,6 +30,14 @@ answer = f"{sum(totals)}"
 SAVERS = ("none", "memory", "sqlite")
 
 
+class Order(BaseModel):
+    id: int
+    customer: str
+    total: int
+    days_late: int
+    due: date
+
+
 @contextmanager
 def saver_named(name: str) -> Iterator[Any]:
     if name != "sqlite":
@@ -37,17 +47,18 @@ def saver_named(name: str) -> Iterator[Any]:
         yield saver
 
 
-def measure(plan: str, size: int, saver: str) -> tuple[float, int]:
+def measure(plan: str, size: int, saver: str, as_models: bool = False) -> tuple[float, int]:
     """The seconds of `invoke`, and the characters of the longest prompt."""
     rows: list[dict[str, Any]] = [
         {"id": n, "customer": f"customer {n % 997}", "total": n % 500, "days_late": n % 8} for n in range(size)
     ]
     counted = rows[:1000] if plan == LOOK_UP else [row for row in rows if row["days_late"] > 3]
+    orders: list[Any] = [Order(**row, due=date(2027, 1, 2)) for row in rows] if as_models else rows
 
     @read_only
-    def list_orders() -> list[dict[str, Any]]:
+    def list_orders() -> list[Any]:
         """All orders."""
-        return rows
+        return orders
 
     @read_only
     def list_ids() -> list[int]:
@@ -74,11 +85,12 @@ def main() -> None:
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
-    cases = [("filter and sum", FILTER_AND_SUM, size, saver) for size in options.rows for saver in SAVERS]
-    cases.append(("1,000 items look up a row each", LOOK_UP, 10_000, "none"))
+    cases = [("filter and sum", FILTER_AND_SUM, size, saver, False) for size in options.rows for saver in SAVERS]
+    cases += [("the same, on Pydantic models", FILTER_AND_SUM, options.rows[0], saver, True) for saver in SAVERS]
+    cases.append(("1,000 items look up a row each", LOOK_UP, 10_000, "none", False))
     print("| plan | rows | checkpointer | median seconds | longest prompt, characters |\n|---|---|---|---|---|")
-    for name, plan, size, saver in cases:
-        seconds, prompts = zip(*(measure(plan, size, saver) for _ in range(options.repeats)), strict=True)
+    for name, plan, size, saver, as_models in cases:
+        seconds, prompts = zip(*(measure(plan, size, saver, as_models) for _ in range(options.repeats)), strict=True)
         print(f"| {name} | {size:,} | {saver} | {median(seconds):.2f} | {max(prompts):,} |", flush=True)
 
 

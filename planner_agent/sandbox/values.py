@@ -96,7 +96,8 @@ def _simpler(value: Any) -> Any:
     if isinstance(value, RootModel):
         return value.root
     if isinstance(value, BaseModel):
-        return dict(value) | {name: getattr(value, name) for name in type(value).model_computed_fields}
+        computed = type(value).__pydantic_computed_fields__
+        return dict(iter(value)) | {name: getattr(value, name) for name in computed}
     if is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, Mapping):

@@ -37,8 +37,8 @@ TAG = "$planner"
 _PLAIN = (type(None), bool, float)
 _NESTED = frozenset([list, dict])
 _SIMPLE = (str, int, float)
-_IN_ROWS = frozenset([*_PLAIN, *_NESTED, *_SIMPLE, date, datetime, timedelta, Decimal, UUID])
-_NATIVE = (bytes, date, timedelta, Decimal, UUID, re.Pattern)  # LangGraph stores these safely and exactly
+_NATIVE = (date, timedelta, Decimal, UUID)  # LangGraph stores these safely and exactly
+_IN_ROWS = frozenset([*_PLAIN, *_NESTED, *_SIMPLE, *_NATIVE, datetime])
 _COLLECTIONS = (tuple, set, frozenset, deque)
 _CLOCK = ("hour", "minute", "second", "microsecond", "tzinfo", "fold")
 # Standard types, and the arguments from which each is made again.
@@ -123,7 +123,7 @@ class Packer:
         if kind is str:
             if len(value) < _LARGE and value.isascii():
                 return value
-        elif kind in _PLAIN or (kind is int and abs(value) < 2**63):
+        elif kind in _PLAIN or (kind is int and abs(value) < 2**63) or kind in _NATIVE:
             return value
         identity, within = id(value), self._within
         if identity in self._seen and (repeat := self._repeat(value)):
@@ -169,12 +169,12 @@ class Packer:
         if isinstance(value, dict):
             return self._pack_dict(value)
         if kind is Interrupt and not self._canonical:
-            return self._instance(value, {field.name: getattr(value, field.name) for field in fields(value)})
+            return self._instance(value, _declared_fields(value))
         if self._canonical and isinstance(value, BaseException):
             return pack(repr(value))  # which is how it comes back from a checkpoint
         if kind is re.Pattern and isinstance(value.pattern, str) and not _is_utf8(value.pattern):
             return self._lose(f"Pattern: {description(value, 500)}")
-        if kind is bytes or ((kind in _NATIVE or _is_langgraphs(value)) and self.can_leave(value)):
+        if kind is bytes or ((kind is re.Pattern or _is_langgraphs(value)) and self.can_leave(value)):
             return value
         if isinstance(value, BaseModel):
             return self._instance(value, _given_fields(value))
@@ -182,7 +182,7 @@ class Packer:
             self.stand_ins.append(value)
             self.lossy |= self._canonical  # so it is named as the object was before the resume
         if is_dataclass(value) and not isinstance(value, type):
-            return self._instance(value, {f.name: getattr(value, f.name, None) for f in fields(value)})
+            return self._instance(value, _declared_fields(value))
         if isinstance(value, Enum):
             return self._instance(value, value.value)
         if isinstance(value, tuple) and hasattr(value, "_fields"):
@@ -218,8 +218,14 @@ class Packer:
         """They are checked many at a time, which is far quicker than packing each. An odd one slows only its batch."""
         packed: list[Any] = []
         for start in range(0, len(rows), _MANY_ROWS):
-            batch = rows[start : start + _MANY_ROWS]
-            packed += batch if _need_no_packing(batch, MAX_DEPTH - len(self._within)) else map(self.pack, batch)
+            batch, levels = rows[start : start + _MANY_ROWS], MAX_DEPTH - len(self._within)
+            if _need_no_packing(batch, levels):
+                packed += batch
+            elif (states := _states_of_records(batch)) and _need_no_packing(states, levels - 1):
+                name = class_name(type(batch[0]))
+                packed += ({TAG: "object", "class": name, "v": state} for state in states)
+            else:
+                packed += map(self.pack, batch)
         return packed
 
     def can_leave(self, value: Any) -> bool:
@@ -275,6 +281,22 @@ def _is_worth_sharing(value: Any) -> bool:
     if type(value) in (list, dict):
         return len(value) >= 8
     return tables.is_array(value)
+
+
+def _states_of_records(items: list[Any]) -> list[dict[str, Any]] | None:
+    """Their fields, if all are of one Pydantic model or dataclass of the user's."""
+    first, kind = items[0], type(items[0])
+    is_special = is_ours(str(kind.__module__)) or _is_langgraphs(first) or isinstance(first, dict | type)
+    if is_special or set(map(type, items)) != {kind} or not (isinstance(first, BaseModel) or is_dataclass(first)):
+        return None
+    try:
+        return list(map(_given_fields if isinstance(first, BaseModel) else _declared_fields, items))
+    except Exception:  # reading an object runs its own code
+        return None
+
+
+def _declared_fields(value: Any) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name, None) for field in fields(value)}
 
 
 def _given_fields(model: BaseModel) -> dict[str, Any]:

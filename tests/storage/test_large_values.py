@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from http import HTTPStatus
@@ -20,6 +21,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, StateGraph
+from pydantic import BaseModel
 from typing_extensions import TypedDict
 
 from benchmarks.storage import DeltaState
@@ -278,6 +280,32 @@ def test_odd_cells_in_a_long_table_come_back_exactly(run, thread):
     run(agent, {"plan": Plan(subtasks=[call("got", "fetch")])}, thread)
 
     assert repr(agent.get_state(thread).values["results"]["got"].output) == repr(tables)
+
+
+class Order(BaseModel):
+    id: int
+    note: object = None
+
+
+@dataclass
+class Line:
+    id: int
+    note: object = None
+
+
+@pytest.mark.parametrize("kind", [Order, Line])
+def test_a_long_table_of_objects_comes_back_exactly(run, thread, kind):
+    rows = [kind(id=n, note=date(2027, 1, 2) if n % 2 else None) for n in range(500)]
+    rows[150].note, rows[250].note, rows[350] = (1, 2), Line(1), {"id": 350}
+
+    def fetch() -> list:
+        """Fetch."""
+        return rows
+
+    agent = create_planner_agent(None, [fetch], checkpointer=strict_saver())
+    run(agent, {"plan": Plan(subtasks=[call("got", "fetch")])}, thread)
+
+    assert agent.get_state(thread).values["results"]["got"].output == rows
 
 
 def test_rows_that_share_their_parts_are_not_stored_for_each(run, thread):
