@@ -37,6 +37,8 @@ def verdict(state: SchedulerState, in_doubt: list[InDoubt], effects: list[Effect
 
     remarks = _superseded(effects) + _called_off(state, results)
     remarks += [f"{WORKED_AROUND} {each.id!r}, where {preview(each.error, 600)}" for each in state.worked_around()]
+    for each in state.accepted_errors():
+        remarks.append(f"{WORKED_AROUND} {each.id!r}, which failed: {preview(each.error, 600)}")
     for id, rejection in state.rejections.items():
         line = _rejected(id, rejection)
         if id in results and results[id].status == "done":  # in another way, which was approved where it had to be

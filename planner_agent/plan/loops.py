@@ -8,7 +8,7 @@ from planner_agent.plan.assigning import Assignments, is_empty_list, set_in_loop
 from planner_agent.plan.code import assigned_by, ref, referent, variables_of
 from planner_agent.plan.expressions import Expressions
 from planner_agent.plan.names import Names
-from planner_agent.plan.pending import COLUMN, ROW, Loop, all_of, column, is_literal, with_row
+from planner_agent.plan.pending import COLUMN, ROW, Loop, all_of, column, counter, is_literal, start_of, with_row
 from planner_agent.plan.pure import appended_by, changed_by, mentions
 from planner_agent.plan.refs import ITEM, as_ref
 from planner_agent.plan.scope import Scope, Unusable, negation
@@ -140,13 +140,10 @@ class Loops:
         has_inner_loop = any(self._needs_position(part) for each in body for part in ast.walk(each))
         items = self._translate(first.iter, replace(scope, is_bare=False))
         is_simple = len(generators) == 1 and not (scope.loop or scope.conditions or has_inner_loop)
-        sources = self._direct_sources(items, is_filtered=bool(first.ifs)) if is_simple else None
-        if sources:
-            loop = Loop({self._expressions.new_key(): source for source in sources})
+        if is_simple and (direct := self._direct_loop(items, is_filtered=bool(first.ifs))):
+            loop, item = direct
             inner = replace(scope, values=dict(scope.values), loop=loop)
-            columns = list(map(column, loop.sources))
-            is_zipped = isinstance(items, ast.Call) and referent(items) is None
-            self._assignments.assign_item(first.target, ast.Tuple(columns) if is_zipped else columns[0], items, inner)
+            self._assignments.assign_item(first.target, item, items, inner)
             return inner, [ast.If(all_of(tuple(first.ifs)), body, [])] if first.ifs else body, None
 
         # Otherwise a subtask of its own computes the items.
@@ -181,19 +178,26 @@ class Loops:
         self._assignments.assign_item(target, row, own_items, inner)
         return inner, body, parent
 
-    def _direct_sources(self, items: ast.expr, is_filtered: bool) -> list[ast.expr] | None:
-        """The sources, if the fan-out can take its items from them as they are.
+    def _direct_loop(self, items: ast.expr, is_filtered: bool) -> tuple[Loop, ast.expr] | None:
+        """The loop and its item, if the fan-out can take its items from their sources as they are.
 
-        A long list is filtered first. A fan-out's items are filtered one by one, so that they need not wait.
+        A long list is filtered or numbered first. A fan-out's items are taken one by one, so that they need not wait.
         """
-        sources = [items]
-        if isinstance(items, ast.Call) and isinstance(items.func, ast.Name) and items.func.id == "zip":
-            if len(items.args) < 2 or items.keywords:
-                return None
-            sources = items.args
-        if not all(as_ref(each) or (isinstance(each, ast.List | ast.Tuple) and is_literal(each)) for each in sources):
+        loop = Loop({})
+
+        def item_of(source: ast.expr) -> ast.expr:
+            if parts := _zipped(source):
+                return ast.Tuple(list(map(item_of, parts)))
+            key = self._expressions.new_key()
+            loop.sources[key] = source
+            return column(key)
+
+        item = item_of(items)
+        lists = [each for each in loop.sources.values() if start_of(each) is None]
+        if not all(as_ref(each) or (isinstance(each, ast.List | ast.Tuple) and is_literal(each)) for each in lists):
             return None
-        return sources if not is_filtered or any(map(self._is_fan_out, sources)) else None
+        is_numbered = len(lists) < len(loop.sources)
+        return None if (is_filtered or is_numbered) and not any(map(self._is_fan_out, lists)) else (loop, item)
 
     def _is_fan_out(self, source: ast.expr) -> bool:
         pending = self._expressions.pending_in(source)
@@ -229,6 +233,20 @@ class Loops:
         passes = sources[0] if len(sources) == 1 else call("zip", *sources)
         generator = ast.comprehension(ast.Name(row, ast.Store()), passes, list(conditions), 0)
         return with_row(ast.ListComp(element, [generator, *more]), list(columns), ast.Name(row))
+
+
+def _zipped(items: ast.expr) -> list[ast.expr]:
+    """What a `zip` or an `enumerate` goes through side by side. Empty for anything else."""
+    match items:
+        case ast.Call(ast.Name("zip"), [_, _, *_] as sources, []):
+            return sources
+        case ast.Call(ast.Name("enumerate"), [source], []):
+            return [counter(0), source]
+        case ast.Call(ast.Name("enumerate"), [source, ast.Constant(int(start))], []):
+            return [counter(start), source]
+        case ast.Call(ast.Name("enumerate"), [source], [ast.keyword("start", ast.Constant(int(start)))]):
+            return [counter(start), source]
+    return []
 
 
 def _of_pass(outer: Scope, parent: ast.expr | None, conditions: tuple[ast.expr, ...]) -> tuple[ast.expr, ...]:

@@ -16,7 +16,7 @@ from planner_agent.plan.arguments import arguments_for, condition_of, conversion
 from planner_agent.plan.code import names_in, ref, referent, tree_of
 from planner_agent.plan.dag import Plan, ends_of
 from planner_agent.plan.expressions import Expressions
-from planner_agent.plan.pending import COLUMN, Pending
+from planner_agent.plan.pending import COLUMN, Pending, counter
 from planner_agent.plan.refs import ITEM, Each, Expr, Ref, Text, as_ref
 from planner_agent.plan.scope import Scope
 from planner_agent.plan.subtask import ERROR, LAST, Subtask, is_computed, is_one_call
@@ -86,7 +86,8 @@ class Opener:
             return self._one(plan, subtask, scope)[0]
         source = subtask.for_each
         sources = source.sources if isinstance(source, Each) else [Ref(source) if isinstance(source, str) else source]
-        return self.for_each([_tree(each, scope) for each in sources], scope, partial(self._one, plan, subtask))
+        trees = [counter(each) if isinstance(each, int) else _tree(each, scope) for each in sources]
+        return self.for_each(trees, scope, partial(self._one, plan, subtask))
 
     def _one(self, plan: Plan, subtask: Subtask, scope: Scope) -> tuple[ast.expr, ast.expr | None]:
         """The result of the subtask, or of one item, and the condition on which an item is kept."""

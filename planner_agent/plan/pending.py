@@ -30,6 +30,19 @@ def column(key: str) -> ast.expr:
     return call(COLUMN, ast.Constant(key))
 
 
+def counter(start: int) -> ast.expr:
+    """The source that numbers a loop's items."""
+    return ast.Call(ast.Attribute(ast.Name("itertools"), "count"), [ast.Constant(start)], [])
+
+
+def start_of(source: ast.expr) -> int | None:
+    """None unless it is a `counter`."""
+    match source:
+        case ast.Call(ast.Attribute(ast.Name("itertools"), "count"), [ast.Constant(start)], []) if type(start) is int:
+            return start
+    return None
+
+
 def all_of(conditions: tuple[ast.expr, ...]) -> ast.expr:
     return conditions[0] if len(conditions) == 1 else ast.BoolOp(ast.And(), list(conditions))
 
@@ -37,7 +50,7 @@ def all_of(conditions: tuple[ast.expr, ...]) -> ast.expr:
 @dataclass(eq=False)
 class Loop:
     sources: dict[str, ast.expr]
-    """By the key of their column: each a reference, or a list of literals."""
+    """By the key of their column: each a reference, a list of literals or a `counter`."""
     position: ast.expr | None = None
     """The number of the present item, where a loop inside this one needs it."""
 
@@ -122,10 +135,15 @@ class Pending:
         for name, values in self.values.items():
             fields[name] = {key: as_value(final(tree)) for key, tree in values.items()}
         if columns:
-            first, *others = sources = [as_value(final(tree)) for tree in columns.values()]
+            first, *others = sources = [_as_source(final(tree)) for tree in columns.values()]
             fields["for_each"] = first if isinstance(first, list) and not others else Each(*sources)
         waits = (ids.get(key, key) for tree in self.after for key in referents(tree))
         return Subtask(id=self.id, **fields, depends_on=list(dict.fromkeys(waits)))
+
+
+def _as_source(tree: ast.expr) -> Any:
+    start = start_of(tree)
+    return as_value(tree) if start is None else start
 
 
 def _with_rows_named(tree: ast.expr) -> ast.expr:

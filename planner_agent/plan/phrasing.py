@@ -15,7 +15,7 @@ from planner_agent.plan.pure import changed_by
 from planner_agent.plan.refs import ITEM, Each, Ref
 from planner_agent.plan.subtask import LAST, Subtask
 from planner_agent.plan.syntax import parse, rewrite, unparse
-from planner_agent.plan.writing import id_source, operand, suffixes_of, value_source, write_line
+from planner_agent.plan.writing import id_source, operand, side_by_side, suffixes_of, value_source, write_line
 
 _MOST_VARIABLES = 4
 _SHOWN = re.compile(r"<([^<>\n]+)>")
@@ -126,7 +126,8 @@ def _around(head: str, subtask: Subtask, nested: Mapping[str, Subtask], known: C
         yield f"[{head} {helper.task}]"
         return
     items = [_inlined(value_source(Ref(each) if isinstance(each, str) else each), nested) for each in sources]
-    source = items[0] if len(items) == 1 else f"zip({', '.join(items)})"
+    codes = [each if isinstance(each, int) else code for each, code in zip(sources, items, strict=True)]
+    source = side_by_side(codes)
     for variables in _variables(head, items, known):
         element = head
         if subtask.when is not None:

@@ -73,13 +73,14 @@ class Expr:
 class Each:
     """The items of a comprehension: what Python's `for` gives of one source, or `zip` of several.
 
-    A source is a `Ref` or a list.
+    A source is a `Ref` or a list. Beside those, a whole number counts the items from there, as `enumerate` does.
     """
 
-    sources: tuple[Ref | list[Any], ...]
+    sources: tuple[Ref | list[Any] | int, ...]
 
-    def __init__(self, *sources: Ref | list[Any]) -> None:
-        if not (sources and all(isinstance(source, Ref | list) for source in sources)):
+    def __init__(self, *sources: Ref | list[Any] | int) -> None:
+        lists = [source for source in sources if type(source) is not int]
+        if not (lists and all(isinstance(source, Ref | list) for source in lists)):
             raise PlanError("`Each` takes one or more sources, each a Ref or a list.")
         object.__setattr__(self, "sources", sources)
 

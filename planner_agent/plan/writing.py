@@ -1,7 +1,7 @@
 """Plans and patches written as text, for people, for prompts and for scripted models."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -34,11 +34,21 @@ def write_line(subtask: Subtask, aliases: Mapping[str, str]) -> str:
     if subtask.when is not None:
         line += f" if {operand(subtask.when)} else None"
     if isinstance(source := subtask.for_each, Each):
-        items = ", ".join(map(value_source, source.sources))
-        line = _comprehension(line, f"zip({items})" if source.sources[1:] else items, subtask.where)
+        items = [each if isinstance(each, int) else value_source(each) for each in source.sources]
+        line = _comprehension(line, side_by_side(items), subtask.where)
     elif source is not None and not _has_each_suffix(subtask):
         line = _comprehension(line, value_source(Ref(source) if isinstance(source, str) else source), subtask.where)
     return line
+
+
+def side_by_side(sources: Sequence[str | int]) -> str:
+    """What a `for` goes through, from the code of each source, or the number from which it counts."""
+    match sources:
+        case [str(only)]:
+            return only
+        case [int(start), str(items)]:
+            return f"enumerate({items}, {start})" if start else f"enumerate({items})"
+    return f"zip({', '.join(f'itertools.count({each})' if isinstance(each, int) else each for each in sources)})"
 
 
 def _comprehension(element: str, items: str, condition: str | None) -> str:

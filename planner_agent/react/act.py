@@ -30,6 +30,7 @@ from planner_agent.text import arguments_text, media_in, preview
 READ_MORE = "read_more"
 _UNMADE = Step(observation="Not completed, because another call contradicted the plan.", outcome="error")
 _NOT_REVIEWED = "A person reviewed the plan, and it does not let this subtask make other calls with effects."
+_NOT_CHECKED = "This subtask does not wait for the plan's checks, so it may make no other calls with effects."
 _REFUSED_BACK_THEN = "You have made this exact call already, so it was not repeated."
 
 
@@ -87,6 +88,8 @@ def checked(
         fault = f"Only {MAX_CALLS_A_TURN} calls are made in one turn."
     elif tool.effects and input.may_only_judge and by_model:
         fault = _NOT_REVIEWED
+    elif tool.effects and input.is_ahead_of_a_check and by_model:
+        fault = _NOT_CHECKED
     return ToolRequest(request.id, tool.name, args, fault)
 
 

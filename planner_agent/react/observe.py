@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from planner_agent import prompts
+from planner_agent.react.act import READ_MORE
 from planner_agent.react.input import SubtaskInput
 from planner_agent.react.loop import ReactLoop
 from planner_agent.react.seeded import replies_in
@@ -58,6 +59,8 @@ def observe(ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history: His
         return result("done", "\n".join(texts))
     if last.ending == "result" and input.conversation is None and (doubt := _unchecked_doubt(history)):
         return result("failed", error=f"{doubt} The worker did not check, and wrote: {preview(last.text, 500)}")
+    if last.ending == "result" and (error := _unmended_failure(loop, input, history)):
+        return result("failed", error=f"{error}\nThe worker found no other way, and wrote: {preview(last.text, 500)}")
     if last.ending == "result":
         limit = ctx.run.limits.max_steps
         was_told_to_conclude = not loop.max_steps and is_last_chance(history[:-1], limit)
@@ -108,6 +111,19 @@ def _unchecked_doubt(history: History) -> str | None:
         if seen.outcome == "ok":
             break
     return None
+
+
+def _unmended_failure(loop: ReactLoop, input: SubtaskInput, history: History) -> str | None:
+    """The error of a seeded call for which no later call has made up. Words cannot, nor can a read for an effect."""
+    if input.subtask.args is None or input.steps:
+        return None
+    seeded, *later = observed_in(history)
+    tool = loop.tools.get(history[0].requests[0].name)
+    acts = bool(tool and tool.effects)
+    if seeded.outcome != "error" or (input.subtask.follow_up and not acts):  # its words are what the plan asks for
+        return None
+    made = (seen.call for seen in later if seen.call and seen.outcome == "ok" and seen.call.name != READ_MORE)
+    return None if any(call.effects or not acts for call in made) else preview(seeded.observation)
 
 
 def _reason_to_give_up(history: History, max_steps: int) -> str | None:

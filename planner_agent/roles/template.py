@@ -45,6 +45,8 @@ async def filled_template(ctx: CallContext, situation: Situation) -> str | None:
     if not (isinstance(text, str) and text.strip()):
         return None
     template = _Template(situation, code, text)
+    if any(map(template.counts_failed_items, results.values())):
+        return None
     if template.uses_a_saved_one and any(revision.problems for revision in situation.revisions):
         return None  # that was written for the plan as it was before its repair
     return text if all(map(template.does_justice_to, unseen)) and template.tells_of_stand_ins(unseen) else None
@@ -123,6 +125,10 @@ class _Template:
             if has_reported or not is_used:
                 return is_used  # only the worker's own words say how it went
         return bool(subtask.assumes) or all(self._deals_with(doubt, subtask) for doubt in doubts_in(result))
+
+    def counts_failed_items(self, result: SubtaskResult) -> bool:
+        """Each leaves None in its fan-out's output, which `len` takes for an item that was done."""
+        return result.id in self._used and any(child.status != "done" for child in result.children)
 
     def tells_of_stand_ins(self, results: list[SubtaskResult]) -> bool:
         """A person's template may speak of a fallback's call, if it shows what sets that apart from the failed one."""

@@ -64,7 +64,7 @@ class Attempt:
     held: bool = False
     """It stopped at a call that may be made only if a patch says `redo`."""
     vetoed: bool = False
-    """It was rejected or is in doubt, or it rests on something that was rejected, in doubt or contradicted."""
+    """Nothing may do without it: it is a check, was rejected or is in doubt, or a contradiction or such stopped it."""
     acts_before: int = 0
     """How many attempts had acted when it finished."""
     finished_at: int = 0
@@ -88,7 +88,7 @@ class Attempt:
 
     @property
     def merely_failed(self) -> bool:
-        """Whether `allow_partial` gets past it, as it does not past a false premise, a doubt or a person's no."""
+        """Whether `allow_partial` gets past it, as it does not past a check, a false premise, a doubt or a no."""
         return self.status != "contradicted" and not self.vetoed
 
 
@@ -116,6 +116,8 @@ class Node:
     """How many of its needs have not settled; once it has fanned out, of its children; for a child, of its cells."""
     flows_from: Collection[str] = ()
     """The needs whose items it takes one by one. It waits only until they have fanned out."""
+    checks_above: int = 0
+    """How many of the plan's checks are written above it."""
     attempt: Attempt | None = None
     settled: bool = False
     """Its attempt has finished, and awaits no re-plan."""

@@ -20,6 +20,10 @@ class Start:
     steps: list[Step]
     empty_replies: list[str]
     """The subtasks whose empty replies would reach its arguments, with nobody having seen them."""
+    holes_in: str | None
+    """A fan-out with failed items, which its code would take for good ones."""
+    is_ahead_of_a_check: bool
+    """Whether it is a planned call that does not wait for every check above it, as a read does not."""
 
 
 @dataclass(frozen=True)

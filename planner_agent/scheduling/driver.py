@@ -14,7 +14,7 @@ from typing import Any
 from planner_agent.concurrency.scope import GRACE, Scope, Signal
 from planner_agent.facts import Answered, Fact, Finished, Halted, Ready, Resourced, Revised
 from planner_agent.react.input import SubtaskInput
-from planner_agent.results import was_made
+from planner_agent.results import SubtaskResult, was_made
 from planner_agent.runtime.config import session_of
 from planner_agent.runtime.effects import Parked
 from planner_agent.runtime.run import CallContext, Paused, enclosing_scopes
@@ -208,10 +208,16 @@ class Driver:
         input = self._input_for(start, ctx)
         about = {} if start.subtask.for_each is None else {"item": preview(start.item, ITEM_CHARS)}
         ctx.emit("subtask_started", **about)
-        attempt = partial(traced, ctx, start.id, start.subtask.task, partial(self._run, input))
+        attempt = partial(traced, ctx, start.id, start.subtask.task, partial(self._run, start, input))
         self._inbox.expect(scope, attempt)
 
-    async def _run(self, input: SubtaskInput, ctx: CallContext) -> Finished:
+    async def _run(self, start: Start, input: SubtaskInput, ctx: CallContext) -> Finished:
+        if start.holes_in and self._registry.vocabulary.may_act(start.subtask):
+            error = (
+                f"It was not run, because it computes from {start.holes_in!r}, which now has None for each failed "
+                "item. Write it again so that it leaves those out."
+            )
+            return Finished(start.key, SubtaskResult(id=start.id, status="failed", error=error))
         finished = await run_subtask(ctx, input, self._executor)
         result = finished.result
         effects = [step for step in result.steps if step.call and step.call.effects]

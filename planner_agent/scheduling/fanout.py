@@ -1,8 +1,9 @@
 """From a value to the items of a fan-out, and from its children's results to its own."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
 from pydantic import BaseModel
@@ -71,7 +72,13 @@ def is_zipped(subtask: Subtask) -> bool:
     return len(_sources(subtask)) > 1
 
 
-def _sources(subtask: Subtask) -> Sequence[Ref | list[Any]]:
+def numbers_filtered_items(subtask: Subtask, subtasks: Mapping[str, Subtask]) -> bool:
+    """An item's number then depends on whether each one before it is left out, which a failed one does not tell."""
+    is_numbered = any(isinstance(source, int) for source in _sources(subtask))
+    return is_numbered and any(_is_filtered(subtasks[id], subtasks) for id in subtask.sources if id in subtasks)
+
+
+def _sources(subtask: Subtask) -> Sequence[Ref | list[Any] | int]:
     source = subtask.for_each
     if isinstance(source, Each):
         return source.sources
@@ -90,10 +97,10 @@ def _is_filtered(subtask: Subtask, subtasks: Mapping[str, Subtask]) -> bool:
 
 def rows_of(subtask: Subtask, nodes: Mapping[str, Node], inputs: Mapping[str, Any]) -> list[tuple[Any, ...]]:
     """The cells of each child. Raises ValueError if a source is no list."""
-    columns: list[Sequence[Any]] = []
+    columns: list[Iterable[Any]] = []
     for source in _sources(subtask):
-        if isinstance(source, list):
-            columns.append(source)
+        if not isinstance(source, Ref):
+            columns.append(source if isinstance(source, list) else count(source))
             continue
         node = None if source.id in inputs else nodes[source.id]
         if node and node.children and not source.path:

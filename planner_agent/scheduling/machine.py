@@ -35,13 +35,15 @@ from planner_agent.facts import (
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.expressions import is_stand_in
 from planner_agent.plan.refs import copy_of
+from planner_agent.plan.subtask import is_one_call
 from planner_agent.results import Problem, Revision, Status, SubtaskResult, is_steer, owner_of
 from planner_agent.scheduling.attempts import UNFINISHED, Attempt, InvalidState, Node, Trigger, Work, cancelled, skipped
 from planner_agent.scheduling.children import FanOut, arrival_of, gathered, started_lines
 from planner_agent.scheduling.commands import Cancel, Command, Report, Start
 from planner_agent.scheduling.edges import ancestors, blocks, longest_chains, rests_on, sources
 from planner_agent.scheduling.empties import EmptyReplies
-from planner_agent.scheduling.fanout import flowing_sources, itemwise_sources, rows_of
+from planner_agent.scheduling.fanout import flowing_sources, itemwise_sources, numbers_filtered_items, rows_of
+from planner_agent.scheduling.holes import unforeseen_holes
 from planner_agent.scheduling.lanes import Lanes
 from planner_agent.scheduling.naming import work_name
 from planner_agent.scheduling.revising import KnownAttempts
@@ -91,6 +93,7 @@ class SchedulerState:
         self._arrived: list[tuple[int, str, int, Node]] = []  # a heap of the children that are to be opened
         self._queue: list[tuple[int, int, Node]] = []  # a heap of those that wait for a slot
         self._subtasks: dict[str, Subtask] = {}
+        self._checks: list[str] = []  # in their written order
         self._drafted: set[str] = set()  # of a further round that is still being written
         self._fan_outs: dict[Node, FanOut] = {}
         self._order = count()
@@ -238,6 +241,11 @@ class SchedulerState:
             node.result for node in nodes if node.attempt and not node.attempt.usable and node.attempt.merely_failed
         ]
 
+    def accepted_errors(self) -> list[SubtaskResult]:
+        """The subtasks that failed, and whose output a patch has kept all the same."""
+        attempts = ((node, node.attempt) for node in self._nodes.values() if node.attempt)
+        return [node.result for node, attempt in attempts if attempt.status == "failed" and attempt.usable]
+
     def is_pending(self, key: str) -> bool:
         node = self._by_key.get(key)
         return bool(node and node.attempt and node.attempt.status == "pending")
@@ -321,12 +329,28 @@ class SchedulerState:
             if node.parent and self._fan_outs[node.parent].holds_back(node):
                 continue
             self._transition(node, "start", "running")
-            needs = {id: self._nodes[id].result for id in node.needs}
-            steps = self._rework.steps.get(node.id, [])
-            item = node.item if node.subtask.sources else copy_of(node.item)  # or it is part of the plan
-            empty = EmptyReplies(self._nodes, self._is_function, self._rework.has_seen).reaching(node)
-            start = Start(node.attempt.key, node.id, node.line, node.subtask, item, needs, steps, empty)
-            self._commands.append(start)
+            self._commands.append(self._start_of(node, node.attempt))
+
+    def _start_of(self, node: Node, attempt: Attempt) -> Start:
+        return Start(
+            attempt.key,
+            node.id,
+            node.line,
+            node.subtask,
+            item=node.item if node.subtask.sources else copy_of(node.item),  # or it is part of the plan
+            needs={id: self._nodes[id].result for id in node.needs},
+            steps=self._rework.steps.get(node.id, []),
+            empty_replies=EmptyReplies(self._nodes, self._is_function, self._rework.has_seen).reaching(node),
+            holes_in=unforeseen_holes(self._nodes, node, self._rework.has_seen) if self.replans else None,
+            is_ahead_of_a_check=self._is_ahead_of_a_check(node.parent or node),
+        )
+
+    def _is_ahead_of_a_check(self, node: Node) -> bool:
+        """This goes by the edges and not by which checks have passed, so that a resumed attempt is told the same."""
+        if not (node.checks_above and is_one_call(node.subtask)):
+            return False
+        passed_by = set(self._checks[: node.checks_above]) - self.ancestors(node.id)
+        return not all(self._rework.has_seen(node, self._nodes[id]) for id in passed_by)
 
     def _finish(self, fact: Finished) -> None:
         node, result = self._by_key.get(fact.key), fact.result
@@ -420,6 +444,9 @@ class SchedulerState:
         needs = [name for name in subtask.needs if name not in self._inputs]
         node = self._nodes[subtask.id] = Node(subtask.id, subtask, needs, rank, line=subtask.id)
         self._touched[node.id] = node
+        node.checks_above = len(self._checks)
+        if subtask.check is not None:
+            self._checks.append(subtask.id)
         if subtask.for_each is not None:
             node.flows_from = flowing_sources(subtask, self._subtasks)
         for name in needs:
@@ -472,7 +499,9 @@ class SchedulerState:
     def _fails_by_item(self, node: Node, id: str) -> bool:
         """Whether a failed item of this need stops only the node's own child for that item."""
         need = self._nodes[id]
-        return bool(need.children) and not need.subtask.assumes and id in itemwise_sources(node.subtask)
+        if need.subtask.assumes or numbers_filtered_items(node.subtask, self._subtasks):
+            return False
+        return bool(need.children) and id in itemwise_sources(node.subtask)
 
     def _fan_out(self, node: Node, name: str, needs: dict[str, Attempt]) -> None:
         subtask = node.subtask
@@ -506,6 +535,7 @@ class SchedulerState:
         node.attempt = carried or self._recall(node, name)
         if node.attempt is None:
             node.attempt = self._attempts.add(work)
+            node.attempt.vetoed |= node.subtask.check is not None
             result = work.result or self._rework.take_kept(node)
             if result and result.status == "contradicted":  # a `rerun` keeps one only if it was planned around
                 node.attempt.verdict = "accepted"
@@ -578,6 +608,7 @@ class SchedulerState:
             targets = self._subtasks.keys() & self.up_to
             self.left_for_later = self._subtasks.keys() - targets - plan.ancestors(*targets)
         self._dependants.clear()
+        self._checks.clear()
         self.problems.clear()
         ranks = longest_chains(plan)
         for subtask in plan.subtasks:

@@ -2,6 +2,7 @@
 
 from planner_agent.plan import Each, Ref, Subtask
 from planner_agent.plan.subtask import is_own_filter
+from planner_agent.plan.writing import side_by_side
 from planner_agent.view.text import count
 
 QUESTIONS = {"call": "asks to call:", "plan": "asks for a review:", "question": "asks:"}
@@ -52,8 +53,7 @@ def _kind(spec: Subtask) -> str:
 
 def _items(source: str | list[object] | Ref | Each) -> str:
     if isinstance(source, Each):
-        each = ", ".join(map(_items, source.sources))
-        return f"zip({each})" if len(source.sources) > 1 else each
+        return side_by_side([each if isinstance(each, int) else _items(each) for each in source.sources])
     if isinstance(source, Ref):
         return source.id + "".join(f"[{part!r}]" for part in source.path)
     return source if isinstance(source, str) else count(len(source), "item")

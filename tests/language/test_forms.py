@@ -243,9 +243,9 @@ def test_only_the_failed_items_go_another_way(run, office, patch):
 def test_a_kept_fan_out_goes_on_without_its_failed_items_and_says_so(run, office):
     office.replies["get_order", 2] = {"error": "gone"}
 
-    result = run(office.agent(FLOW, patches=["keep(orders)"]), GOAL)
+    result = run(office.agent(FLOW, patches=["keep(orders)\nn = mail(len([p for p in paid if p]))"]), GOAL)
 
-    assert (result["status"], office.refunded, len(office.mails)) == ("done", [1, 3, 4, 5], 1)
+    assert (result["status"], office.refunded, office.mails) == ("done", [1, 3, 4, 5], [4])
     assert "1 of 5 items failed" in result["reason"]
 
 
