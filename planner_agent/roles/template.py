@@ -1,21 +1,21 @@
 """The answer from the plan's template, with no model call. It was written beforehand, so it must never lie."""
 
 import ast
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from planner_agent.plan import Subtask
-from planner_agent.plan.code import names_in, referent, tree_of
+from planner_agent.plan.code import names_in, tree_of
 from planner_agent.plan.expressions import FAILED, is_stand_in
 from planner_agent.plan.names import helpers_of
 from planner_agent.plan.refs import as_data
 from planner_agent.plan.subtask import is_computed, is_one_call
 from planner_agent.plan.syntax import call, rewrite, unparse
-from planner_agent.refusals import Doubt, doubts_in, texts_in
+from planner_agent.refusals import doubts_in, has_word, texts_in
 from planner_agent.results import SubtaskResult, leaves, was_made
+from planner_agent.roles.conditions import Tested
 from planner_agent.roles.situation import Situation
+from planner_agent.roles.what_if import WhatIf, behind
 from planner_agent.runtime.computing import value_of
 from planner_agent.runtime.review import were_foreseen
 from planner_agent.runtime.run import CallContext
@@ -49,7 +49,17 @@ async def filled_template(ctx: CallContext, situation: Situation) -> str | None:
         return None
     if template.uses_a_saved_one and any(revision.problems for revision in situation.revisions):
         return None  # that was written for the plan as it was before its repair
-    return text if all(map(template.does_justice_to, unseen)) and template.tells_of_stand_ins(unseen) else None
+    if not (all(map(template.does_justice_to, unseen)) and template.tells_of_stand_ins(unseen)):
+        return None
+    subtasks = template.subtasks
+    for result in unseen:
+        subtask = subtasks[result.id]
+        is_judged = subtask.assumes or (not is_one_call(subtask) and _has_report(result))
+        if is_judged or not any(doubts_in(result)):
+            continue
+        if not await WhatIf(ctx, subtasks, values, shown, result).deals_with_every_doubt(text):
+            return None
+    return text
 
 
 async def named_value(ctx: CallContext, situation: Situation) -> Any:
@@ -88,6 +98,11 @@ def _gave_way(result: SubtaskResult) -> bool:
     return result.fell_back and isinstance(result.output, dict) and FAILED in result.output
 
 
+def _has_report(result: SubtaskResult) -> bool:
+    """Whether a worker has ended in words of its own, and not with a call."""
+    return not any(leaf.steps and leaf.steps[-1].call for leaf in leaves([result]))
+
+
 def _texts_of_calls(results: Iterable[SubtaskResult]) -> set[str]:
     calls = [[step.call.args, as_data(step.observation)] for result in results for step in result.steps if step.call]
     return set(texts_in(jsonable(calls)))
@@ -96,35 +111,31 @@ def _texts_of_calls(results: Iterable[SubtaskResult]) -> set[str]:
 class _Template:
     def __init__(self, situation: Situation, code: str, text: str) -> None:
         plan = situation.plan
-        self._subtasks, self._text = {subtask.id: subtask for subtask in plan.subtasks}, text
-        self._used = self._behind(names_in(code))
+        self.subtasks, self._text = {subtask.id: subtask for subtask in plan.subtasks}, text
+        self._used = behind(names_in(code), self.subtasks)
         # Those of the saved plans that it calls, where it passes them on whole.
         inner = [each for each in plan.subtasks if each.template and each.id in self._used]
         self.uses_a_saved_one = bool(inner)
         inner = [each for each in inner if str(situation.results[each.id].output).strip() in text]
-        codes = [code, *(each.compute for each in inner if each.compute)]
-        branches = [node for each in codes for node in ast.walk(tree_of(each)) if isinstance(node, ast.IfExp)]
-        self._has_branch = bool(branches)
-        self._tested = {field for branch in branches for field in _fields_in(branch.test)}
-        self._by_a_person = {id for each in inner for id in helpers_of(each.id, self._subtasks)}
+        self._tested = Tested(code, self._used, self.subtasks)
+        self._by_a_person = {id for each in inner for id in helpers_of(each.id, self.subtasks)}
         if not situation.is_planned_by_model:
-            self._by_a_person = set(self._subtasks)
-        checks = [(each.check, self._behind(each.needs)) for each in plan.subtasks if each.check is not None]
-        self._checks = [(self._with_its_code(check, used), used) for check, used in checks]
+            self._by_a_person = set(self.subtasks)
 
     def does_justice_to(self, result: SubtaskResult) -> bool:
-        """Whether nothing has come of the subtask that the template's writer could not foresee, or fails to show."""
-        subtask, is_used = self._subtasks[result.id], result.id in self._used
-        if is_computed(subtask) or subtask.ask:
+        """Whether it allows for each branch that was not taken, and shows a worker's report."""
+        subtask, is_used = self.subtasks[result.id], result.id in self._used
+        if is_computed(subtask) or subtask.ask or is_used:
             return True
-        if not any(leaf.taken for leaf in leaves([result])):
-            is_foreseen = self._has_branch or result.id in self._by_a_person
-            return is_used or is_foreseen or FAILED in (subtask.when or "")
-        if not is_one_call(subtask):
-            has_reported = not any(leaf.steps and leaf.steps[-1].call for leaf in leaves([result]))
-            if has_reported or not is_used:
-                return is_used  # only the worker's own words say how it went
-        return bool(subtask.assumes) or all(self._deals_with(doubt, subtask) for doubt in doubts_in(result))
+        taken = [leaf.taken for leaf in leaves([result])]
+        has_acted = any(step.call and step.call.effects for step in result.evidence)
+        is_filtered = bool(self._tested.filters_of(subtask))
+        has_left_out_all = not any(taken) or (is_filtered and not result.children)
+        if has_left_out_all or (has_acted and (is_filtered or not all(taken))):
+            is_foreseen = result.id in self._by_a_person or is_stand_in(subtask) or self._tested.covers(subtask)
+            if not is_foreseen:
+                return False
+        return is_one_call(subtask) or not any(taken)  # or only the worker's own words say how it went
 
     def counts_failed_items(self, result: SubtaskResult) -> bool:
         """Each leaves None in its fan-out's output, which `len` takes for an item that was done."""
@@ -135,48 +146,11 @@ class _Template:
         failed = [result for result in results if any(map(_gave_way, leaves([result])))]
         if not failed:
             return True
-        stand_ins = [result for result in results if is_stand_in(self._subtasks[result.id])]
+        stand_ins = [result for result in results if is_stand_in(self.subtasks[result.id])]
         calls = [leaf for leaf in leaves(stand_ins) if leaf.taken and not _gave_way(leaf)]
         in_common = _texts_of_calls(filter(_gave_way, leaves(failed)))
         return (
             bool(calls)
             and all(result.id in self._by_a_person and result.id in self._used for result in failed)
-            and all(
-                any(_has_word(self._text, text) for text in _texts_of_calls([c]) - in_common if text) for c in calls
-            )
+            and all(any(has_word(self._text, text) for text in _texts_of_calls([c]) - in_common if text) for c in calls)
         )
-
-    def _deals_with(self, doubt: Doubt, subtask: Subtask) -> bool:
-        if subtask.id in self._used and doubt.text and _has_word(self._text.lower(), doubt.text.lower()):
-            return True
-        if not doubt.text and (subtask.id, doubt.key) in self._tested:  # any text would pass such a test
-            return True
-        checks = (code for code, used in self._checks if subtask.id in used)
-        return any(_has_word(code, doubt.key) if doubt.key else '"' in code or "'" in code for code in checks)
-
-    def _behind(self, names: Iterable[str]) -> set[str]:
-        """These, and all that they are computed from."""
-        found, stack = set(), list(names)
-        while stack:
-            name = stack.pop()
-            subtask = self._subtasks.get(name)
-            if name not in found and subtask and subtask.compute is not None:
-                stack += [*subtask.reads, *subtask.sources]
-            found.add(name)
-        return found
-
-    def _with_its_code(self, check: str, used: set[str]) -> str:
-        subtasks = (self._subtasks[id] for id in used if id in self._subtasks)
-        return " ".join([check, *(f"{each.compute} {each.where}" for each in subtasks if each.compute)])
-
-
-def _fields_in(code: ast.expr) -> Iterator[tuple[str | None, object]]:
-    """The subtask and the key of each `r.ok` and `r["ok"]`."""
-    for node in ast.walk(code):
-        match node:
-            case ast.Attribute(value, key) | ast.Subscript(value, ast.Constant(str(key))):
-                yield referent(value), key
-
-
-def _has_word(text: str, word: str) -> bool:
-    return bool(re.search(rf"(?<![A-Za-z0-9]){re.escape(word)}(?![A-Za-z0-9])", text))

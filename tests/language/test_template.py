@@ -12,7 +12,7 @@ from planner_agent import Limits, Plan, Role, create_planner_agent, read_only, r
 from planner_agent.testing import ScriptedModel
 from tests.effects.shop import edit
 from tests.effects.world import Killed, Process, World
-from tests.language.office import GOAL, PATIENCE
+from tests.language.office import FETCH, GOAL, PATIENCE
 from tests.support.loopback import Loopback, Say
 from tests.support.plans import APPROVE
 
@@ -77,6 +77,16 @@ REFUSALS = [
     "Room A is fully booked",
     "잔액이 부족합니다",
     "결제가 반려되었습니다",
+    "결제 미완료",
+    {"success": "false"},
+    {"returncode": 2},
+    {"exit_code": 1, "stdout": "", "stderr": "boom", "cmd": "x"},
+    {"id": 7, "amount": 5, "currency": "EUR", "response": "Your card was not charged"},
+    {"id": 7, "amount": 5, "currency": "EUR", "bank": "The card was declined today"},
+    "Dry run: paid 5",
+    "It would have paid 5",
+    402,
+    {"code": "402"},
 ]
 SUCCESSES = [
     "ok",
@@ -86,6 +96,12 @@ SUCCESSES = [
     {"status": "success"},
     {"id": "R-7"},
     {"id": 7, "amount": 5, "note": None, "fee": 0},
+    {"returncode": 0},
+    {"success": "true", "declined": "false"},
+    {"id": 7, "amount": 5, "status": "paid", "for": "The parcel that was refused at the door"},
+    {"id": 7, "amount": 5, "currency": "EUR", "for": "The printer that does not work"},
+    "Refunded. It will arrive tomorrow.",
+    1207,
 ]
 
 
@@ -124,6 +140,104 @@ def test_it_may_branch_on_a_flag_that_says_no(run, office, test, reply, answer):
     plan = f'r = refund(1)\ne = echo({{"paid": 1}})\nanswer = "Paid." if {test} else "Not paid."'
 
     assert run(office.agent(plan), GOAL)["answer"] == answer
+
+
+REFUND_ALL = "rs = [refund(i) for i in [1, 2, 3]]"
+IS_DECLINED = 'r.status == "declined"'
+
+
+@pytest.mark.parametrize(
+    ("lines", "answer"),
+    [
+        ('answer = f"I paid {len(rs)}, none declined."', BY_MODEL),
+        ('word = "declined"\nanswer = f"I paid {len(rs)}, none {word}."', BY_MODEL),
+        ('bad = [r for r in rs if r.status == "failed"]\nanswer = f"Declined: {len(bad)}."', BY_MODEL),
+        ('answer = f"{rs[0].status}, and none declined."', BY_MODEL),
+        ('check(all(r.status != "error" for r in rs))\nanswer = "Paid."', BY_MODEL),
+        ('check(rs[0].status == "ok")\nanswer = "Paid."', BY_MODEL),
+        ('check(rs[0].status != "declined")\nanswer = "Paid."', BY_MODEL),
+        (f'bad = [r for r in rs if {IS_DECLINED}]\nanswer = f"Declined: {{len(bad)}}."', "Declined: 1."),
+        (f'answer = "Not all." if any({IS_DECLINED} for r in rs) else "All."', "Not all."),
+        ('answer = " ".join(f"{n}:{r.status}" for n, r in enumerate(rs))', "0:ok 1:declined 2:ok"),
+        ('bad = [r.status for r in rs if r.status != "ok"]\nanswer = f"Trouble: {bad}."', "Trouble: declined."),
+        ('for r in rs:\n    check(r.status in ("ok", "declined"))\nanswer = "Tried."', "Tried."),
+    ],
+)
+def test_a_refusal_is_dealt_with_only_if_it_makes_a_difference(run, office, lines, answer):
+    office.replies = {("refund", n): {"status": "declined" if n == 2 else "ok"} for n in (1, 2, 3)}
+
+    assert run(office.agent(f"{REFUND_ALL}\n{lines}"), GOAL)["answer"] == answer
+
+
+class Held(BaseModel):
+    status: str = "Pending"
+
+
+@pytest.mark.parametrize(
+    ("reply", "lines", "answer"),
+    [
+        (Held(), 'answer = f"It is {r.status}."', "It is Pending."),
+        ('{"status": "Pending"}', 'answer = f"It is {r.status}."', "It is Pending."),
+        ("Queued as 7", 'answer = f"Bank: {r}"', "Bank: Queued as 7"),
+        ("Queued as 7", 'check(r.startswith("Queued"))\nanswer = "Queued."', "Queued."),
+        ("Turned down 7", 'answer = f"Paid as {r.split()[-1]}."', BY_MODEL),
+        ("Turned down 7", 'check("Error" not in r)\nanswer = "Paid."', BY_MODEL),
+        (450, 'answer = f"Receipt {r:,}."', "Receipt 450."),
+        ({"code": 402}, 'check(r.code < 500)\nanswer = "Paid."', BY_MODEL),
+        ({"returncode": 2}, 'answer = "It failed." if r.returncode else "Done."', "It failed."),
+    ],
+    ids=str,
+)
+def test_that_holds_for_replies_of_any_shape(run, office, reply, lines, answer):
+    office.replies["refund", 1] = reply
+
+    assert run(office.agent(f"r = refund(1)\n{lines}"), GOAL)["answer"] == answer
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        'answer = " ".join(r.status for r in rs)',
+        'check(all(r.status == "Pending" for r in rs))\nanswer = "Pending."',
+        'answer = f"{dict(Counter(r.status for r in rs))}"',
+    ],
+)
+def test_and_for_many_of_them(run, office, lines):
+    office.replies = {("refund", n): {"status": "Pending"} for n in range(30)}
+
+    assert "Pending" in run(office.agent(f"rs = [refund(i) for i in range(30)]\n{lines}"), GOAL)["answer"]
+
+
+IF_BIG = "o = get_order(1)\nif o.total > 10:\n    refund(1)"
+IF_LATE = f"{FETCH}\nfor o in orders:\n    if o.late:\n        refund(o.id)"
+IF_ONE = "ids = [1, 2, 3]\nfor i in ids:\n    if i == 1:\n        refund(i)"
+LATE = f"{FETCH}\nlate = [o for o in orders if o.late]"
+
+
+@pytest.mark.parametrize(
+    ("plan", "template", "answer"),
+    [
+        (IF_BIG, '"Paid " + ("one." if o.total == 1 else "many.")', BY_MODEL),
+        (IF_BIG, '"Paid." if o.late else "Not paid."', BY_MODEL),
+        (IF_BIG, '"Not paid." if o["total"] <= 10 else "Paid."', "Not paid."),
+        (f"{IF_BIG}\nbig = o.total > 10", '"Paid." if big else "Not paid."', "Not paid."),
+        ("xs = echo([])\nif len(xs) > 0:\n    refund(1)", '"Paid." if xs else "None found."', "None found."),
+        (IF_LATE, '"I paid all five."', BY_MODEL),
+        (IF_ONE, '"I paid all three."', BY_MODEL),
+        (IF_ONE, 'f"I paid {[n for n in ids if n == 1]}."', "I paid 1."),
+        ("rs = [refund(i) for i in list_orders() if i > 9]", '"I paid them."', BY_MODEL),
+        ("rs = [refund(i) for i in list_orders() if i > 9]", '"I paid them." if rs else "None."', "None."),
+        (IF_LATE, 'f"I paid {len([x for x in orders if x.late])}."', "I paid 3."),
+        (IF_LATE, 'f"I paid {sum(x.late for x in orders)}."', "I paid 3."),
+        (f"{FETCH}\nrs = [refund(o.id) for o in orders if o.late]", 'f"I paid {len(orders)}."', BY_MODEL),
+        (f"{FETCH}\nrs = [refund(o.id) for o in orders if o.late]", 'f"I paid {len(rs)}."', "I paid 3."),
+        (f"{LATE}\nrs = [refund(o.id) for o in late]", 'f"I paid {len(late)}."', "I paid 3."),
+        (f"{LATE}\nrs = [refund(o.id) for o in late]", 'f"I paid {len(orders)}."', BY_MODEL),
+        (f"{LATE}\nrs = [refund(o.id) for o in late]\nms = [mail(r) for r in rs]", 'f"{len(rs)} told."', "3 told."),
+    ],
+)
+def test_it_must_allow_for_the_very_branch_that_was_not_taken(run, office, plan, template, answer):
+    assert run(office.agent(f"{plan}\nanswer = {template}"), GOAL)["answer"] == answer
 
 
 def test_only_a_persons_template_pads_an_integer_with_decimals(run, office):
