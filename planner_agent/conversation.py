@@ -21,6 +21,7 @@ class Conversation:
     is_behind: bool = False
     """Whether the plan has been changed by someone else since the last message."""
     meant_to_call: list[str] | None = None
+    hinted_at: list[str] = field(default_factory=list)
 
     def hear(self, fact: Fact) -> None:
         if isinstance(fact, Templated):
@@ -32,7 +33,7 @@ class Conversation:
         self.was_too_hopeful |= self.wants_report and is_round
         self.answer, self.wants_report = exchange.answer, exchange.wants_report
         if isinstance(fact, Planned):
-            self.meant_to_call = exchange.meant_to_call
+            self.meant_to_call, self.hinted_at = exchange.meant_to_call, exchange.hinted_at
         if not exchange.messages:
             self.is_behind |= isinstance(fact, Revised) and bool(fact.revision.patch)
             return

@@ -36,6 +36,8 @@ class Exchange:
     """A person has changed what the last message says."""
     meant_to_call: list[str] | None = None
     """Set where no valid plan came, so that the goal is one subtask: the tools that the invalid ones named."""
+    hinted_at: list[str] = field(default_factory=list)
+    """The tools with effects that those only seemed to mean."""
 
 
 @dataclass(frozen=True)

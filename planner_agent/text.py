@@ -22,6 +22,11 @@ def is_table(value: Any) -> bool:
     return type(value).__name__ == "DataFrame" and type(value).__module__.startswith("pandas")
 
 
+def is_long_table(value: Any) -> bool:
+    """A model is shown only the first ten rows of one."""
+    return is_table(value) and len(value) > 10
+
+
 def _describe(value: Any) -> str:
     try:
         if is_table(value):

@@ -37,6 +37,7 @@ from planner_agent.roles.planner import Planner
 from planner_agent.roles.repair import Feedback
 from planner_agent.roles.review import Editing, Rejected, reviewed
 from planner_agent.roles.situation import Situation
+from planner_agent.roles.unrun import effects_hinted_in
 from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.run import CallContext, Paused
 from planner_agent.scheduling.driver import Inbox
@@ -132,7 +133,9 @@ class PlanNode:
             return await self.planner.write(ctx, situation, 0, [], draft)
         except NoValidLines as error:
             if plan := self.planner.as_one_task(situation):
-                return Written(plan, Exchange(meant_to_call=self.planner.registry.tools_called_in(error.replies)))
+                registry = self.planner.registry
+                meant, hinted = registry.tools_called_in(error.replies), effects_hinted_in(error.replies, registry)
+                return Written(plan, Exchange(meant_to_call=meant, hinted_at=hinted))
             raise
 
     async def _given_plan(self, ctx: CallContext, situation: Situation) -> Plan:

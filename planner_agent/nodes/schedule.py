@@ -28,6 +28,7 @@ from planner_agent.nodes.turn import (
 from planner_agent.nodes.verdict import after_no_plan, verdict
 from planner_agent.plan import Plan
 from planner_agent.plan.subtask import is_one_call
+from planner_agent.react.fitting import has_own_data
 from planner_agent.react.input import SubtaskInput
 from planner_agent.results import SubtaskResult
 from planner_agent.roles.planner import as_plan
@@ -93,9 +94,9 @@ class ScheduleNode:
         if now.next_problems:
             return update | {"turn": turn.then("replan"), "status": None}
         status, reason = verdict(now, run.effects.in_doubt(), update["effects"])
-        if (meant := run.scheduler.conversation.meant_to_call) is not None:
+        if (said := run.scheduler.conversation).meant_to_call is not None:
             acting = {tool.name for tool in self.registry.all_tools if tool.effects}
-            status, reason = after_no_plan(status, reason, meant, acting, update["results"], update["effects"])
+            status, reason = after_no_plan(status, reason, said, acting, update["results"], update["effects"])
         legend = self._legends.of(update["plan"].subtasks, run.past)
         return update | {"turn": turn.then("respond", legend=legend), "status": status, "reason": reason}
 
@@ -171,8 +172,9 @@ def _input_maker(
     media = situation.media_for(earlier)
 
     def input_for(start: Start, ctx: CallContext) -> SubtaskInput:
-        # No name in a plan stands for an image of an earlier message, so an `ask` is shown it too.
-        hears = not (is_one_call(start.subtask) or (start.subtask.ask and not media))
+        # No name in a plan stands for an earlier message or its images. An `ask` with no data can only mean those.
+        has_data = has_own_data(start.subtask) or bool(situation.inputs)
+        hears = not (is_one_call(start.subtask) or (start.subtask.ask and has_data and not media))
         return SubtaskInput(
             goal=situation.goal,
             subtask=start.subtask,

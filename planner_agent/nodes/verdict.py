@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from planner_agent.conversation import Conversation
 from planner_agent.prompts.effects import SUPERSEDED, WORKED_AROUND
 from planner_agent.prompts.planning import AS_ONE_TASK
 from planner_agent.questions import QUESTION
@@ -13,13 +14,16 @@ from planner_agent.results import (
     SubtaskResult,
     by_id,
     is_steer,
+    leaves,
     owner_of,
     was_made,
 )
+from planner_agent.roles.planner import is_only_a_template
 from planner_agent.scheduling.machine import SchedulerState
 from planner_agent.text import call_text, preview, storable
 
 _CARRIED_OUT = "The plan was carried out."
+_NO_CALL = "No tool was called."
 _MOST_EXPLAINED, _MOST_NAMED = 5, 10
 
 
@@ -47,7 +51,8 @@ def verdict(state: SchedulerState, in_doubt: list[InDoubt], effects: list[Effect
             shortfalls.append(line)
 
     if not (shortfalls or state.halted):
-        return "done", storable("\n".join([_CARRIED_OUT, *remarks]))
+        only_answers = state.plans and is_only_a_template(state.plans[-1]) and not effects
+        return "done", storable("\n".join([_NO_CALL if only_answers else _CARRIED_OUT, *remarks]))
     gave_something = state.plans and any(result.status in ("done", "contradicted") for result in results.values())
     may_have_acted = in_doubt or any(map(was_made, effects))
     reason = "\n".join([*shortfalls, *remarks, *dict.fromkeys(state.notes)])
@@ -94,24 +99,31 @@ def _is_reply(result: SubtaskResult) -> bool:
 def after_no_plan(
     status: RunStatus,
     reason: str,
-    meant: list[str],
+    said: Conversation,
     acting: Collection[str],
     results: Mapping[str, SubtaskResult],
     effects: list[Effect],
 ) -> tuple[RunStatus, str]:
     """The verdict where the goal ran as one task. A model that cannot plan may also claim work that it never did.
 
-    `meant` are the tools that its invalid plans named, and `acting` are the tools with effects.
+    `acting` are the tools with effects.
     """
-    called = {step.call.name for result in results.values() for step in result.evidence if step.call}
-    called |= {effect.call.name for effect in effects if was_made(effect)}
-    uncalled = [name for name in meant if name not in called and (name in acting or not called)]
-    if not uncalled or status == "failed":
-        return status, f"{reason}\n{AS_ONE_TASK}"
+    steps = [step for result in leaves(results.values()) for step in result.steps]
+    tried = {each.call.name for each in steps if each.call} | {effect.call.name for effect in effects}
+    worked = {step.call.name for step in steps if step.call and step.outcome == "ok"}
+    worked |= {effect.call.name for effect in effects if was_made(effect)}
+    missing = [name for name in said.meant_to_call or () if name not in worked and (name in acting or not worked)]
+    if not missing and worked.isdisjoint(acting):  # a hint is only a guess, so any effect will do
+        missing = said.hinted_at
+    if not missing or status == "failed":
+        return status, f"{reason if tried else reason.replace(_CARRIED_OUT, _NO_CALL, 1)}\n{AS_ONE_TASK}"
+    lines = []
+    if uncalled := [name for name in missing if name not in tried]:
+        lines.append(f"These tools were never called: {_some(uncalled)}.")
+    if failed := [name for name in missing if name in tried]:
+        lines.append(f"These tools were called, but with no known success: {_some(failed)}.")
     rest = reason.removeprefix(_CARRIED_OUT).splitlines()
-    return "partial", "\n".join(
-        filter(None, [f"These tools were never called: {_some(uncalled)}.", *rest, AS_ONE_TASK])
-    )
+    return "partial", "\n".join(filter(None, [*lines, *rest, AS_ONE_TASK]))
 
 
 def _superseded(effects: list[Effect]) -> list[str]:

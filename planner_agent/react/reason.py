@@ -14,6 +14,7 @@ from planner_agent.prompts.extras import with_attachments
 from planner_agent.react.act import READ_MORE, has_reply
 from planner_agent.react.early import early_starter
 from planner_agent.react.fallback import best_protocol, step_down
+from planner_agent.react.fitting import why_it_is_cut
 from planner_agent.react.input import SubtaskInput
 from planner_agent.react.loop import ReactLoop
 from planner_agent.react.observe import is_last_chance, seeded_output
@@ -76,13 +77,15 @@ def _role(input: SubtaskInput, history: History) -> str:
     return prompts.ASK if input.subtask.ask else prompts.WORKER
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Prompting:
     ctx: CallContext
     loop: ReactLoop
     model: Model
     input: SubtaskInput
     history: History
+    scale: float = 1
+    """How far the last prompt had to be shrunk."""
 
     @property
     def _pinned_protocol(self) -> str | None:
@@ -94,6 +97,8 @@ class _Prompting:
     async def next_step(self) -> ReactStep:
         call, reply = await self._ask()
         step = self._read(reply)
+        if self.input.subtask.ask and self.scale < 1 and (why := why_it_is_cut(self.input, self.scale)):
+            return ReactStep(ending="failed", text=why)
         if self.ctx.early_reads:
             self.ctx.early_reads.keep_only(step.requests)
         tools_ignored = step.fault == MARKUP and any(earlier.fault == MARKUP for earlier in self.history)
@@ -148,6 +153,7 @@ class _Prompting:
         system = prompts.join(role, loop.instructions, protocol.instructions(offer), examples)
 
         def prompt(scale: float) -> list[BaseMessage]:
+            self.scale = scale
             messages = list(whole) if whole and scale == 1 else transcript(input, history, loop.tools, name, scale)
             if first_call:  # in every turn, so that the conversation only grows
                 messages[0] = HumanMessage(f"{messages[0].text}\n\nBegin by calling {first_call}.")

@@ -19,6 +19,7 @@ from planner_agent.roles.repair import Feedback
 from planner_agent.roles.responder import GAP, Answer, answer_in, notes_for, partly_seen
 from planner_agent.roles.role import BoundRole
 from planner_agent.roles.situation import Situation
+from planner_agent.roles.unrun import check_template, effects_meant_in
 from planner_agent.runtime.run import CallContext
 from planner_agent.storage.records import Key
 from planner_agent.workers.registry import WorkerRegistry
@@ -56,6 +57,7 @@ class Look:
             patch = reader.patch
             if not patch and patch.answer is None:
                 raise PlanError("It holds neither a line nor an answer. Begin an answer with `answer:`.")
+            check_template(reader, lines.sent_back, self.registry)
             self.check(patch, situation, ctx.run.limits)
             return patch
 
@@ -69,7 +71,9 @@ class Look:
         )
         news = News(self.opening, self.registry, situation, ctx.run.limits, request)
         before = situation.before()
-        lines = _LinesOrAnswer(lambda: self.registry.reader(situation.inputs, before), build, news.exchange, draft)
+        lines: _LinesOrAnswer = _LinesOrAnswer(
+            lambda: self.registry.reader(situation.inputs, before), build, news.exchange, draft
+        )
         written = await lines.ask(ctx, self.role.model, place, ModelCall("responder", news), feedback)
         if isinstance(answer := written.value, Answer) and not answer.flaw:
             # Earlier messages are cut too where the conversation has had to shrink.
@@ -80,8 +84,7 @@ class Look:
 
     def _never_called(self, sent_back: Sequence[str]) -> str | None:
         """An answer that follows lines which could not be run may claim their work."""
-        tools = map(self.registry.all_tools.get, self.registry.tools_called_in(sent_back))
-        names = [tool.name for tool in tools if tool and tool.effects]
+        names = effects_meant_in(sent_back, self.registry)
         return f"The last lines, which called {', '.join(names)}, could not be run." if names else None
 
 

@@ -1,6 +1,6 @@
 """The planner: from a goal to a valid plan, or to a direct answer."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -23,6 +23,7 @@ from planner_agent.roles.opening import Opening
 from planner_agent.roles.repair import Feedback
 from planner_agent.roles.role import BoundRole
 from planner_agent.roles.situation import Situation
+from planner_agent.roles.unrun import check_template, effects_meant_in
 from planner_agent.runtime.run import CallContext
 from planner_agent.text import describe_error
 from planner_agent.workers.registry import DEFAULT, WorkerRegistry
@@ -60,12 +61,13 @@ class Planner:
         def build(reader: Reader) -> Plan | str:
             quotes[:] = reader.remember
             only_answers = reader.answer is not None or (reader.template and not reader.subtasks)
-            if only_answers and ((draft and draft.has_started_work) or self.registry.tools_called_in(lines.sent_back)):
+            if only_answers and ((draft and draft.has_started_work) or self._meant_to_work(lines.sent_back)):
                 raise PlanError("Nothing has been run, so there is nothing to answer from. Write the plan.")
             if reader.answer is not None:
                 return reader.answer.strip()
             if reader.drop or reader.redo or reader.keep:
                 raise PlanError("There is no plan yet, so there is nothing to drop, redo or keep.")
+            check_template(reader, lines.sent_back, self.registry)
             plan = reader.plan(situation.goal)
             if plan.answer and not plan.subtasks:
                 plan = _only_a_template(plan, plan.answer)
@@ -80,6 +82,9 @@ class Planner:
             await self.memory.learn(ctx, situation.goal, quotes)
             await ctx.run.journal.save_learned(ctx.scope, round)
         return written
+
+    def _meant_to_work(self, sent_back: Sequence[str]) -> bool:
+        return bool(self.registry.tools_called_in(sent_back) or effects_meant_in(sent_back, self.registry))
 
     def model_call(self, situation: Situation, limits: Limits) -> ModelCall:
         return ModelCall(
@@ -110,3 +115,7 @@ class Planner:
 def _only_a_template(plan: Plan, template: str) -> Plan:
     """It may still compute, and so needs a run."""
     return Plan(goal=plan.goal, subtasks=[Subtask(id="answer", task="The answer", compute=template)], answer="answer")
+
+
+def is_only_a_template(plan: Plan) -> bool:
+    return plan.answer == "answer" and [(each.id, bool(each.compute)) for each in plan.subtasks] == [("answer", True)]

@@ -29,7 +29,7 @@ from planner_agent.roles.situation import Situation
 from planner_agent.runtime.budget import Unfinishable
 from planner_agent.runtime.run import CallContext
 from planner_agent.storage.records import Key
-from planner_agent.text import as_text, describe_error, is_table, preview
+from planner_agent.text import as_text, describe_error, is_long_table, preview
 
 GAP = "GAP:"
 """Begins a reply that says what is missing, in place of an answer."""
@@ -166,7 +166,7 @@ def notes_for(situation: Situation) -> str:
 
 def partly_seen(situation: Situation, cut: set[str]) -> str | None:
     """Why the answer may be incomplete. A result that a later subtask has used need not be seen again."""
-    ends = [id for id in ends_of(situation.plan) if id in cut or _is_long_table(situation.results[id].output)]
+    ends = [id for id in ends_of(situation.plan) if id in cut or is_long_table(situation.results[id].output)]
     if not ends:
         return None
     named = preview(", ".join(ends), 300)
@@ -195,10 +195,6 @@ def _evidence(situation: Situation, scale: float) -> Shown:
         if result.status == "failed" and result.output is not None and not result.children:  # it only looked so
             results[result.id] = result.model_copy(update={"status": "done", "error": None})
     return show_results(situation.plan, results, {each.id for each in situation.plan.subtasks}, scale, has_plan=False)
-
-
-def _is_long_table(output: Any) -> bool:
-    return is_table(output) and len(output) > 10  # a model is shown its first ten rows
 
 
 def _final_text(plan: Plan, results: dict[str, SubtaskResult]) -> str | None:

@@ -6,6 +6,7 @@ from planner_agent.concurrency.scope import Stopped
 from planner_agent.facts import Finished
 from planner_agent.plan.code import names_in
 from planner_agent.plan.subtask import ERROR
+from planner_agent.react.fitting import why_it_does_not_fit
 from planner_agent.react.input import SubtaskInput
 from planner_agent.results import SubtaskResult
 from planner_agent.runtime.computing import filled_in, is_true, value_of
@@ -48,6 +49,8 @@ async def _computed(ctx: CallContext, input: SubtaskInput) -> SubtaskResult | No
             return SubtaskResult(id=id, status="done", output=recalled)
     except (CodeError, LookupError) as error:
         return SubtaskResult(id=id, status="failed", error=str(error))
+    if why := why_it_does_not_fit(input):
+        return SubtaskResult(id=id, status="failed", error=why)
     if subtask.check is None:
         return None
     if await is_true(ctx, ("check",), subtask.check, input.values):

@@ -204,6 +204,59 @@ def test_no_answer_claims_work_that_never_ran(run, office, claim):
     assert "These tools were never called: mail." in result["answer"]
 
 
+INVALID = ["I will refund the order.", "r = refnd(1)", 'r = task("Refund the order", nope)']
+
+
+@pytest.mark.parametrize("plan", INVALID)
+def test_nor_where_the_invalid_plans_only_hint_at_the_tool(run, office, plan):
+    result = run(office.agent(plan, subtasks={"goal": "I refunded it."}), GOAL)
+
+    assert (result["status"], "never called: refund." in result["answer"]) == ("partial", True)
+
+
+def test_any_effect_will_do_for_a_hint(run, office):
+    agent = office.agent("I will refund it, or mail them.", subtasks={"goal": [("mail", {"text": "x"}), "Mailed."]})
+
+    assert run(agent, GOAL)["status"] == "done"
+
+
+@pytest.mark.parametrize("plan", INVALID[1:])
+def test_nor_does_an_answer_that_follows_such_lines(run, office, plan):
+    first = run(office.agent([plan, "answer: I refunded it."], subtasks={"goal": "I refunded it."}), GOAL)
+    later = run(office.agent("e = echo(1)", answer=[f"{plan}\nend", "answer: I refunded it."]), GOAL)
+
+    assert (first["status"], later["status"]) == ("partial", "partial")
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_correction_that_loses_the_effect_and_keeps_the_template_goes_back(run, office, is_first):
+    tries = ["r = refund(1\nend", 'e = echo(2)\nanswer = "Refunded."', 'r = refund(1)\nanswer = "Refunded."']
+    agent = office.agent(tries) if is_first else office.agent("x = echo(1)", answer=tries)
+
+    assert (run(agent, GOAL)["answer"], office.refunded) == ("Refunded.", [1])
+
+
+@pytest.mark.parametrize("invalid", ["Paris, I think.", 'c = search("France")', 'c = task("Name it", nope)', "ecoh(1)"])
+@pytest.mark.parametrize("then", [[], ["answer: Paris."], ['c = echo("Paris")\nanswer = f"{c}."']])
+def test_a_harmless_question_is_done_after_an_invalid_plan(run, office, invalid, then):
+    result = run(office.agent([invalid, *then], subtasks={"goal": "Paris."}), GOAL)
+
+    assert (result["status"], result["answer"]) == ("done", "Paris.")
+
+
+@pytest.mark.parametrize("plan", ['answer = "It is done."', "It is done."])
+def test_the_reason_says_so_if_nothing_was_called(run, office, plan):
+    assert run(office.agent(plan), GOAL)["reason"].startswith("No tool was called.")
+
+
+def test_a_call_that_failed_is_not_said_never_to_have_been_made(run, office):
+    office.replies["refund", 1] = "Error: frozen"
+    result = run(office.agent("r = refund(", subtasks={"goal": [("refund", {"id": 1}), "Refunded."]}), GOAL)
+
+    assert result["status"] == "partial"
+    assert result["reason"].startswith("These tools were called, but with no known success: refund.")
+
+
 # Later turns.
 
 
