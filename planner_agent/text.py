@@ -253,4 +253,4 @@ def call_text(call: Call) -> str:
 
 def in_order(items: set[Any] | frozenset[Any]) -> list[Any]:
     """A set's items, in an order that is the same in every process."""
-    return sorted(items, key=repr)
+    return sorted(items, key=None if set(map(type, items)) == {int} else repr)

@@ -4,20 +4,26 @@ import re
 
 PLACEHOLDER = re.compile(
     r"""(?<![{$])\{(?:
-        (\w+) (?: [.\[][^{}\n]* | :[,.]\w*\.?\w*%? | \ [-+*/]\ [^{}\n]* )?  # a name, then a part, a format or a sum
-        | (?: \w+ | (?:'[^'{}]*'|"[^"{}]*")\.join ) \( ([^{}\n]*)  # or a call
+        (\w+) (?: [.\[][^{}\n]* )?  # a name, or a part of one
+        | (?<![A-Za-z_^}]\{) (  # or, unless it looks like LaTeX:
+            \w+ (?: :[,.]\w*\.?\w*%? | \ [-+*/]\ [^{}\n]* )  # a name with a format, or in a sum
+            | (?: len|sum|min|max|round|abs|int|float|str|sorted | (?:'[^'{}]*'|"[^"{}]*")\.join ) \( [^{}\n]*
+        )
     )\}""",
     re.VERBOSE,
 )
 """Such as `{name}`, `{name[0]}` or `{len(name)}`, but neither `{{name}}` nor `${name}`."""
 _IN_PATH = re.compile(
-    r"""( (?: (?<![\w\\])[A-Za-z]: | ^"?\.\.? ) (?: \\\\[\w.-]+ )*+ )  # a drive or a leading dot, and any folders
+    r"""(
+        (?: (?<![\w\\])[A-Za-z]: | ^"?\.\.?(?=\\+\w+[.\\]\w) )  # a drive, or a dot before a file or a folder
+        (?: \\\\[\w.-]+ )*+
+    )
     \\(t|r(?!\\n)|n(?=[a-z]))
     | (?<!\\)\\(r)(?=[a-z])  # or anywhere, a carriage return that begins a word""",
     re.VERBOSE,
 )
 """A backslash that would be read as an escape, in a path such as `C:\\temp`."""
-_NAME = re.compile(r"""(?<![\w.'"])[^\W\d]\w*""")
+_NAME = re.compile(r"""(?<![\w.:'"])[^\W\d]\w*+(?!\()""")
 _CODES = {"t": r"\u0009", "n": r"\u000a", "r": r"\u000d"}
 
 # Python's other escapes, such as `\b` and `\1`, are meant as a pattern, a path or a formula far more often.
@@ -27,7 +33,7 @@ _ESCAPE = re.compile(r"""\\(?:([\\nrt])|['"\r\n]|x[\da-fA-F]{2}|u[\da-fA-F]{4}|U
 def names_in_braces(text: str) -> list[str]:
     """Those that an f-string would fill in."""
     fields = PLACEHOLDER.findall(text)
-    return [each for name, arguments in fields for each in ([name] if name else _NAME.findall(arguments))]
+    return [each for name, code in fields for each in ([name] if name else _NAME.findall(code))]
 
 
 def is_ambiguous(source: str) -> bool:

@@ -77,6 +77,8 @@ class Names:
         """The ids that these lines have given."""
         self.copied: list[str] = []
         """The finished calls with no name that the last statement repeats word for word."""
+        self.carried_over: set[str] = set()
+        """The names of earlier turns that the present statement reads before it assigns them."""
         self._planned_ids = latest_versions(before.plan)
         self._latest = dict(self._planned_ids)
         self._numbers: dict[str, Iterator[int]] = {}  # by the stem of an id
@@ -99,7 +101,7 @@ class Names:
         id = self.id_of(name)
         if id in self.written or id in self.inputs:
             return True
-        return id != self._replacing.get(name) if id in self.planned else name in self.before.earlier_turns
+        return id != self._replacing.get(name) if id in self.planned else name in self.carried_over
 
     def begin_repair(self, names: Iterable[str], sources: Collection[str], builds_on: Collection[str]) -> None:
         """Find the version of each name that a statement writes again. The name then means the version before that.

@@ -11,8 +11,8 @@ from functools import cached_property
 from itertools import count
 from typing import Any
 
-from planner_agent.plan.code import code_of, ref, referent, referents
-from planner_agent.plan.refs import ITEM, Each, Expr, Ref, Text, as_ref
+from planner_agent.plan.code import code_of, ref, referent, referents, unpacking_in
+from planner_agent.plan.refs import ITEM, Each, Expr, Ref, Text, as_ref, picking_in
 from planner_agent.plan.subtask import Subtask
 from planner_agent.plan.syntax import call, index, parse, rewrite
 from planner_agent.plan.values import value_of
@@ -195,29 +195,39 @@ def as_value(node: ast.expr) -> Any:
     return as_ref(node) or Expr(as_code(node))
 
 
-def _text_parts(node: ast.expr) -> list[str | Ref] | None:
+def _text_parts(node: ast.expr) -> list[str | Ref | Expr] | None:
     """None unless it only joins text and references."""
     pieces: list[ast.expr]
     match node:
         case ast.JoinedStr(values=values) | ast.Call(func=ast.Name(id="text"), args=values):
             pieces = values
-        case ast.BinOp(left=left, op=ast.Add(), right=right) if not (as_ref(left) and as_ref(right)):  # or it is a sum
+        case ast.BinOp(left=left, op=ast.Add(), right=right) if not (_named(left) and _named(right)):  # or it is a sum
             pieces = [left, right]
         case _:
             return None
-    parts: list[str | Ref] = []
+    parts: list[str | Ref | Expr] = []
     for piece in pieces:
         if isinstance(piece, ast.FormattedValue) and piece.conversion < 0 and not piece.format_spec:
             piece = piece.value
         if isinstance(piece, ast.Constant) and isinstance(piece.value, str):
             parts.append(piece.value)
-        elif reference := as_ref(piece):
+        elif reference := _named(piece):
             parts.append(reference)
         elif (inner := _text_parts(piece)) is not None:
             parts += inner
         else:
             return None
     return parts
+
+
+def _named(node: ast.expr) -> Ref | Expr | None:
+    """A name or a part of one, also where the name comes from unpacking."""
+    whole = node
+    while picking := picking_in(whole):
+        if unpacking_in(whole):
+            return Expr(as_code(node))
+        whole = picking[0]
+    return as_ref(node)
 
 
 def is_literal(node: ast.AST) -> bool:

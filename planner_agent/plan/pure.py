@@ -84,6 +84,35 @@ def mentions(node: ast.AST, names: Collection[str]) -> bool:
     return any(isinstance(each, ast.Name) and each.id in names for each in ast.walk(node))
 
 
+def read_first_by(statement: ast.stmt) -> set[str]:
+    """The names that it reads before it assigns them."""
+    is_read: dict[str, bool] = {}
+    stack: list[ast.AST] = [statement]
+    while stack:
+        parts = list(ast.iter_child_nodes(node := stack.pop()))
+        match node:
+            case ast.Name(id=name):
+                is_read.setdefault(name, not isinstance(getattr(node, "ctx", None), ast.Store))
+            case ast.AugAssign(target=ast.Name(id=name)):
+                is_read.setdefault(name, True)
+            case ast.Assign(value=first) | ast.NamedExpr(value=first) | ast.For(iter=first):
+                parts.sort(key=lambda part: part is not first)
+            case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+                parts.sort(key=lambda part: not isinstance(part, ast.comprehension))
+        stack += reversed(parts)
+    return {name for name, read in is_read.items() if read}
+
+
+def always_assigned_by(statements: list[ast.stmt]) -> set[str]:
+    names: set[str] = set()
+    for each in statements:
+        if isinstance(each, ast.If):
+            names |= always_assigned_by(each.body) & always_assigned_by(each.orelse)
+        else:
+            names.update(assigned_by(each))
+    return names
+
+
 def counters_of(statement: ast.stmt) -> list[str]:
     """The variables of its `for` loops."""
     return [name for node in ast.walk(statement) if isinstance(node, ast.For) for name in assigned_by(node.target)]

@@ -56,9 +56,9 @@ class Ref:
 class Text:
     """A string with outputs in it: `Text("population of ", Ref("city"))`."""
 
-    parts: tuple[str | Ref, ...]
+    parts: tuple["str | Ref | Expr", ...]
 
-    def __init__(self, *parts: str | Ref) -> None:
+    def __init__(self, *parts: "str | Ref | Expr") -> None:
         object.__setattr__(self, "parts", parts)
 
 
@@ -118,6 +118,8 @@ def carried_refs(value: Any) -> Iterator[Ref]:
     """Those of `refs_in` that reach the filled-in value as they are, or as text."""
     if isinstance(value, Expr):
         yield from filter(None, map(as_ref, carried(tree_of(value.code))))
+    elif isinstance(value, Text):
+        yield from carried_refs(value.parts)
     elif isinstance(value, dict | list | tuple):
         for inner in value.values() if isinstance(value, dict) else value:
             yield from carried_refs(inner)
@@ -161,6 +163,8 @@ def resolve(value: Any, fill_in: Callable[[Ref | Expr], Any], as_text: Callable[
 def exprs_in(value: Any) -> Iterator[Expr]:
     if isinstance(value, Expr):
         yield value
+    elif isinstance(value, Text):
+        yield from exprs_in(value.parts)
     elif type(value) in (dict, list, tuple):
         for inner in value.values() if isinstance(value, dict) else value:
             yield from exprs_in(inner)

@@ -7,7 +7,7 @@ and models write. So the code in each pair of braces is taken out, and a name st
 import re
 from dataclasses import dataclass, field
 
-from planner_agent.plan.literals import PLACEHOLDER, is_ambiguous, with_backslashes_kept
+from planner_agent.plan.literals import is_ambiguous, names_in_braces, with_backslashes_kept
 
 FIELD = re.compile(r"_field_(\d+)_")
 """The name that stands for `Scanner.fields[n]`."""
@@ -18,7 +18,9 @@ _PREFIX = re.compile(r"(?<!\w)[rRfFbB]{1,2}$")
 _SUFFIX = re.compile(r"\.\w++\(")
 _SPACES = str.maketrans("\xa0\u3000", "  ")  # as a web page, and a Korean or Japanese keyboard, give them
 _TWO_READINGS = r"a string's backslashes can be read in two ways; write each one that is text twice, as \\"
-_HALF_FORMATTED = "one of its strings lacks the `f` that the next has; give it one, and double any braces that are text"
+_HALF_FORMATTED = (
+    "one of its strings lacks the `f` that its neighbour has; give it one, and double any braces that are text"
+)
 
 
 @dataclass
@@ -34,9 +36,8 @@ class _String:
     quote: str
     is_raw: bool
     is_formatted: bool
-    beside: "_String | None"
-    """The string right before it, with which Python joins it."""
-    has_placeholder: bool = False
+    kinds: set[str]
+    """Whether it has fields or only seems to. It shares this with its neighbours, which Python joins to it."""
     texts: list[str] = field(default_factory=list)
     """What stands between its fields, on this line."""
 
@@ -54,7 +55,7 @@ class Scanner:
         self._code = [_Code()]  # the statement's own, then that of each open field
         self._strings: list[_String] = []
         self._continues = False
-        self._last: _String | None = None  # if nothing but space has come since it ended
+        self._kinds: set[str] = set()  # those of the last string, if nothing but space has come since
 
     @property
     def text(self) -> str:
@@ -104,7 +105,7 @@ class Scanner:
         code, token = self._code[-1], _IN_CODE.search(line, start)
         between = line[start : token.start() if token else None]
         if _PREFIX.sub("", between).strip(" \t\r\n\\") or (token and token[0][0] not in "\"'#"):
-            self._last = None
+            self._kinds = set()
         if token is None:
             code.pieces.append(between.translate(_SPACES))
             return len(line)
@@ -124,8 +125,8 @@ class Scanner:
         if mark[0] in "\"'":
             prefix = _PREFIX.search(line[max(at - 3, 0) : at])
             letters = prefix[0].lower() if prefix else ""
-            self._strings.append(_String(mark, "r" in letters or "b" in letters, "f" in letters, self._last))
-            self._last = None
+            self._strings.append(_String(mark, "r" in letters or "b" in letters, "f" in letters, self._kinds))
+            self._kinds = set()
         elif mark in "([{":
             code.depth += 1
         elif mark in ")]}":
@@ -147,18 +148,16 @@ class Scanner:
         return len(line)
 
     def _end_string(self) -> None:
-        string = self._last = self._strings.pop()
+        string = self._strings.pop()
         self._check_backslashes(string)
-        if before := string.beside:
-            if (string.is_formatted and before.has_placeholder) or (before.is_formatted and string.has_placeholder):
-                self.fault = _HALF_FORMATTED
-            string.is_formatted |= before.is_formatted
-            string.has_placeholder |= before.has_placeholder
+        self._kinds = string.kinds | {"has fields"} if string.is_formatted else string.kinds
+        if self._kinds == {"has fields", "seems to"}:
+            self.fault = _HALF_FORMATTED
 
     def _inside(self, string: _String, text: str) -> str:
         string.texts.append(text)
-        if not (string.is_raw or string.is_formatted) and PLACEHOLDER.search(text):
-            string.has_placeholder = True
+        if not (string.is_raw or string.is_formatted) and any(map(str.isidentifier, names_in_braces(text))):
+            string.kinds.add("seems to")
         if string.is_raw or "\\" not in text:
             return text
         return with_backslashes_kept(text)

@@ -9,7 +9,7 @@ from planner_agent.plan.code import IMPORTED, MODULES, PROVIDED, assigned_by, re
 from planner_agent.plan.idioms import as_lambda, with_functions_applied
 from planner_agent.plan.names import Names
 from planner_agent.plan.pending import Pending, as_code
-from planner_agent.plan.pure import changed_by, counters_of
+from planner_agent.plan.pure import always_assigned_by, changed_by, counters_of, read_first_by
 from planner_agent.plan.refs import ITEM
 from planner_agent.plan.scope import Scope, Unusable
 from planner_agent.plan.sharing import Sharing
@@ -76,6 +76,7 @@ class Translator:
         expressions.allowance.earn(statement)
         if self._names.before.is_repair:
             self._begin_repair(statement)
+        unclear = self._begin_after_earlier_turns(statement)
         if isinstance(statement, ast.For | ast.While | ast.If):
             self._begin_block(statement, scope)
         match statement:
@@ -101,6 +102,7 @@ class Translator:
                 self._blocks.compute(statement, scope)
         for holder, name in self._sharing.outdated_by(statement).items():
             scope.values.setdefault(holder, _outdated(holder, name))
+        scope.values.update(unclear)
         self._sharing.note(statement)
         self._give_ids(scope, statement)
         ids = {key: pending.id for key, pending in expressions.pending.items()}
@@ -110,6 +112,20 @@ class Translator:
         self._blocks.assignments.empty_lists -= {each.id for each in subtasks}
         self._blocks.assignments.empty_lists |= {each.id for each in subtasks if each.compute == "[]"}
         return subtasks
+
+    def _begin_after_earlier_turns(self, statement: ast.stmt) -> dict[str, Unusable]:
+        """Gives the names that a branch may leave as an earlier turn had them, which may be meant or by chance."""
+        names = self._names
+        earlier = names.before.earlier_turns.keys()
+        names.carried_over = earlier & read_first_by(statement) if earlier else set()
+        if not isinstance(statement, ast.If):
+            return {}
+        sometimes = (earlier & assigned_by(statement)) - always_assigned_by([statement])
+        return {
+            name: Unusable(f"an earlier turn has a {name} too; use another name, or assign it in an `else`")
+            for name in sorted(sometimes)
+            if not self._expressions.has_value(name, Scope())
+        }
 
     def _begin_block(self, block: ast.stmt, scope: Scope) -> None:
         """A function or a second name would show the block a variable as it was before the block changed it."""

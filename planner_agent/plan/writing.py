@@ -136,9 +136,9 @@ def _argument(name: str, value: Any) -> str:
     return f"{name}={value_source(value)}" if is_name(name) else f"**{value_source({name: value})}"
 
 
-def _fits_f_string(parts: tuple[str | Ref, ...]) -> bool:
+def _fits_f_string(parts: tuple[str | Ref | Expr, ...]) -> bool:
     runs_together = any(isinstance(a, str) and isinstance(b, str) for a, b in pairwise(parts))
-    return any(isinstance(part, Ref) for part in parts) and not runs_together and all(parts)
+    return set(map(type, parts)) - {str} == {Ref} and not runs_together and all(parts)
 
 
 def id_source(name: str) -> str:

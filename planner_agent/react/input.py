@@ -88,7 +88,11 @@ class SubtaskInput:
     def values(self) -> dict[str, Any]:
         """What a `Ref` can name."""
         item = {} if self.subtask.for_each is None else {ITEM: self.item}
-        return self.inputs | {id: result.value for id, result in self.needs.items()} | item
+        return self.inputs | {id: self._value_of(result) for id, result in self.needs.items()} | item
+
+    def _value_of(self, need: SubtaskResult) -> Any:
+        """An error reply is kept as the output, in case a patch accepts it. `allow_partial` does without it."""
+        return None if self.subtask.allow_partial and need.status == "failed" and not need.children else need.value
 
     @cached_property
     def sources(self) -> dict[str, str]:

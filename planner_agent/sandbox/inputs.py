@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic_core import to_json
 
 from planner_agent.plan.refs import as_data
-from planner_agent.sandbox.inside.basics import says_no
+from planner_agent.sandbox.inside.basics import says_no, says_yes
 from planner_agent.sandbox.tallies import Tallies, tallies_in
 from planner_agent.sandbox.values import Converter
 
@@ -27,7 +27,7 @@ class Input:
     json_texts: Literal["none", "some", "all", "whole"]
     """Whether it is JSON in a string as a whole, or how many of the strings in its list are."""
     has_no: bool
-    """Whether it, or an item of its list, is a no in words."""
+    """Whether it, a part of its tuple, or one of its list of yeses and noes is a no in words."""
 
 
 def input_of(value: Any) -> Input:
@@ -39,8 +39,13 @@ def input_of(value: Any) -> Input:
         is_json = _is_json(value)
     is_json = is_json and type(value) in (list, dict)
     payload = to_json(value).decode() if is_json else value
-    has_no = any(map(says_no, value if type(value) in (list, tuple) else [value]))
-    return Input(payload, is_json, frozenset(converter.zones), tallies, _json_texts(value), has_no)
+    return Input(payload, is_json, frozenset(converter.zones), tallies, _json_texts(value), _has_no(value))
+
+
+def _has_no(value: Any) -> bool:
+    if type(value) is list and not all(each is None or says_no(each) or says_yes(each) for each in value):
+        return False  # among other words, "NO" may be Norway
+    return any(map(says_no, value if type(value) in (list, tuple) else [value]))
 
 
 def _is_json(value: Any) -> bool:

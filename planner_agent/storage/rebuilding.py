@@ -23,7 +23,7 @@ def rebuild(cls: Any, value: Any) -> Any:
     if cls is None:
         return value
     if issubclass(cls, BaseModel):
-        return cls.model_construct(**value)
+        return _model(cls, value)
     if issubclass(cls, Enum):
         return cls(value)
     if issubclass(cls, tuple):
@@ -31,6 +31,16 @@ def rebuild(cls: Any, value: Any) -> Any:
     if not is_dataclass(cls):
         return value
     return _with_fields(cls, value)
+
+
+def _model(cls: type[BaseModel], values: dict[str, Any]) -> BaseModel:
+    """`model_construct` looks for aliases first, and one field's alias may be another's name."""
+    model = cls.model_construct(**values)
+    declared = cls.__pydantic_fields__
+    if any(field.alias != name and field.alias in declared for name, field in declared.items()):
+        for name, field in declared.items():
+            vars(model)[name] = values[name] if name in values else field.get_default(call_default_factory=True)
+    return model
 
 
 @cache

@@ -40,6 +40,12 @@ VALUES = {
     "if block": ("if echo(0):\n  y = echo('a')\nelif echo(1):\n  y = 'b'\nelse:\n  y = echo('c')\nx = y", "b"),
     "block with no calls": (f"{FETCH}\nt = 0\nfor o in orders:\n  t += o.total\nx = t", 150),
     "quotes in an f-string": ('o = echo({"a": ["p", "q"]})\nx = f"{"\\n".join(o["a"])}"', "p\nq"),
+    "unpacked into text": (
+        "x = [echo(f'{a}: {b}' + b[0]) for a, b in echo([[true, ['p']]])]",
+        ['true: ["p"]p'],
+    ),
+    "a no among other words": ("x = [echo(c) for c in echo(['SE', 'NO', '']) if c]", ["SE", "NO"]),
+    "a set of numbers": ("s = set(echo([10, 9, 8]))\nx = [echo(n) for n in s]", [8, 9, 10]),
     "JSON as text": ("o = echo('{\"a\": [1, 2]}')\nx = [echo(n) for n in o['a']]", [1, 2]),
 }
 
@@ -449,3 +455,9 @@ def test_a_tool_with_a_builtins_name_is_called_only_where_it_is_written(run, off
     agent = create_planner_agent(None, [*office.tools, named("max")])
     with pytest.raises(PlanError, match="cannot call a tool"):
         run(agent, {"plan": Plan.parse("x = max([1], key=lambda i: refund(i))")})
+
+
+def test_a_line_that_does_without_an_error_reply_gets_none(run, office):
+    run(office.agent("p = echo('Error: bad')\nm = mail(p).partial()"), GOAL)
+
+    assert office.mails == [None]

@@ -293,8 +293,9 @@ def test_this_plans_own_name_comes_first(turns, office, plan, mailed):
 @pytest.mark.parametrize(
     ("change", "mailed"),
     [
-        ("if echo(0):\n  n = echo(2)", 1),
-        ("if echo(0):\n  n = 2", 1),
+        ("if n > 5:\n  n = echo(2)", 1),
+        ("if echo(0):\n  n = 2\nelse:\n  n = n", 1),
+        ("t = 0\nfor i in [1, 2]:\n  if i > 1:\n    n = echo(i)\n    t += n\nn = t", 2),
         ("n += 5", 6),
         ("for i in [3]:\n  n += echo(i)", 4),
     ],
@@ -304,6 +305,14 @@ def test_a_block_starts_from_the_value_of_an_earlier_turn(turns, office, change,
     turns(f"{change}\nm = mail(n)")
 
     assert office.mails == [mailed]
+
+
+@pytest.mark.parametrize("value", ["echo(2)", "2"])
+def test_a_name_that_a_branch_may_leave_from_an_earlier_turn_goes_back(turns, office, value):
+    turns("n = echo(1)")
+    turns([f"if echo(0):\n  n = {value}\nm = mail(n)", "e = echo(1)"])
+
+    assert ("an earlier turn has a n too" in office.model.calls[1].prompt, office.mails) == (True, [])
 
 
 def test_a_name_that_two_turns_have_used_stays_apart(turns, office):

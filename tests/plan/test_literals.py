@@ -75,6 +75,9 @@ def test_a_slip_goes_back_before_any_effect(mailed, plan):
         ('"{{name}} ${name}"', "{{name}} ${name}"),
         ('f"{{name}}"', "{name}"),
         ('"{name: 1} {a,name} {f(x.name)}"', "{name: 1} {a,name} {f(x.name)}"),
+        ('f"{name}" "[0-9]{4}"', "Ann[0-9]{4}"),
+        (r'r"\frac{name + 1}{2} {remove(name: 5)}"', r"\frac{name + 1}{2} {remove(name: 5)}"),
+        (r'name + ".\nplease reply"', "Ann.\nplease reply"),
         ('f"{name}" + "{other}"', "Ann{other}"),
         ('[f"{name}", "{other}"]', ["Ann", "{other}"]),
         (r'f"Hi {name}.\nthanks\r\nbye"', "Hi Ann.\nthanks\r\nbye"),
@@ -96,7 +99,7 @@ def test_a_patch_that_forgets_the_f_goes_back(mailed):
     assert mailed(plan, 'm = mail(text="You owe {sum}")\nend', MENDED) == ["mended"]
 
 
-@pytest.mark.parametrize("text", ["Dear {name}", "{len(name)}", "C:\temp", "C:\\a\tb", ".\nb\rc", "\\\rc", "\b\f"])
+@pytest.mark.parametrize("text", ["Dear {name}", "{len(name)}", "C:\temp", "C:\\a\tb", ".\nb.c\rd", "\\\rc", "\b\f"])
 def test_a_plan_that_is_written_out_keeps_its_text(mailed, text):
     assert mailed(Plan(subtasks=[Subtask(id="m", task="Mail", tool="mail", args={"text": text})])) == [text]
 

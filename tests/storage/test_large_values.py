@@ -21,7 +21,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, StateGraph
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from benchmarks.storage import DeltaState
@@ -306,6 +306,20 @@ def test_a_long_table_of_objects_comes_back_exactly(run, thread, kind):
     run(agent, {"plan": Plan(subtasks=[call("got", "fetch")])}, thread)
 
     assert agent.get_state(thread).values["results"]["got"].output == rows
+
+
+class Crossed(BaseModel):
+    a: int = Field(0, alias="b")
+    b: int = Field(0, alias="a")
+
+
+def test_a_field_whose_alias_is_anothers_name_keeps_its_value(thread):
+    rows = [Crossed(a=1, b=2), Crossed(a=1)]
+    agent = build(InMemorySaver(), [])
+
+    agent.invoke({**INPUT, "inputs": {"note": NOTE, "rows": rows}}, thread)
+
+    assert [dict(row) for row in agent.get_state(thread).values["inputs"]["rows"]] == list(map(dict, rows))
 
 
 def test_rows_that_share_their_parts_are_not_stored_for_each(run, thread):

@@ -10,7 +10,6 @@ SCALARS = {str, int, float, bool, type(None), bytes, complex, Decimal, date, dat
 MAX_ITEMS = 5_000_000
 TOO_LARGE = "the result is too large; give only the part that is needed"
 _NO_DEFAULT = ["no default"]
-_NO = ("no", "false", "아니요", "아니오")
 
 
 def field(value: Any, name: str) -> Any:
@@ -31,8 +30,16 @@ def loads(value: Any, **options: Any) -> Any:
     return json.loads(value, **options) if isinstance(value, (str, bytes)) else value
 
 
+def says_yes(value: Any) -> bool:
+    return _bare_word(value) in ("yes", "true", "네", "예")
+
+
 def says_no(value: Any) -> bool:
-    return isinstance(value, str) and len(value) < 12 and value.strip(" \n.*").lower() in _NO
+    return _bare_word(value) in ("no", "false", "아니요", "아니오")
+
+
+def _bare_word(value: Any) -> str:
+    return value.strip(" \n.*").lower() if isinstance(value, str) and len(value) < 12 else ""
 
 
 def condition(value: Any) -> Any:
