@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from graphlib import TopologicalSorter
+from itertools import count
 from typing import Any
 
 from planner_agent.plan import Each, Ref, Subtask
@@ -187,6 +188,11 @@ def _with_replaced(reply: Any, doubt: Doubt, other: Any) -> Any:
 
 def _items(source: str | list[Any] | Each, values: Mapping[str, Any]) -> list[Any]:
     sources = source.sources if isinstance(source, Each) else [Ref(source) if isinstance(source, str) else source]
-    lists = [as_data(each.pick(values)) if isinstance(each, Ref) else each for each in sources]
-    columns = [list(Converter().plain(each)) for each in lists]
-    return columns[0] if len(columns) == 1 else list(zip(*columns, strict=False))
+
+    def column(each: Ref | list[Any] | int) -> Iterable[Any]:
+        if isinstance(each, int):  # from `enumerate`
+            return count(each)
+        return list(Converter().plain(as_data(each.pick(values)) if isinstance(each, Ref) else each))
+
+    columns = list(map(column, sources))
+    return list(columns[0]) if len(columns) == 1 else list(zip(*columns, strict=False))
