@@ -80,7 +80,7 @@ def failed_before():
     reader.feed(WHOLE_LANGUAGE)
     plan = reader.plan("Go")
     statuses = dict(zip((each.id for each in plan.subtasks), cycle(["done", "failed", "pending"]), strict=False))
-    return Before(plan, statuses, ["xs"], is_repair=True)
+    return Before(plan, statuses, {"xs": "xs@1"}, is_repair=True)
 
 
 def check(text, sizes, cut, before=None):

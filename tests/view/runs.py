@@ -18,7 +18,7 @@ SECOND = """\
 notes = [ask("Write an apology", o) for o in late]
 paid = [refund(o["id"], o["total"] * rate, n) for o, n in zip(late, notes)]
 told = [alert(o["id"]) for o in orders if o["days_late"] > 4]
-answer = f"I refunded {sum(p['amount'] for p in paid)}."
+answer = f"I refunded {sum(p['amount'] for p in paid)}, with {len(told)} alert."
 """
 CHAINED = """\
 shares = [get_share(i) for i in [1, 0, 2]]
