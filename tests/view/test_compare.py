@@ -48,7 +48,8 @@ class Box:
 
 
 def test_plans_outputs_time_and_tokens():
-    model = ScriptedModel(subtasks={"memo": "Fine."})
+    answers = iter(["Short.", "Long. " * 100])  # equal counts would be shown once
+    model = ScriptedModel(subtasks={"memo": "Fine."}, answer=lambda messages: next(answers))
     agent = create_planner_agent(model, [double], limits=Limits(prices=(1, 2)))
     first = agent.invoke({"plan": Plan.parse("a = double(1)\nb = double(2)\nc = double(b)\nold = double(0)")})
     second = rerun(agent, first, Plan.parse('a = double(1)\nb = double(5)\nc = double(b)\nmemo = ask("Sum up", c)'))
