@@ -84,10 +84,16 @@ def mentions(node: ast.AST, names: Collection[str]) -> bool:
     return any(isinstance(each, ast.Name) and each.id in names for each in ast.walk(node))
 
 
-def read_first_by(statement: ast.stmt) -> set[str]:
-    """The names that it reads before it assigns them."""
+def read_first_by(node: ast.AST) -> set[str]:
+    """The names that it may read before it has assigned them."""
+    match node:
+        case ast.If(test, body, orelse) | ast.While(test, body, orelse):
+            in_branches = _read_first_in(body) | _read_first_in(orelse)
+            return read_first_by(test) | (in_branches - set(assigned_by(test)))
+        case ast.For(target, items, body, orelse):
+            return read_first_by(items) | (_read_first_in([*body, *orelse]) - variables_of(target))
     is_read: dict[str, bool] = {}
-    stack: list[ast.AST] = [statement]
+    stack = [node]
     while stack:
         parts = list(ast.iter_child_nodes(node := stack.pop()))
         match node:
@@ -95,7 +101,7 @@ def read_first_by(statement: ast.stmt) -> set[str]:
                 is_read.setdefault(name, not isinstance(getattr(node, "ctx", None), ast.Store))
             case ast.AugAssign(target=ast.Name(id=name)):
                 is_read.setdefault(name, True)
-            case ast.Assign(value=first) | ast.NamedExpr(value=first) | ast.For(iter=first):
+            case ast.Assign(value=first) | ast.NamedExpr(value=first):
                 parts.sort(key=lambda part: part is not first)
             case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
                 parts.sort(key=lambda part: not isinstance(part, ast.comprehension))
@@ -103,13 +109,26 @@ def read_first_by(statement: ast.stmt) -> set[str]:
     return {name for name, read in is_read.items() if read}
 
 
+def _read_first_in(statements: list[ast.stmt]) -> set[str]:
+    read: set[str] = set()
+    assigned: set[str] = set()
+    for each in statements:
+        read |= read_first_by(each) - assigned
+        assigned |= always_assigned_by([each])
+    return read
+
+
 def always_assigned_by(statements: list[ast.stmt]) -> set[str]:
+    """A loop is taken to make at least one pass."""
     names: set[str] = set()
     for each in statements:
-        if isinstance(each, ast.If):
-            names |= always_assigned_by(each.body) & always_assigned_by(each.orelse)
-        else:
-            names.update(assigned_by(each))
+        match each:
+            case ast.If(_, body, orelse):
+                names |= always_assigned_by(body) & always_assigned_by(orelse)
+            case ast.For() | ast.While():
+                names |= always_assigned_by(each.body) | set(counters_of(each))
+            case _:
+                names.update(assigned_by(each))
     return names
 
 

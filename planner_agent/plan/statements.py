@@ -118,8 +118,6 @@ class Translator:
         names = self._names
         earlier = names.before.earlier_turns.keys()
         names.carried_over = earlier & read_first_by(statement) if earlier else set()
-        if not isinstance(statement, ast.If):
-            return {}
         sometimes = (earlier & assigned_by(statement)) - always_assigned_by([statement])
         return {
             name: Unusable(f"an earlier turn has a {name} too; use another name, or assign it in an `else`")
