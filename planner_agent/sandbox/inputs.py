@@ -13,6 +13,7 @@ from planner_agent.sandbox.values import Converter
 
 _JSON_KINDS = frozenset([str, int, float, bool, type(None), list, dict])
 _JSON_DEPTH = 12
+_NO_DEPTH = 4
 _JSON_ITEMS = 30_000_000
 
 
@@ -27,7 +28,7 @@ class Input:
     json_texts: Literal["none", "some", "all", "whole"]
     """Whether it is JSON in a string as a whole, or how many of the strings in its list are."""
     has_no: bool
-    """Whether it, a part of its tuple, or one of its list of yeses and noes is a no in words."""
+    """Whether it, or an item or a field of it, is a no in words."""
 
 
 def input_of(value: Any) -> Input:
@@ -43,9 +44,27 @@ def input_of(value: Any) -> Input:
 
 
 def _has_no(value: Any) -> bool:
-    if type(value) is list and not all(each is None or says_no(each) or says_yes(each) for each in value):
-        return False  # among other words, "NO" may be Norway
-    return any(map(says_no, value if type(value) in (list, tuple) else [value]))
+    level = [value]
+    for depth in range(_NO_DEPTH):
+        if depth < 2:  # a reply, or a fan-out's replies
+            level = list(map(as_data, level))
+        if _is_no_among({each for each in level if type(each) is str}):
+            return True
+        wholes = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list, tuple)]
+        if sum(map(len, wholes)) > _JSON_ITEMS:
+            break
+        level = list(chain.from_iterable(wholes))
+    return False
+
+
+def _is_no_among(texts: set[str]) -> bool:
+    """Among other codes "NO" is Norway, and among other remarks "No, thanks" is one more."""
+    noes = set(filter(says_no, texts))
+    if not noes or noes == texts or any(map(says_yes, texts)):
+        return bool(noes)
+    if noes <= {"NO", "no"}:
+        return not any(len(each) == 2 and each.isalpha() for each in texts - noes)
+    return any(len(each.split()) == 1 for each in noes)
 
 
 def _is_json(value: Any) -> bool:

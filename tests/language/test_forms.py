@@ -336,7 +336,7 @@ def test_what_would_not_mean_what_it_looks_like_goes_back_before_any_effect(run,
     assert (advice in office.model.calls[1].messages[-1].text, office.mails) == (True, [])
 
 
-@pytest.mark.parametrize("no", ["No", "False", "**no**.", "아니요"])
+@pytest.mark.parametrize("no", ["No", "False", "**no**.", "아니요", "No, it was paid.", "**No.** It was paid."])
 @pytest.mark.parametrize(
     "use",
     ["if due:\n  mail(1)", "check(due)\nmail(1)", "mail(1 if due and 2 else 0)", "mail(not due)", "mail(any([due]))"],
@@ -345,6 +345,30 @@ def test_a_no_in_words_is_not_taken_for_true(office, use, no):
     result = office.agent(f"due = ask('Is it due?')\n{use}", subtasks={"due": [no]}).invoke(GOAL)
 
     assert (office.mails, result["status"], "compare it with a word" in result["reason"]) == ([], "partial", True)
+
+
+@pytest.mark.parametrize(
+    ("data", "test"),
+    [
+        (["Yes", "No", "It seems so"], "all(x)"),
+        (["Yes, it is.", "No, it is not."], "all(x)"),
+        ({"due": "No"}, "x.due"),
+        ('{"due": "no", "id": 7}', "x.due"),
+        ([{"due": "NO", "state": "CA"}, {"due": "YES", "state": "NY"}], "[r for r in x if r.due]"),
+    ],
+    ids=str,
+)
+def test_nor_is_one_in_a_list_or_a_field(run, office, data, test):
+    result = run(office.agent(f"if {test}:\n  mail(1)"), GOAL | {"inputs": {"x": data}})
+
+    assert (office.mails, "compare it with a word" in result["reason"]) == ([], True)
+
+
+@pytest.mark.parametrize("texts", [["No milk"], ["No. 5"], ["Call me", "No, thanks"], ["no", "sv"]], ids=str)
+def test_other_texts_that_begin_with_no_are_true(run, office, texts):
+    run(office.agent("mail([t for t in x if t])"), GOAL | {"inputs": {"x": texts}})
+
+    assert office.mails == [texts]
 
 
 def test_a_no_in_words_stops_its_own_item_and_can_be_compared(run, office):

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -31,15 +32,19 @@ def loads(value: Any, **options: Any) -> Any:
 
 
 def says_yes(value: Any) -> bool:
-    return _bare_word(value) in ("yes", "true", "네", "예")
+    return _first_word(value) in ("yes", "true", "네", "예")
 
 
 def says_no(value: Any) -> bool:
-    return _bare_word(value) in ("no", "false", "아니요", "아니오")
+    """As "No" and "No, it is not" do, but neither "No milk" nor "No. 5"."""
+    return _first_word(value) in ("no", "false", "아니요", "아니오")
 
 
-def _bare_word(value: Any) -> str:
-    return value.strip(" \n.*").lower() if isinstance(value, str) and len(value) < 12 else ""
+def _first_word(value: Any) -> str:
+    if not (isinstance(value, str) and value.lstrip(" \n*")[:1] in "YyNnTtFf네예아"):  # far quicker than the pattern
+        return ""
+    found = re.match(r"[\s*]*(\w+)\**(?:[\s.!*]*$|[,.!;:]\**\s+\D|\s*[\n\u2013\u2014]|\s-)", value)
+    return found.group(1).lower() if found else ""
 
 
 def condition(value: Any) -> Any:
