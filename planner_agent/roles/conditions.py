@@ -51,7 +51,8 @@ class Tested:
                     stack += parts
                 case (
                     ast.UnaryOp(ast.Not(), inner)
-                    | ast.Compare(inner, [_], [ast.Constant(0 | None)])
+                    | ast.Compare(inner, [_], [ast.Constant(0 | None) | ast.List([])])
+                    | ast.Compare(ast.Call(ast.Name("len"), [inner]), [ast.GtE() | ast.Lt()], [ast.Constant(1)])
                     | ast.Call(ast.Name("len" | "bool"), [inner])
                 ):
                     stack.append(inner)
@@ -81,7 +82,7 @@ def _tests_in(code: ast.AST) -> Iterator[ast.expr]:
                 yield test
             case ast.comprehension(ifs=tests):
                 yield from tests
-            case ast.BoolOp() | ast.Compare():
+            case ast.BoolOp(ast.And()) | ast.Compare():  # `or` mostly gives a default
                 yield node
             case ast.Call(ast.Name("sum"), [items]) if isinstance(items, COMPREHENSIONS):
                 yield getattr(items, "elt", items)  # it counts those that are true

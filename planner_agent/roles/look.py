@@ -57,7 +57,7 @@ class Look:
             patch = reader.patch
             if not patch and patch.answer is None:
                 raise PlanError("It holds neither a line nor an answer. Begin an answer with `answer:`.")
-            check_template(reader, lines.sent_back, self.registry)
+            check_template(reader, lines.sent_back, self.registry, situation.effects)
             self.check(patch, situation, ctx.run.limits)
             return patch
 
@@ -79,13 +79,13 @@ class Look:
             # Earlier messages are cut too where the conversation has had to shrink.
             earlier = situation.said.cut if news.scale == 1 else situation.said.shown.keys()
             cut = {*(id for id in earlier if id not in situation.unseen), *written.exchange.cut}
-            answer.flaw = self._never_called(lines.sent_back) or partly_seen(situation, cut)
+            answer.flaw = self._never_called([*lines.sent_back, situation.said.fault]) or partly_seen(situation, cut)
         return written
 
     def _never_called(self, sent_back: Sequence[str]) -> str | None:
         """An answer that follows lines which could not be run may claim their work."""
         names = effects_meant_in(sent_back, self.registry)
-        return f"The last lines, which called {', '.join(names)}, could not be run." if names else None
+        return f"The last lines, which were to call {', '.join(names)}, could not be run." if names else None
 
 
 class _LinesOrAnswer(Lines[Patch | Answer]):

@@ -61,8 +61,12 @@ class Planner:
         def build(reader: Reader) -> Plan | str:
             quotes[:] = reader.remember
             only_answers = reader.answer is not None or (reader.template and not reader.subtasks)
-            if only_answers and ((draft and draft.has_started_work) or self._meant_to_work(lines.sent_back)):
+            has_started = bool(draft and draft.has_started_work)
+            is_correction = bool(lines.sent_back) and not reader.subtasks
+            if only_answers and ((has_started and not is_correction) or self._meant_to_work(lines.sent_back)):
                 raise PlanError("Nothing has been run, so there is nothing to answer from. Write the plan.")
+            if reader.answer is not None and has_started:  # code that it quoted was taken for lines, and began a run
+                return _only_a_template(situation.goal, repr(reader.answer.strip()))
             if reader.answer is not None:
                 return reader.answer.strip()
             if reader.drop or reader.redo or reader.keep:
@@ -70,7 +74,7 @@ class Planner:
             check_template(reader, lines.sent_back, self.registry)
             plan = reader.plan(situation.goal)
             if plan.answer and not plan.subtasks:
-                plan = _only_a_template(plan, plan.answer)
+                plan = _only_a_template(plan.goal, plan.answer)
             self.check(plan, situation.inputs, ctx.run.limits)
             return plan
 
@@ -112,9 +116,9 @@ class Planner:
         return plan
 
 
-def _only_a_template(plan: Plan, template: str) -> Plan:
+def _only_a_template(goal: str, template: str) -> Plan:
     """It may still compute, and so needs a run."""
-    return Plan(goal=plan.goal, subtasks=[Subtask(id="answer", task="The answer", compute=template)], answer="answer")
+    return Plan(goal=goal, subtasks=[Subtask(id="answer", task="The answer", compute=template)], answer="answer")
 
 
 def is_only_a_template(plan: Plan) -> bool:

@@ -22,6 +22,7 @@ from planner_agent.roles.opening import Opening
 from planner_agent.roles.repair import Feedback
 from planner_agent.roles.role import BoundRole
 from planner_agent.roles.situation import Situation
+from planner_agent.roles.unrun import check_template
 from planner_agent.runtime.run import CallContext
 from planner_agent.storage.codec import digest
 from planner_agent.storage.records import Key
@@ -75,6 +76,7 @@ class Replanner:
             if answer is not None and is_steer(situation.problems) and _unfinished(situation):
                 raise PlanError(steering.STILL_TO_RUN)  # they would run, whatever the answer says
             patch = reader.patch if answer is None else Patch()  # to give up drops nothing, so the run is not `done`
+            check_template(reader, lines.sent_back, self.registry, situation.effects)
             self.check(patch, situation, ctx.run.limits)
             if undecided := self._undecided(patch, situation):
                 raise PlanError(*undecided)
@@ -83,7 +85,7 @@ class Replanner:
         request = self._request(situation)
         news = News(self.opening, self.registry, situation, ctx.run.limits, request, _SHARE, lists_every_effect=True)
         before = situation.before(is_repair=True)
-        lines = Lines(lambda: self.registry.reader(situation.inputs, before), build, news.exchange, draft)
+        lines: Lines[Patch] = Lines(lambda: self.registry.reader(situation.inputs, before), build, news.exchange, draft)
         written = await lines.ask(ctx, model, place, ModelCall("replanner", news), feedback)
         return replace(written, exchange=replace(written.exchange, answer=answer and answer.strip()))
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from planner_agent.plan.code import names_in, tree_of
+from planner_agent.plan import Subtask
+from planner_agent.plan.code import names_in, referent, tree_of
 from planner_agent.plan.expressions import FAILED, is_stand_in
 from planner_agent.plan.names import helpers_of
 from planner_agent.plan.refs import as_data
@@ -108,6 +109,12 @@ def _texts_of_calls(results: Iterable[SubtaskResult]) -> set[str]:
     return set(texts_in(jsonable(calls)))
 
 
+def _counted_in(codes: Iterable[str | None]) -> set[str | None]:
+    """The subtasks whose `len` they take."""
+    calls = (node for code in codes if code for node in ast.walk(tree_of(code)) if isinstance(node, ast.Call))
+    return {referent(each.args[0]) for each in calls if each.args and ast.unparse(each.func) == "len"}
+
+
 class _Template:
     def __init__(self, situation: Situation, code: str, text: str) -> None:
         plan = situation.plan
@@ -117,6 +124,10 @@ class _Template:
         inner = [each for each in plan.subtasks if each.template and each.id in self._used]
         self.uses_a_saved_one = bool(inner)
         inner = [each for each in inner if str(situation.results[each.id].output).strip() in text]
+        asks = [each for each in plan.subtasks if each.ask and each.id in self._used]
+        self._rests_on = self._used | plan.ancestors(*(each.id for each in asks))
+        self._counted = _counted_in([code, *(each.compute for each in plan.subtasks if each.id in self._used)])
+        self._sources = {name for each in plan.subtasks for name in each.sources}
         self._tested = Tested(code, self._used, self.subtasks)
         self._by_a_person = {id for each in inner for id in helpers_of(each.id, self.subtasks)}
         if not situation.is_planned_by_model:
@@ -125,11 +136,15 @@ class _Template:
     def does_justice_to(self, result: SubtaskResult) -> bool:
         """Whether it allows for each branch that was not taken, and shows a worker's report."""
         subtask, is_used = self.subtasks[result.id], result.id in self._used
-        if is_computed(subtask) or subtask.ask or is_used:
+        if is_computed(subtask) or subtask.ask:
             return True
         taken = [leaf.taken for leaf in leaves([result])]
         has_acted = any(step.call and step.call.effects for step in result.evidence)
+        if is_used:
+            return result.id in self._by_a_person or not self._counts_items_not_taken(result)
         is_filtered = bool(self._tested.filters_of(subtask))
+        if subtask.for_each is not None and not (result.children or is_filtered):
+            return self._tells_of_no_items(subtask)
         has_left_out_all = not any(taken) or (is_filtered and not result.children)
         if has_left_out_all or (has_acted and (is_filtered or not all(taken))):
             is_foreseen = result.id in self._by_a_person or is_stand_in(subtask) or self._tested.covers(subtask)
@@ -139,7 +154,17 @@ class _Template:
 
     def counts_failed_items(self, result: SubtaskResult) -> bool:
         """Each leaves None in its fan-out's output, which `len` takes for an item that was done."""
-        return result.id in self._used and any(child.status != "done" for child in result.children)
+        return result.id in self._rests_on and any(child.status != "done" for child in result.children)
+
+    def _counts_items_not_taken(self, result: SubtaskResult) -> bool:
+        """In `[pay(b) if b.due else None for b in bills]`, each of them keeps its place."""
+        is_counted = result.id in self._counted and self.subtasks[result.id].when is not None
+        return is_counted and not all(child.taken for child in result.children)
+
+    def _tells_of_no_items(self, subtask: Subtask) -> bool:
+        """Where a later fan-out goes through its items, the question is asked of that one."""
+        is_shown = not self._used.isdisjoint(subtask.sources)
+        return is_shown or subtask.id in self._by_a_person or subtask.id in self._sources
 
     def tells_of_stand_ins(self, results: list[SubtaskResult]) -> bool:
         """A person's template may speak of a fallback's call, if it shows what sets that apart from the failed one."""

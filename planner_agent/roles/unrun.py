@@ -8,18 +8,18 @@ from planner_agent.errors import PlanError
 from planner_agent.plan.code import PROVIDED
 from planner_agent.plan.wire import Reader
 from planner_agent.refusals import has_word
+from planner_agent.results import Effect, was_made
 from planner_agent.workers.registry import WorkerRegistry
 
 _CALLEE = re.compile(r"(?<![\w.])(\w++)\(")
+_TASK = re.compile(r"(?<![\w.])task\(\s*(.*)")
 _FIRST_WORD = re.compile(r"[A-Z]?[a-z]+|[^\W\d_]+")  # of `send_mail` or `sendMail`
 _NEVER_ACT = PROVIDED | {"ask", "check", "print", "drop", "keep", "redo"}
 
 
 def effects_meant_in(replies: Sequence[str], registry: WorkerRegistry) -> list[str]:
-    """The tools with effects that these invalid replies call, or seem to."""
-    called = map(registry.all_tools.get, registry.tools_called_in(replies))
-    hinted = effects_hinted_in([reply for reply in replies if _unknown_calls(reply, registry)], registry)
-    return list(dict.fromkeys([*(tool.name for tool in called if tool and tool.effects), *hinted]))
+    """The tools with effects that these invalid replies call, or seem to. Their prose and strings do not count."""
+    return list(dict.fromkeys([*_effects_called_in(replies, registry), *_effects_behind_calls(replies, registry)]))
 
 
 def effects_hinted_in(replies: Sequence[str], registry: WorkerRegistry) -> list[str]:
@@ -28,21 +28,49 @@ def effects_hinted_in(replies: Sequence[str], registry: WorkerRegistry) -> list[
     misspelt = {name for each in _unknown_calls(text, registry) for name in get_close_matches(each, names, 1, 0.8)}
 
     def is_hinted(name: str) -> bool:
-        verb = _FIRST_WORD.search(name)
-        return name in misspelt or bool(verb and has_word(text.lower(), verb[0].lower()))
+        return name in misspelt or has_word(text.lower(), _verb_of(name))
 
     return [tool.name for tool in registry.all_tools if tool.effects and is_hinted(tool.name)]
 
 
-def check_template(reader: Reader, sent_back: Sequence[str], registry: WorkerRegistry) -> None:
-    """Raises `PlanError` for a correction that has lost its effects, and still words the answer beforehand."""
-    if not (sent_back and reader.at_template) or any(map(registry.vocabulary.may_act, reader.subtasks)):
+def check_template(
+    reader: Reader, sent_back: Sequence[str], registry: WorkerRegistry, effects: Sequence[Effect] = ()
+) -> None:
+    """Raises `PlanError` for a correction that has lost an effect, and still words the answer beforehand.
+
+    `effects` are those of the run so far. The fault may have been that the lines repeated one.
+    """
+    if not (sent_back and reader.at_template):
         return
-    if meant := effects_meant_in(sent_back, registry):
+    called = _effects_called_in(sent_back, registry)
+    kept = {subtask.tool or "" for subtask in reader.subtasks if registry.vocabulary.may_act(subtask)}
+    if not kept.issubset(called):  # another tool or a worker may have taken its place
+        return
+    verbs = set(map(_verb_of, kept))
+    guessed = [name for name in _effects_behind_calls(sent_back, registry) if _verb_of(name) not in verbs]
+    made = {effect.call.name for effect in effects if was_made(effect)}
+    if lost := [name for name in dict.fromkeys([*called, *guessed]) if name not in kept | made]:
         raise PlanError(
-            f"Your earlier lines have not run, and these do not call {', '.join(meant)}. "
+            f"Your earlier lines have not run, and these do not call {', '.join(lost)}. "
             "Write that call again or, if it is not needed, make the last line `end`."
         )
+
+
+def _effects_called_in(replies: Sequence[str], registry: WorkerRegistry) -> list[str]:
+    called = map(registry.all_tools.get, registry.tools_called_in(replies))
+    return [tool.name for tool in called if tool and tool.effects]
+
+
+def _effects_behind_calls(replies: Sequence[str], registry: WorkerRegistry) -> list[str]:
+    """Those hinted at by the name of a tool that does not exist, or by the text of a `task`."""
+    text = "\n".join(replies)
+    calls = [f"{name}(" for name in _unknown_calls(text, registry)]
+    return effects_hinted_in([*calls, *_TASK.findall(text)], registry)
+
+
+def _verb_of(tool: str) -> str:
+    verb = _FIRST_WORD.search(tool)
+    return (verb[0] if verb else tool).lower()
 
 
 def _unknown_calls(text: str, registry: WorkerRegistry) -> set[str]:

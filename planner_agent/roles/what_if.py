@@ -168,7 +168,8 @@ def _others(doubt: Doubt) -> list[tuple[Any, ...]]:
         return [(not value,)]
     if isinstance(value, int | float):
         return [(200 if value >= 100 else 0,), (value + 1,)] if value else [(1, 2)]
-    return [("xq1", "zj 23 vk")]
+    # A test for a part of the text proves nothing: "sent" is in "not sent".
+    return [("xq1", "zj 23 vk", f"xq {value} zj")]
 
 
 def _with_replaced(reply: Any, doubt: Doubt, other: Any) -> Any:

@@ -111,7 +111,7 @@ def test_lines_among_prose_are_run_or_sent_back_and_never_the_answer(run, office
 def test_an_answer_after_lines_that_could_not_be_run_is_not_done(run, office):
     result = run(office.agent("e = echo(1)", answer=["m = mail(\nend", "answer: I mailed it."]), GOAL)
 
-    assert (result["status"], "called mail, could not be run" in result["answer"]) == ("partial", True)
+    assert (result["status"], "were to call mail, could not be run" in result["answer"]) == ("partial", True)
 
 
 def test_time_may_run_out_while_a_round_is_written(run, office):
@@ -236,6 +236,45 @@ def test_a_correction_that_loses_the_effect_and_keeps_the_template_goes_back(run
     assert (run(agent, GOAL)["answer"], office.refunded) == ("Refunded.", [1])
 
 
+def test_it_goes_back_also_if_it_keeps_another_call_with_effects(run, office):
+    tries = [f'm = mail(1)\n{line}answer = "Refunded."' for line in ("r = refund_order(1)\n", "", "r = refund(1)\n")]
+
+    assert (run(office.agent(tries), GOAL)["answer"], office.refunded, office.mails) == ("Refunded.", [1], [1])
+
+
+def test_so_does_a_corrected_patch(run, office):
+    office.replies["refund", 1] = "Error: try bank B"
+    patches = [f'{line}\nanswer = "Refunded."' for line in ("r = refund(1", "drop(r)", "r = refund(1, bank='B')")]
+
+    assert (run(office.agent("r = refund(1)", patches=patches), GOAL)["answer"], office.refunded) == ("Refunded.", [1])
+
+
+def test_a_correction_is_not_asked_to_repeat_an_effect_that_was_made(run, office):
+    agent = office.agent("r = refund(1)", answer=["r = refund(1\nend", 'e = echo(2)\nanswer = "Refunded."'])
+
+    assert (run(agent, GOAL)["answer"], office.refunded) == ("Refunded.", [1])
+
+
+@pytest.mark.parametrize("end", ['answer = f"Paid: {refund(1)}"', 'answer = "Paid."\nrefund(1)  # the answer'])
+def test_an_answer_cannot_claim_a_call_that_stood_in_or_below_the_template(run, office, end):
+    result = run(office.agent(f"e = echo(1)\n{end}", answer="answer: I paid it."), GOAL)
+
+    assert (result["status"], "were to call refund" in result["answer"], office.refunded) == ("partial", True, [])
+
+
+def test_a_tools_verb_in_a_string_is_no_call_of_it(run, office):
+    tries = [f'e = {tool}(1)\nanswer = f"Ask for a refund of {{e}}."' for tool in ("ecoh", "echo")]
+
+    assert (run(office.agent(tries), GOAL)["answer"], len(office.roles)) == ("Ask for a refund of 1.", 2)
+
+
+def test_an_answer_that_quotes_code_is_taken_once_it_is_marked(run, office):
+    text = 'You can refund like this:\n```python\nx = {"a": [1.50]}\nprint(x)\n```\nThat is my answer.'
+    result = run(office.agent([text, f"answer: {text}"]), GOAL)
+
+    assert (result["status"], result["answer"], office.roles) == ("done", text, ["planner", "planner"])
+
+
 @pytest.mark.parametrize("invalid", ["Paris, I think.", 'c = search("France")', 'c = task("Name it", nope)', "ecoh(1)"])
 @pytest.mark.parametrize("then", [[], ["answer: Paris."], ['c = echo("Paris")\nanswer = f"{c}."']])
 def test_a_harmless_question_is_done_after_an_invalid_plan(run, office, invalid, then):
@@ -297,6 +336,8 @@ def test_this_plans_own_name_comes_first(turns, office, plan, mailed):
         ("if echo(0):\n  n = 2\nelse:\n  n = n", 1),
         ("t = 0\nfor i in [1, 2]:\n  if i > 1:\n    n = echo(i)\n    t += n\nn = t", 2),
         ("n += 5", 6),
+        ("if 1 > 9:\n  n = 0\nelse:\n  n = n + 1", 2),
+        ("for i in [1, 2]:\n  if i > 9:\n    n = 0\n  else:\n    n += 1", 3),
         ("for i in [3]:\n  n += echo(i)", 4),
     ],
 )
@@ -307,10 +348,12 @@ def test_a_block_starts_from_the_value_of_an_earlier_turn(turns, office, change,
     assert office.mails == [mailed]
 
 
-@pytest.mark.parametrize("value", ["echo(2)", "2"])
-def test_a_name_that_a_branch_may_leave_from_an_earlier_turn_goes_back(turns, office, value):
+@pytest.mark.parametrize(
+    "block", ["if echo(0):\n  n = echo(2)", "if echo(0):\n  n = 2", "for i in echo([0]):\n  if i:\n    n = 2"]
+)
+def test_a_name_that_a_branch_may_leave_from_an_earlier_turn_goes_back(turns, office, block):
     turns("n = echo(1)")
-    turns([f"if echo(0):\n  n = {value}\nm = mail(n)", "e = echo(1)"])
+    turns([f"{block}\nm = mail(n)", "e = echo(1)"])
 
     assert ("an earlier turn has a n too" in office.model.calls[1].prompt, office.mails) == (True, [])
 

@@ -59,7 +59,8 @@ def test_if_it_goes_wrong_the_running_plan_is_not_written_again(run, office, res
     with Loopback(planner=reply, responder=BY_MODEL) as server:
         result = run(create_planner_agent(server.model(), office.tools), GOAL)
 
-    assert (result["answer"], office.refunded, office.mails, len(server.asked("planner"))) == (BY_MODEL, [1], [], 1)
+    assert result["answer"].startswith(BY_MODEL)
+    assert (office.refunded, office.mails, len(server.asked("planner"))) == ([1], [], 1)
 
 
 REFUSALS = [
@@ -180,6 +181,9 @@ class Held(BaseModel):
         ('{"status": "Pending"}', 'answer = f"It is {r.status}."', "It is Pending."),
         ("Queued as 7", 'answer = f"Bank: {r}"', "Bank: Queued as 7"),
         ("Queued as 7", 'check(r.startswith("Queued"))\nanswer = "Queued."', "Queued."),
+        ("Not sent: full", 'answer = "Sent." if "sent" in r else "It failed."', BY_MODEL),
+        ("Not sent: full", 'check("sent" in r)\nanswer = "Sent."', BY_MODEL),
+        ({"status": "unsuccessful"}, 'answer = "Paid." if "success" in r.status else "It failed."', BY_MODEL),
         ("Turned down 7", 'answer = f"Paid as {r.split()[-1]}."', BY_MODEL),
         ("Turned down 7", 'check("Error" not in r)\nanswer = "Paid."', BY_MODEL),
         (450, 'answer = f"Receipt {r:,}."', "Receipt 450."),
@@ -222,6 +226,13 @@ LATE = f"{FETCH}\nlate = [o for o in orders if o.late]"
         (IF_BIG, '"Not paid." if o["total"] <= 10 else "Paid."', "Not paid."),
         (f"{IF_BIG}\nbig = o.total > 10", '"Paid." if big else "Not paid."', "Not paid."),
         ("xs = echo([])\nif len(xs) > 0:\n    refund(1)", '"Paid." if xs else "None found."', "None found."),
+        ("xs = echo([])\nif xs:\n    refund(1)", '"Paid." if len(xs) >= 1 else "None found."', "None found."),
+        ("xs = echo([])\nif xs:\n    refund(1)", '"None found." if xs == [] else "Paid."', "None found."),
+        ("xs = echo([])\nif xs:\n    refund(1)", "f\"Found {xs or 'none'}, and paid.\"", BY_MODEL),
+        ("xs = echo([])\nrs = [refund(x) for x in xs]", '"I paid them."', BY_MODEL),
+        ("xs = echo([])\nrs = [refund(x) for x in xs]", 'f"I paid {len(xs)}."', "I paid 0."),
+        (f"{FETCH}\nrs = [refund(o.id) if o.late else None for o in orders]", 'f"I paid {len(rs)}."', BY_MODEL),
+        (f"{FETCH}\nrs = [refund(o.id) if o.late else None for o in orders]", 'f"{sum(1 for r in rs if r)}"', "3"),
         (IF_LATE, '"I paid all five."', BY_MODEL),
         (IF_ONE, '"I paid all three."', BY_MODEL),
         (IF_ONE, 'f"I paid {[n for n in ids if n == 1]}."', "I paid 1."),
@@ -238,6 +249,15 @@ LATE = f"{FETCH}\nlate = [o for o in orders if o.late]"
 )
 def test_it_must_allow_for_the_very_branch_that_was_not_taken(run, office, plan, template, answer):
     assert run(office.agent(f"{plan}\nanswer = {template}"), GOAL)["answer"] == answer
+
+
+def test_it_is_discarded_if_an_ask_has_counted_failed_items(run, office):
+    office.replies["refund", 2] = "Error: refused"
+    agent = office.agent(
+        f'{REFUND_ALL}\nt = ask("Say how many", len(rs))', patches=['keep(rs)\nanswer = f"{t}"'], subtasks={"t": "3."}
+    )
+
+    assert run(agent, GOAL)["answer"] == BY_MODEL
 
 
 def test_only_a_persons_template_pads_an_integer_with_decimals(run, office):
@@ -332,7 +352,9 @@ def test_the_next_look_is_told_of_what_followed_it_and_was_not_run(run, office, 
     with Loopback(planner=Say(['r = refund(1)\nanswer = f"', f"Paid{rest}"]), responder=BY_MODEL) as server:
         result = run(create_planner_agent(server.model(), office.tools), GOAL)
 
-    assert (result["answer"], "could not be used" in server.asked("responder")[0].last) == (BY_MODEL, True)
+    assert result["answer"].startswith(BY_MODEL)
+    assert "could not be used" in server.asked("responder")[0].last
+    assert result["status"] == ("partial" if "mail" in rest else "done")
 
 
 def test_so_is_it_after_a_repair_that_brings_a_template(run, office):
@@ -342,7 +364,7 @@ def test_so_is_it_after_a_repair_that_brings_a_template(run, office):
     with Loopback(planner=plan, replanner=patch, responder=BY_MODEL) as server:
         result = run(create_planner_agent(server.model(), office.tools), GOAL)
 
-    assert (result["answer"], office.refunded, office.mails) == (BY_MODEL, [1], [])
+    assert (result["answer"].startswith(BY_MODEL), office.refunded, office.mails) == (True, [1], [])
     assert "could not be used" in server.asked("responder")[0].last
 
 
