@@ -23,8 +23,10 @@ def is_table(value: Any) -> bool:
 
 
 def is_long_table(value: Any) -> bool:
-    """A model is shown only the first ten rows of one."""
-    return is_table(value) and len(value) > 10
+    """A model is shown only the first ten rows of one. pandas and NumPy leave out most of a long series or array."""
+    if is_table(value):
+        return len(value) > 10
+    return type(value).__module__.partition(".")[0] in ("pandas", "numpy") and "..." in _describe(value)
 
 
 def _describe(value: Any) -> str:

@@ -26,9 +26,9 @@ from planner_agent.nodes.turn import (
     updated,
 )
 from planner_agent.nodes.verdict import after_no_plan, verdict
-from planner_agent.plan import Plan
+from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.subtask import is_one_call
-from planner_agent.react.fitting import has_own_data
+from planner_agent.react.fitting import has_own_data, is_spare
 from planner_agent.react.input import SubtaskInput
 from planner_agent.results import SubtaskResult
 from planner_agent.roles.planner import as_plan
@@ -162,6 +162,17 @@ def _upstream(run: PlannerRun, start: Start) -> list[SubtaskResult]:
     return [*run.evidence, *(result for id, result in (now.results() if behind else {}).items() if id in behind)]
 
 
+def _inputs_for(subtask: Subtask, inputs: dict[str, Any], run: PlannerRun) -> dict[str, Any]:
+    if not subtask.ask:
+        return inputs
+    now = run.scheduler.state
+
+    def read_above() -> set[str]:
+        return {name for id in now.ancestors(subtask.id) if (above := now.subtask(id)) for name in above.needs}
+
+    return {name: value for name, value in inputs.items() if not is_spare(name, value, subtask, read_above)}
+
+
 def _input_maker(
     state: PlannerState, run: PlannerRun, registry: WorkerRegistry, legends: Legends
 ) -> Callable[[Start, CallContext], SubtaskInput]:
@@ -181,7 +192,7 @@ def _input_maker(
             id=start.id,
             item=start.item,
             needs=start.needs,
-            inputs=situation.inputs,
+            inputs=_inputs_for(start.subtask, situation.inputs, run),
             today=situation.today,
             preferences=situation.preferences,
             attachments=attachments,

@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from planner_agent.plan.code import ref, referent, tree_of
+from planner_agent.plan.code import ref, referent, referents, tree_of
 from planner_agent.plan.dag import Plan, unknown
+from planner_agent.plan.literals import is_damaged_path
 from planner_agent.plan.pending import Pending, as_value, held, is_literal
 from planner_agent.plan.refs import ITEM
 from planner_agent.plan.schemas import NAMED_TYPE, Schema
@@ -166,6 +167,10 @@ class CallReader:
         if "args" in pending.values and any(method == "then" for method, _ in suffixes):
             fields["follow_up"], pending.acts = True, self.vocabulary.workers_act
         if any(referent(value) != ITEM for value in self._shown.values()):
+            is_spelt_out = isinstance(head, ast.Call) and any(word.arg == "given" for word in head.keywords)
+            has_item = any(ITEM in referents(value) for value in self._shown.values())
+            if "for_each" in fields and not (has_item or is_spelt_out):  # `given` takes the item's place
+                self._shown[ITEM] = ref(ITEM)
             pending.values["given"] = self._shown
         return pending
 
@@ -228,7 +233,8 @@ class CallReader:
         """A subtask's whole output is shown as a dependency, and any other value under its own source."""
         value = self.translate(node)
         id = value.id if isinstance(value, ast.Name) else referent(value)  # a later line may have a builtin's name
-        if id is not None and id != ITEM and id in (referent(node), getattr(node, "id", None)):
+        is_asked_about = id in self.inputs and self.pending.fields.get("ask")  # and so must be shown whole
+        if id not in (None, ITEM) and not is_asked_about and id in (referent(node), getattr(node, "id", None)):
             self._wait_for(node)
         else:
             self._shown[unparse(node)[:80]] = value
@@ -317,6 +323,8 @@ class CallReader:
             raise ValueError("name each argument")
         if len(dict(pairs)) < len(pairs):
             raise ValueError("an argument is given twice")
+        if damaged := [key for key, value in pairs if is_damaged_path(key, value)]:
+            raise ValueError(f"the path in `{damaged[0]}` has a tab or a line break; write each backslash twice")
         return {key: self._argument(value) for key, value in pairs}
 
     def _argument(self, node: ast.expr) -> ast.expr:

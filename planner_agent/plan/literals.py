@@ -1,5 +1,6 @@
 """Two slips in a plan's strings that would reach a tool unseen: a path's backslashes, and a forgotten `f`."""
 
+import ast
 import re
 
 PLACEHOLDER = re.compile(
@@ -23,6 +24,8 @@ _IN_PATH = re.compile(
     re.VERBOSE,
 )
 """A backslash that would be read as an escape, in a path such as `C:\\temp`."""
+_PATH_PARAMETER = re.compile(r"(?:path|dir|directory|folder|(?:file|dir|folder)_?name|cwd)$", re.I)
+_LOST_BACKSLASH = re.compile(r"[\t\n\r][^\W\d]")
 _NAME = re.compile(r"""(?<![\w.:'"])[^\W\d]\w*+(?!\()""")
 _CODES = {"t": r"\u0009", "n": r"\u000a", "r": r"\u000d"}
 
@@ -41,6 +44,13 @@ def is_ambiguous(source: str) -> bool:
     escapes = list(_ESCAPE.finditer(source))
     is_mixed = any(each[0] == "\\" for each in escapes) and any(each[1] for each in escapes)
     return is_mixed or bool(_IN_PATH.search(source))
+
+
+def is_damaged_path(parameter: str, argument: ast.expr) -> bool:
+    """By itself `docs\\team\\notes` cannot be told from text with a tab and a line break, but its parameter tells."""
+    parts = argument.values if isinstance(argument, ast.JoinedStr) else [argument]
+    texts = [part.value for part in parts if isinstance(part, ast.Constant) and isinstance(part.value, str)]
+    return bool(_PATH_PARAMETER.search(parameter)) and any(map(_LOST_BACKSLASH.search, texts))
 
 
 def with_no_path(source: str) -> str:

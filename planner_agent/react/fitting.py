@@ -1,11 +1,17 @@
 """Whether an `ask` is shown all of its data. Code takes its one reply for the truth about the whole."""
 
+from collections.abc import Callable, Collection
+from itertools import islice
+from typing import Any
+
 from planner_agent.plan import Subtask
 from planner_agent.prompts.evidence import RESULTS_CHARS, block
 from planner_agent.react.input import SubtaskInput
 from planner_agent.refusals import has_word
-from planner_agent.results import leaves
 from planner_agent.text import is_long_table, preview
+
+_SMALL_INPUT = 12_000  # characters
+_MOST_PARTS = 1000
 
 
 def has_own_data(subtask: Subtask) -> bool:
@@ -13,13 +19,25 @@ def has_own_data(subtask: Subtask) -> bool:
     return bool(subtask.needs or subtask.given) or subtask.for_each is not None
 
 
+def is_spare(name: str, value: Any, subtask: Subtask, read_above: Callable[[], Collection[str]]) -> bool:
+    """Whether it is a large input that an `ask` can do without, so that it need not crowd out the ask's own data.
+
+    Its text may name one that earlier lines have dealt with, as in "Merge these summaries of the report".
+    """
+    if not (subtask.ask and has_own_data(subtask)) or name in subtask.needs:
+        return False
+    is_large = len(preview(value, _SMALL_INPUT)) > _SMALL_INPUT or _holds_long_table(value)
+    return is_large and (not has_word(subtask.task, name) or name in read_above())
+
+
 def why_it_does_not_fit(input: SubtaskInput) -> str | None:
     """For the re-planner. None if it fits, and for any subtask but an `ask`."""
     if not input.subtask.ask:
         return None
-    needs = leaves(need for need in input.needs.values() if need.id in input.subtask.depends_on)
+    needs = (need for need in input.needs.values() if need.id in input.subtask.depends_on)
     values = input.inputs | {need.id: need.output for need in needs} | input.given
-    if tables := [name for name in _data_of(input) if is_long_table(values.get(name))]:
+    shown = input.sources.keys() | input.subtask.depends_on
+    if tables := [name for name, value in values.items() if name in shown and _holds_long_table(value)]:
         return (
             f"An ask is shown only ten rows of a table: {preview(', '.join(tables), 200)}. "
             "Compute in code, or give it a list of the rows that it needs."
@@ -30,7 +48,7 @@ def why_it_does_not_fit(input: SubtaskInput) -> str | None:
 def why_it_is_cut(input: SubtaskInput, scale: float) -> str | None:
     """The same for its texts alone, in a prompt that may have been shrunk."""
     brief = input.brief(scale)
-    cut = [name for name in _data_of(input) if block(name, input.sources[name][0:RESULTS_CHARS]) not in brief]
+    cut = [name for name in input.sources if block(name, input.sources[name][0:RESULTS_CHARS]) not in brief]
     if not cut:
         return None
     return (
@@ -39,10 +57,9 @@ def why_it_is_cut(input: SubtaskInput, scale: float) -> str | None:
     )
 
 
-def _data_of(input: SubtaskInput) -> list[str]:
-    """With data of its own, it can do without an input that its text does not name."""
-    subtask = input.subtask
-    if not has_own_data(subtask):
-        return list(input.sources)
-    spare = {name for name in input.inputs if name not in input.given and not has_word(subtask.task, name)}
-    return [name for name in input.sources if name not in spare]
+def _holds_long_table(value: Any, depth: int = 3) -> bool:
+    """Of a long list only the start is looked at, since that list does not fit anyway."""
+    if is_long_table(value):
+        return True
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return depth > 0 and any(_holds_long_table(part, depth - 1) for part in islice(parts, _MOST_PARTS))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from planner_agent import Limits, create_planner_agent
+from planner_agent import Limits, Plan, create_planner_agent
 from tests.language.office import GOAL
 from tests.support.loopback import Error, Loopback
 
@@ -43,6 +43,45 @@ def test_a_large_input_that_it_is_not_given_does_no_harm(run, office):
     agent = office.agent(f"rows = archive[-3:]\n{COUNT}", subtasks={"n": "2"})
 
     assert run(agent, GOAL | {"inputs": {"archive": rows(5000)}})["answer"] == "2 are urgent."
+
+
+@pytest.mark.parametrize("shape", ["list", "dict", "series"])
+def test_a_table_inside_its_data_does_not_fit_either(run, office, shape):
+    table = pytest.importorskip("pandas").DataFrame(rows(200))
+    data = {"list": [table], "dict": {"may": table}, "series": table["text"]}[shape]
+    result = run(office.agent(COUNT, limits=Limits(max_replans=0)), GOAL | {"inputs": {"rows": data}})
+
+    assert ("only ten rows of a table: rows" in result["reason"], "worker" in office.roles) == (True, False)
+
+
+def test_a_large_input_does_not_crowd_out_its_own_data_and_a_small_one_is_shown(run, office):
+    inputs = {"a": "a" * 40_000, "b": "b" * 40_000, "archive": rows(5000), "tone": "SOLEMN"}
+    result = run(office.agent('t = ask("Compare", a, b)'), GOAL | {"inputs": inputs})
+
+    assert (result["status"], "SOLEMN" in office.model.calls[1].prompt) == ("done", True)
+
+
+@pytest.mark.parametrize("line", ['ask("Count", echo(1), archive)', 'ask(f"Count {archive}", echo(1))'])
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_an_input_that_it_is_given_is_its_data(run, office, line, is_saved):
+    start = {"plan": Plan.parse(Plan.parse(f"t = {line}").to_text())} if is_saved else GOAL
+    result = run(office.agent(f"t = {line}", limits=Limits(max_replans=0)), start | {"inputs": {"archive": rows(5000)}})
+
+    assert "does not fit in one ask: archive" in result["reason"]
+
+
+@pytest.mark.parametrize("data", ["tone", "tone.upper()"])
+def test_each_shows_it_the_item_beside_its_other_data(run, office, data):
+    run(office.agent(f'xs = ["ZEBRA"]\nt = ask("Describe", {data}).each(xs)'), GOAL | {"inputs": {"tone": "SOLEMN"}})
+
+    assert all(word in office.model.calls[1].prompt for word in ("ZEBRA", "SOLEMN"))
+
+
+@pytest.mark.parametrize(("above", "status"), [("len(archive)", "done"), ("echo(1)", "partial")])
+def test_a_large_input_that_it_names_is_its_data_unless_a_line_above_has_used_that(run, office, above, status):
+    agent = office.agent(f'n = {above}\nt = ask("Describe the archive", n)', limits=Limits(max_replans=0))
+
+    assert run(agent, GOAL | {"inputs": {"archive": rows(5000)}})["status"] == status
 
 
 @pytest.mark.parametrize(("data", "hears"), [("", True), (", echo(1)", False), (', "Hello"', False)])

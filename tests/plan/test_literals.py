@@ -94,6 +94,27 @@ def test_other_text_arrives_as_it_was_meant(mailed, written, meant):
     assert mailed(f"m = mail(text={written})") == [meant]
 
 
+@pytest.mark.parametrize("argument", [r'"docs\team\notes"', r'file_path="src\test.py"', r'f"{name}\new"'])
+def test_a_relative_path_is_known_by_its_parameter(run, argument):
+    written = []
+
+    def write(file_path: str, text: str) -> str:
+        """Write."""
+        written.append((file_path, text))
+        return "written"
+
+    tries = [rf'w = write({each}, text="a\tb\nc")' + "\nend" for each in (argument, r'"docs\\team"')]
+    run(create_planner_agent(ScriptedModel(plan=tries), [write]), {"goal": "Write", "inputs": {"name": "Ann"}})
+
+    assert written == [("docs\\team", "a\tb\nc")]
+
+
+def test_a_plan_from_python_keeps_a_tab_in_a_path():
+    plan = Plan(subtasks=[Subtask(id="w", task="Write", tool="write", args={"path": "odd\tname"})])
+
+    assert Plan.parse(plan.to_text())["w"].args == {"path": "odd\tname"}
+
+
 def test_a_patch_that_forgets_the_f_goes_back(mailed):
     plan = "sum = total()\nc = total(wrong=true).after(sum)"
     assert mailed(plan, 'm = mail(text="You owe {sum}")\nend', MENDED) == ["mended"]
