@@ -29,12 +29,17 @@ class Input:
     """Whether it is JSON in a string as a whole, or how many of the strings in its list are."""
     has_no: bool
     """Whether it, or an item or a field of it, is a no in words."""
+    columns: tuple[str, ...] = ()
+    """Their names, if `payload` is the columns of a table that JSON cannot hold. Those cross faster than rows."""
 
 
 def input_of(value: Any) -> Input:
     """Raises TypeError or ValueError for what code cannot use."""
     converter, tallies = Converter(), tallies_in(value)
     is_json = _is_json(value)
+    if not is_json and (columns := converter.plain_columns(value)):
+        cells = list(columns.values())
+        return Input(cells, False, frozenset(converter.zones), tallies, "none", _has_no(cells), tuple(columns))
     if not is_json:
         value = converter.plain(value)
         is_json = _is_json(value)
@@ -47,9 +52,12 @@ def _has_no(value: Any) -> bool:
     level = [value]
     for depth in range(_NO_DEPTH):
         if depth < 2:  # a reply, or a fan-out's replies
-            level = list(map(as_data, level))
-        if _is_no_among({each for each in level if type(each) is str}):
+            level = [as_data(each) if type(each) is str else each for each in level]
+        kinds = set(map(type, level))
+        if str in kinds and _is_no_among({each for each in level if type(each) is str}):
             return True
+        if kinds.isdisjoint((dict, list, tuple)):
+            break
         wholes = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list, tuple)]
         if sum(map(len, wholes)) > _JSON_ITEMS:
             break

@@ -69,6 +69,9 @@ class Process:
 
 
 def _unpacked(variable: str, input: Input, name: str, is_read: bool) -> str:
+    if input.columns:  # a dict that is written out is built twice as fast as by `dict(zip(...))`
+        row = ", ".join(f"{column!r}: _row[{n}]" for n, column in enumerate(input.columns))
+        return f"[{{{row}}} for _row in zip(*{variable})]"
     source = f"json.loads({variable})" if input.is_json else variable
     if input.tallies:
         return f"with_tallies({source}, {input.tallies!r})"

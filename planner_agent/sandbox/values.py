@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, RootModel
 
 from planner_agent.storage.codec import Unsaved
+from planner_agent.storage.columns import columns_of, rows_of
 from planner_agent.text import in_order, is_only_described, is_table, jsonable
 
 MAX_DEPTH = 100
@@ -57,13 +58,29 @@ class Converter:
             self._open.remove(id(value))
         return self._done[id(value)][1]
 
+    def plain_columns(self, value: Any) -> dict[str, list[Any]] | None:
+        """None unless it is a long table, or a long list of like records."""
+        rows = _from_pandas(value) if is_table(value) else value
+        columns = columns_of(rows) if type(rows) is list else None
+        if not columns or isinstance(rows[0], RootModel | Unsaved | Enum):
+            return None
+        computed = type(rows[0]).__pydantic_computed_fields__ if isinstance(rows[0], BaseModel) else ()
+        columns |= {name: [getattr(row, name) for row in rows] for name in computed}
+        return {name: self._plain_items(column) for name, column in columns.items()}
+
+    def _plain_items(self, items: list[Any]) -> list[Any]:
+        return items if _SCALARS.issuperset(map(type, items)) else list(map(self.plain, items))
+
     def _converted(self, value: Any) -> Any:
         if type(value) is dict:
             if _SCALARS.issuperset(map(type, value.values())) and _SCALARS.issuperset(map(type, value)):
                 return value
             return {self.plain(key): self.plain(inner) for key, inner in value.items()}
-        if type(value) in (list, tuple):
-            return type(value)(map(self.plain, value))
+        if type(value) is list:
+            columns = self.plain_columns(value)
+            return list(rows_of(columns)) if columns else self._plain_items(value)
+        if type(value) is tuple:
+            return tuple(map(self.plain, value))
         if type(value) in (set, frozenset):
             items = list(map(self.plain, in_order(value)))
             ordered = _Set(items) if type(value) is set else _FrozenSet(items)

@@ -29,6 +29,7 @@ from planner_agent.errors import SetupError
 from planner_agent.plan.classes import class_name, loaded_class
 from planner_agent.plan.schemas import restored, stored
 from planner_agent.storage import tables
+from planner_agent.storage.columns import MANY_ROWS, columns_of, rows_of
 from planner_agent.storage.moved import is_ours, unknown_data
 from planner_agent.storage.rebuilding import our_builder, rebuild
 from planner_agent.text import description
@@ -63,10 +64,16 @@ _BASES: dict[type, Callable[[Any], Any]] = {
     tuple: tuple,
     set: set,
 }
+# LangGraph stores each of these with the name of its class, which is slow for a whole column.
+_FROM_TEXT: dict[str, Callable[[str], Any]] = {
+    "date": date.fromisoformat,
+    "datetime": datetime.fromisoformat,
+    "Decimal": Decimal,
+    "UUID": UUID,
+}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 MAX_DEPTH = 60
 _LARGE = 256
-_MANY_ROWS = 100
 _ROOM_FOR_A_ROW = 1000  # bytes, on average
 _ROOM_FOR_A_VALUE = 16  # with its key
 _serialise = JsonPlusSerializer().dumps_typed
@@ -162,8 +169,8 @@ class Packer:
             return value if _is_utf8(value) else {TAG: "surrogates", "v": value.encode(errors="surrogatepass")}
         if kind is int:
             return {TAG: "int", "v": hex(value)}
-        if kind is list and len(value) >= _MANY_ROWS and not self._canonical:
-            return self._pack_rows(value)
+        if kind is list and len(value) >= MANY_ROWS and not self._canonical:
+            return self._pack_columns(value, value) or _as_texts(value) or self._pack_rows(value)
         if kind is list or (kind is tuple and self._canonical):
             return [pack(item) for item in value]
         if isinstance(value, dict):
@@ -177,7 +184,7 @@ class Packer:
         if kind is bytes or ((kind is re.Pattern or _is_langgraphs(value)) and self.can_leave(value)):
             return value
         if isinstance(value, BaseModel):
-            return self._instance(value, _given_fields(value))
+            return self._instance(value, _given_fields(kind, value))
         if kind is Unsaved:
             self.stand_ins.append(value)
             self.lossy |= self._canonical  # so it is named as the object was before the resume
@@ -210,22 +217,31 @@ class Packer:
         pack = self.pack
         if not has_plain_keys(value):
             return {TAG: "dict", "v": [[pack(key), pack(item)] for key, item in value.items()]}
-        if type(value) is dict and len(value) >= _MANY_ROWS and not self._canonical:
-            return dict(zip(value, self._pack_rows(list(value.values())), strict=True))
+        if type(value) is dict and len(value) >= MANY_ROWS and not self._canonical:
+            rows = list(value.values())
+            if table := self._pack_columns(rows, value):
+                return table | {"keys": list(value)}
+            return dict(zip(value, self._pack_rows(rows), strict=True))
         return {key: pack(value[key]) for key in (sorted(value) if self._canonical else value)}
+
+    def _pack_columns(self, rows: list[Any], holder: object) -> dict[str, Any] | None:
+        """None unless the rows, which `holder` has, are like records of the user's."""
+        kind = type(rows[0])
+        if is_ours(str(kind.__module__)) or _is_langgraphs(rows[0]):
+            return None
+        columns = columns_of(rows)
+        if not (columns and has_plain_keys(columns)):
+            return None
+        # Records inside a column go one by one, since only then is one that comes again, or a cycle, noticed.
+        packed = {name: _as_texts(column) or self._pack_rows(column) for name, column in columns.items()}
+        return {TAG: "columns", "class": None if kind is dict else class_name(kind), "v": packed}
 
     def _pack_rows(self, rows: list[Any]) -> list[Any]:
         """They are checked many at a time, which is far quicker than packing each. An odd one slows only its batch."""
         packed: list[Any] = []
-        for start in range(0, len(rows), _MANY_ROWS):
-            batch, levels = rows[start : start + _MANY_ROWS], MAX_DEPTH - len(self._within)
-            if _need_no_packing(batch, levels):
-                packed += batch
-            elif (states := _states_of_records(batch)) and _need_no_packing(states, levels - 1):
-                name = class_name(type(batch[0]))
-                packed += ({TAG: "object", "class": name, "v": state} for state in states)
-            else:
-                packed += map(self.pack, batch)
+        for start in range(0, len(rows), MANY_ROWS):
+            batch = rows[start : start + MANY_ROWS]
+            packed += batch if _need_no_packing(batch, MAX_DEPTH - len(self._within)) else map(self.pack, batch)
         return packed
 
     def can_leave(self, value: Any) -> bool:
@@ -267,6 +283,16 @@ def _need_no_packing(items: list[Any], levels: int) -> bool:
     return False
 
 
+def _as_texts(values: list[Any]) -> dict[str, Any] | None:
+    """None unless all that are not None are of one of the classes in `_FROM_TEXT`."""
+    kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) != 1 or not kinds <= {date, datetime, Decimal, UUID}:
+        return None
+    if not all(map(_is_kept_by_isoformat, _of_kind(datetime, values, kinds))):
+        return None
+    return {TAG: "texts", "kind": kinds.pop().__name__, "v": [None if each is None else str(each) for each in values]}
+
+
 def _is_kept_by_isoformat(moment: datetime) -> bool:
     return (moment.tzinfo is None or moment.tzinfo is UTC) and not moment.fold
 
@@ -283,26 +309,14 @@ def _is_worth_sharing(value: Any) -> bool:
     return tables.is_array(value)
 
 
-def _states_of_records(items: list[Any]) -> list[dict[str, Any]] | None:
-    """Their fields, if all are of one Pydantic model or dataclass of the user's."""
-    first, kind = items[0], type(items[0])
-    is_special = is_ours(str(kind.__module__)) or _is_langgraphs(first) or isinstance(first, dict | type)
-    if is_special or set(map(type, items)) != {kind} or not (isinstance(first, BaseModel) or is_dataclass(first)):
-        return None
-    try:
-        return list(map(_given_fields if isinstance(first, BaseModel) else _declared_fields, items))
-    except Exception:  # reading an object runs its own code
-        return None
-
-
 def _declared_fields(value: Any) -> dict[str, Any]:
     return {field.name: getattr(value, field.name, None) for field in fields(value)}
 
 
-def _given_fields(model: BaseModel) -> dict[str, Any]:
+def _given_fields(model: type[BaseModel], values: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     """Those that do not have their default."""
-    known, given = type(model).__pydantic_fields__, {}
-    for name, value in model:
+    known, given = model.__pydantic_fields__, {}
+    for name, value in values:
         if name in known:
             default = known[name].default
             if value is default or (type(value) is type(default) and type(value) in _SIMPLE and value == default):
@@ -364,10 +378,22 @@ def _make(data: dict[str, Any], value: Any) -> Any:
             return tables.put_together(value)
         case "object":
             return rebuild(loaded_class(data["class"]), value)
+        case "texts":
+            from_text = _FROM_TEXT[data["kind"]]
+            return [None if text is None else from_text(text) for text in value]
+        case "columns":
+            rows = _records(data["class"] and loaded_class(data["class"]), rows_of(value))
+            return dict(zip(data["keys"], rows, strict=True)) if "keys" in data else rows
         case "made":
             folded = {"fold": value.pop()} if data["kind"] in ("datetime", "time") else {}
             return _standard(data["kind"])(*value, **folded)
     return _standard(data[TAG])(value)
+
+
+def _records(cls: type | None, rows: Iterable[dict[str, Any]]) -> list[Any]:
+    if cls and issubclass(cls, BaseModel):  # as if each had been stored alone, so that `exclude_unset` agrees
+        rows = (_given_fields(cls, row.items()) for row in rows)
+    return [rebuild(cls, row) for row in rows]
 
 
 def _standard(kind: str) -> Any:

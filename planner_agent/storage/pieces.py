@@ -43,6 +43,9 @@ class Cutter(Packer):
         name, _ = self._seen[id(value)]
         return {TAG: "again", "v": name} if self._latest[name] is value else None
 
+    def _pack_columns(self, rows: list[Any], holder: object) -> dict[str, Any] | None:
+        return None if holder is self._table else super()._pack_columns(rows, holder)  # which grows row by row
+
     def add(self, packed: Any) -> str:
         """Make it a piece, whatever its size."""
         if type(packed) is dict and packed.get(TAG) == "piece":

@@ -169,3 +169,27 @@ moved += timedelta(days=2)
 
     assert texts == ["2026-03-09T12:00:00-04:00"] * 4
     assert (days, is_back, moved, moved.tzinfo) == (2, True, later, at.tzinfo)
+
+
+SEOUL = datetime(2027, 1, 2, tzinfo=ZoneInfo("Asia/Seoul"))
+LIKE_ROWS = {
+    "models": lambda n: Order(id=UUID(int=n), status=Status.OPEN, lines=[Line(Decimal(n))]),
+    "dataclasses": lambda n: Line(Decimal(n)),
+    "dicts": lambda n: {"it's": n, "on": date(2027, 1, 2), "at": SEOUL, "tags": (n,)},
+    "flat dicts": lambda n: {"id": n, "on": date(2027, 1, 2)},
+    "wide dicts": lambda n: {f"c{column}": Decimal(n) for column in range(300)},
+}
+
+
+@pytest.mark.parametrize("row", LIKE_ROWS.values(), ids=LIKE_ROWS)
+def test_many_like_rows_give_what_few_do(value, row):
+    rows = list(map(row, range(120)))
+    in_halves = value("a + b", a=rows[:60], b=rows[60:])
+
+    assert repr(value("rows + []", rows=rows)) == repr(value("page.rows + []", page={"rows": rows})) == repr(in_halves)
+
+
+def test_so_does_a_long_frame_with_dates(value):
+    frame = pd.DataFrame({"n": range(120), "on": pd.date_range("2027-01-01", periods=120)})
+
+    assert value("sum(r.n for r in frame if r.on.month == 1)", frame=frame) == sum(range(31))

@@ -9,7 +9,7 @@ from http import HTTPStatus
 from itertools import count
 from secrets import token_hex
 from typing import Annotated
-from uuid import uuid4
+from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -26,6 +26,7 @@ from typing_extensions import TypedDict
 
 from benchmarks.storage import DeltaState
 from planner_agent import Plan, Ref, SetupError, Subtask, create_planner_agent, read_only, with_planner_types
+from planner_agent.storage.codec import unpack
 from planner_agent.storage.pieces import Cutter, Pieces
 from planner_agent.testing import ScriptedModel
 from tests.storage.test_objects import VALUES
@@ -308,6 +309,50 @@ def test_a_long_table_of_objects_comes_back_exactly(run, thread, kind):
     assert agent.get_state(thread).values["results"]["got"].output == rows
 
 
+class Sale(BaseModel):
+    id: int
+    cell: object = None
+    currency: str = "EUR"
+
+
+COLUMNS = {
+    "dates": lambda n: date(2027, 1, 1) + timedelta(n) if n % 3 else None,
+    "times": lambda n: datetime(2027, 1, 2, microsecond=n, tzinfo=UTC if n % 2 else None),
+    "zoned times": lambda n: datetime(2027, 1, 2, n % 24, tzinfo=ZoneInfo("Asia/Seoul")),
+    "decimals": lambda n: Decimal(n) / 100 if n else Decimal("1.50E+3"),
+    "ids": lambda n: UUID(int=n),
+    "mixed": lambda n: [date(2027, 1, 2), "2027-01-02", datetime(2027, 1, 2), HTTPStatus.OK][n % 4],
+    "records": Line,
+}
+
+
+@pytest.mark.parametrize("cell", COLUMNS.values(), ids=COLUMNS)
+@pytest.mark.parametrize("row", [dict, Sale, lambda id, cell: Line(id, cell)], ids=["dict", "model", "dataclass"])
+def test_like_rows_come_back_exactly_whatever_their_columns_hold(thread, row, cell):
+    rows = [row(id=n, cell=cell(n)) for n in range(150)]
+    tables = {"rows": rows, "by_id": {str(n): each for n, each in enumerate(rows)}}
+    agent = build(strict_saver(), [])
+
+    agent.invoke({**INPUT, "inputs": {"note": NOTE, "tables": tables}}, thread)
+
+    back = agent.get_state(thread).values["inputs"]["tables"]
+    assert repr(back) == repr(tables)
+    assert row is not Sale or back["rows"][1].model_fields_set == {"id", "cell"}
+
+
+def test_rows_keep_their_own_order_of_keys_and_may_point_at_each_other(thread):
+    rows = [{"a": n, "b": n} for n in range(150)] + [{"b": 1, "a": 2}]
+    ring = [Line(n) for n in range(150)]
+    for line in ring:
+        line.note = line
+    agent = build(InMemorySaver(), [])
+
+    agent.invoke({**INPUT, "inputs": {"note": NOTE, "rows": rows, "ring": ring}}, thread)
+
+    back = agent.get_state(thread).values["inputs"]
+    assert (repr(back["rows"]), [line.id for line in back["ring"]]) == (repr(rows), list(range(150)))
+
+
 class Crossed(BaseModel):
     a: int = Field(0, alias="b")
     b: int = Field(0, alias="a")
@@ -385,3 +430,10 @@ def test_any_value_comes_back_from_its_pieces(values, smallest):
     name = cutter.add(cutter.pack(table))
 
     assert repr(Pieces(cutter.pieces, JsonPlusSerializer(allowed_msgpack_modules=None)).join(name)) == repr(table)
+
+
+def test_a_table_that_was_stored_as_columns_opens():
+    due = {"$planner": "texts", "kind": "date", "v": ["2027-01-02", None]}
+    stored = {"$planner": "columns", "class": "gone:Order", "v": {"id": [1, 2], "due": due}, "keys": ["a", "b"]}
+
+    assert unpack(stored) == {"a": {"id": 1, "due": date(2027, 1, 2)}, "b": {"id": 2, "due": None}}

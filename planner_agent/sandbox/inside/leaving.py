@@ -10,6 +10,7 @@ from planner_agent.sandbox.inside.tallies import tallies_in
 
 MAX_CHARACTERS = 100_000_000
 MAX_DEPTH = 100
+MANY_ROWS = 100
 
 
 def leave(value: Any) -> tuple[bool, Any, Any]:
@@ -37,6 +38,8 @@ def _as_data(value: Any, depth: int, size: dict[str, int]) -> Any:
     size["items"] += len(items)
     if size["items"] > MAX_ITEMS:
         raise ValueError(TOO_LARGE)
+    if isinstance(value, list) and len(value) >= MANY_ROWS and _are_flat_rows(value, size):
+        return value
     if isinstance(value, dict):
         return {_as_data(key, depth + 1, size): _as_data(inner, depth + 1, size) for key, inner in value.items()}
     parts = [_as_data(each, depth + 1, size) for each in items]
@@ -44,3 +47,19 @@ def _as_data(value: Any, depth: int, size: dict[str, int]) -> Any:
         if isinstance(value, kind):
             return kind(parts)
     return parts
+
+
+def _are_flat_rows(rows: list[Any], size: dict[str, int]) -> bool:
+    """Whether all are dicts of scalars, within the limits. Taking all cells at once is several times faster."""
+    if set(map(type, rows)) != {dict} or size["items"] + sum(map(len, rows)) > MAX_ITEMS:
+        return False
+    cells = [cell for row in rows for cell in row.values()]
+    keys = [key for row in rows for key in row]
+    if not (set(map(type, cells)) <= SCALARS and set(map(type, keys)) <= {str}):
+        return False
+    characters = sum(map(len, keys)) + sum([len(cell) for cell in cells if isinstance(cell, (str, bytes))])
+    if size["characters"] + characters > MAX_CHARACTERS:
+        return False
+    size["items"] += len(cells)
+    size["characters"] += characters
+    return True
