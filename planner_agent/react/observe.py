@@ -9,10 +9,10 @@ from planner_agent.react.input import SubtaskInput
 from planner_agent.react.loop import ReactLoop
 from planner_agent.react.seeded import replies_in
 from planner_agent.react.steps import History, ReactStep, observed_in, steps_of
-from planner_agent.results import Status, SubtaskResult
+from planner_agent.results import Call, Status, SubtaskResult
 from planner_agent.runtime.outcomes import reads_as_error
 from planner_agent.runtime.run import CallContext
-from planner_agent.text import as_text, is_plain, preview
+from planner_agent.text import as_text, call_text, is_plain, preview
 
 _MOST_FAULTS = 3
 
@@ -30,6 +30,16 @@ def observe(ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history: His
         artifact = None if status in ("failed", "skipped") else _artifact(input, history)
         steps = steps_of(history)
         return SubtaskResult(id=input.id, status=status, output=output, artifact=artifact, error=error, steps=steps)
+
+    def done(output: Any, caveat: str | None = None) -> SubtaskResult:
+        if not (error := _unmended_failure(loop, input, history)):
+            return result("done", output, caveat)
+        words = preview(last.text or output, 500)
+        if not (instead := [call_text(call) for call in _later_calls(history) if call.effects]):
+            return result("failed", error=f"{error}\nThe worker found no other way, and wrote: {words}")
+        # Those calls may be another way, or only tell someone of the failure. The re-planner can keep the output.
+        calls = preview(", ".join(instead), 300)
+        return result("failed", output, f"{error}\nThe worker then called {calls}, and wrote: {words}")
 
     first_seen = {seen.outcome: seen.observation for seen in reversed(last.observed)}
     if "contradiction" in first_seen:
@@ -56,19 +66,17 @@ def observe(ctx: CallContext, loop: ReactLoop, input: SubtaskInput, history: His
     is_direct = bool(last.observed) and all(seen.direct for seen in last.observed)
     if is_direct and not (input.subtask.assumes or input.subtask.output_schema):
         texts = [as_text(seen.observation) for seen in last.observed]
-        return result("done", "\n".join(texts))
+        return done("\n".join(texts))
     if last.ending == "result" and input.conversation is None and (doubt := _unchecked_doubt(history)):
         return result("failed", error=f"{doubt} The worker did not check, and wrote: {preview(last.text, 500)}")
-    if last.ending == "result" and (error := _unmended_failure(loop, input, history)):
-        return result("failed", error=f"{error}\nThe worker found no other way, and wrote: {preview(last.text, 500)}")
     if last.ending == "result":
         limit = ctx.run.limits.max_steps
         was_told_to_conclude = not loop.max_steps and is_last_chance(history[:-1], limit)
         caveat = f"It was cut off by the limit max_steps={limit}, so its result may be incomplete."
-        return result("done", input.typed(last.text, None), caveat if was_told_to_conclude else None)
+        return done(input.typed(last.text, None), caveat if was_told_to_conclude else None)
     if _ends_with_its_calls(input, last):
         replies = replies_in([last])
-        return result("done", replies[0] if len(replies) == 1 else replies)
+        return done(replies[0] if len(replies) == 1 else replies)
     if last.ending == "contradiction":
         return result("contradicted", seeded.value if seeded else last.text, last.text)
     if last.ending == "failed":
@@ -114,16 +122,22 @@ def _unchecked_doubt(history: History) -> str | None:
 
 
 def _unmended_failure(loop: ReactLoop, input: SubtaskInput, history: History) -> str | None:
-    """The error of a seeded call for which no later call has made up. Words cannot, nor can a read for an effect."""
+    """The error of a seeded call for which no later call has made up. For an effect, only its own tool surely can."""
     if input.subtask.args is None or input.steps:
         return None
-    seeded, *later = observed_in(history)
+    seeded = observed_in(history)[0]
     tool = loop.tools.get(history[0].requests[0].name)
     acts = bool(tool and tool.effects)
     if seeded.outcome != "error" or (input.subtask.follow_up and not acts):  # its words are what the plan asks for
         return None
-    made = (seen.call for seen in later if seen.call and seen.outcome == "ok" and seen.call.name != READ_MORE)
-    return None if any(call.effects or not acts for call in made) else preview(seeded.observation)
+    is_mended = any(not acts or loop.tools.get(call.name) is tool for call in _later_calls(history))
+    return None if is_mended else preview(seeded.observation)
+
+
+def _later_calls(history: History) -> list[Call]:
+    """Those after the seeded one that succeeded."""
+    later = observed_in(history)[1:]
+    return [seen.call for seen in later if seen.call and seen.outcome == "ok" and seen.call.name != READ_MORE]
 
 
 def _reason_to_give_up(history: History, max_steps: int) -> str | None:

@@ -105,6 +105,8 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool, beside:
         return _held(intent, same[-1], "that call may have taken effect")
     if same and not identical and _fallback_has_acted(ledger, plan, same[-1]):
         return same[-1]  # if it succeeded this time, both it and its fallback would have acted
+    if same and not made and directive != "written" and _worker_has_acted(ledger, earlier, same[-1]):
+        return same[-1]
     if identical and ledger.standing(identical[-1]) == "error":
         return _held(intent, identical[-1], "that failed after it had acted")
     if identical:
@@ -148,6 +150,14 @@ def _fallback_has_acted(ledger: Ledger, plan: PlanView, earlier: Entry) -> bool:
         entry.reused_by is None and _is_past(plan, entry.intent) and _may_have_acted(ledger, entry)
         for entry in fallbacks
     )
+
+
+def _worker_has_acted(ledger: Ledger, earlier: list[Entry], first: Entry) -> bool:
+    """Whether a first call failed in the run before a `rerun`, and its worker may have done the job in another way."""
+    failed = first.intent
+    if ledger.standing(first) != "error" or failed.step or not failed.attempt.startswith(EARLIER_RUN):
+        return False
+    return any(each.intent.attempt == failed.attempt and each.intent.step and ledger.was_made(each) for each in earlier)
 
 
 def failures_made_up_for(ledger: Ledger, plan: PlanView, subtask: str) -> list[str]:
