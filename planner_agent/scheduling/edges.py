@@ -56,7 +56,10 @@ def blocks(node: Node, need: Node, does_without: bool) -> bool:
     """
     attempt = need.attempt
     assert attempt
-    if attempt.usable or node.subtask.id in attempt.cleared:
+    # A patch may have kept a failure that left no output. That will do only for what merely waits for it.
+    has_no_output = attempt.status == "failed" and need.result.output is None
+    lacks_value = has_no_output and need.id in (*node.subtask.reads, *node.subtask.sources)
+    if (attempt.usable and not lacks_value) or node.subtask.id in attempt.cleared:
         return False
     if not ((node.subtask.allow_partial or does_without) and attempt.merely_failed):
         return True
@@ -65,10 +68,12 @@ def blocks(node: Node, need: Node, does_without: bool) -> bool:
 
 
 def is_accepted(node: Node, dependants: Sequence[Node], fact: Revised) -> bool:
-    """Whether, after this revision, all dependants may use the output of a subtask that had a problem."""
+    """Whether, after this revision, the dependants may go on from a subtask that had a problem."""
     patch, result = fact.revision.patch, node.result
-    if result.status == "failed":  # with an output, it failed only because its reply read as an error
-        return node.id in patch.keep and result.output is not None and not node.children
+    if result.status == "failed":
+        assert node.attempt
+        was_tried = bool(result.steps) or result.output is not None
+        return node.id in patch.keep and was_tried and node.attempt.merely_failed and not node.children
     named = {*patch.drop, *patch.redo, *patch.keep, *(subtask.id for subtask in patch.add)}
     if result.status != "contradicted" or not named:
         return False
