@@ -5,10 +5,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from planner_agent.plan.assigning import Assignments, is_empty_list, set_in_loop
-from planner_agent.plan.code import assigned_by, ref, referent, variables_of
+from planner_agent.plan.calls import callee
+from planner_agent.plan.code import assigned_by, ref, referent, referents, variables_of
 from planner_agent.plan.expressions import Expressions
 from planner_agent.plan.names import Names
-from planner_agent.plan.pending import COLUMN, ROW, Loop, all_of, column, counter, is_literal, start_of, with_row
+from planner_agent.plan.pending import (
+    COLUMN,
+    ROW,
+    Loop,
+    Pending,
+    all_of,
+    column,
+    counter,
+    is_literal,
+    start_of,
+    with_row,
+)
 from planner_agent.plan.pure import appended_by, changed_by, mentions
 from planner_agent.plan.refs import ITEM, as_ref
 from planner_agent.plan.scope import Scope, Unusable, negation
@@ -77,16 +89,31 @@ class Loops:
                     f"the items of a loop run side by side, so one cannot read another's {name}"
                 )
         inner.values.update({f"+{name}": ast.List([]) for name in lists})
+        before = len(self._expressions.pending)
         self._run(body, inner)
+        made = list(self._expressions.pending.values())[before:]
         if sum(each.is_exclusive for each in self._expressions.pending.values() if each.loop is inner.loop) > 1:
             raise ValueError("a loop cannot hold two calls of tools that must take turns; write the calls out in order")
 
         for name in lists:
-            self._assignments.extend(
-                name, self._collect(inner, self._expressions.look_up(f"+{name}", inner), parent, scope), scope
-            )
+            added = self._expressions.look_up(f"+{name}", inner)
+            collected = self._collect(inner, added, parent, scope)
+            effects = _unused_effects(made, _above_appends(body, name), added)
+            if effects and f"+{name}" not in scope.values:  # or else the loop around this one sees to it
+                collected = self._after(effects, collected, statement, scope)
+            self._assignments.extend(name, collected, scope)
         for name in assigned:
             scope.values[name] = set_in_loop(name)
+
+    def _after(self, effects: list[Pending], values: ast.expr, loop: ast.For, scope: Scope) -> ast.expr:
+        """The values as a subtask that rests on the effects, as `n += 1` does on the payment above it."""
+        source = unparse(loop)
+        label = source.splitlines()[0].rstrip(":") if "\0" in source else source  # it has names that no plan wrote
+        # This condition is always true. As code that uses their lists, it stops effects if an item has failed.
+        ended = ast.List([ref(each.key) for each in effects])
+        pending = self._expressions.compute("passes", values, label, scope.under(ended))
+        pending.after.append(ended)  # so a call with no name does not become a helper of this line
+        return pending.result
 
     def only_gathers(self, statement: ast.For) -> bool:
         """Whether it does nothing but add to a list, with no call."""
@@ -268,6 +295,25 @@ def _at(value: ast.expr | Unusable, loop: Loop, position: ast.expr) -> ast.expr 
 
 def _keys(*trees: ast.expr) -> set[str | None]:
     return {referent(node, COLUMN) for tree in trees for node in ast.walk(tree)}
+
+
+def _above_appends(statements: list[ast.stmt], name: str) -> list[ast.stmt]:
+    """The statements that a pass may have been through when it adds to this list."""
+    for n, statement in reversed(list(enumerate(statements))):
+        if any(appended[0] == name for part in ast.walk(statement) if (appended := appended_by(part))):
+            blocks = (statement.body, statement.orelse) if isinstance(statement, ast.If | ast.For) else ()
+            return [*statements[:n], *(each for block in blocks for each in _above_appends(block, name))]
+    return []
+
+
+def _unused_effects(made: list[Pending], statements: list[ast.stmt], value: ast.expr) -> list[Pending]:
+    """Of a loop's subtasks, the effects of these statements on which the value does not rest already."""
+    callees = {callee(node) for statement in statements for node in ast.walk(statement)}
+    used = {*referents(value), *_keys(value)}
+    for each in reversed(made):
+        if each.key in used:
+            used |= _keys(*each.trees)
+    return [each for each in made if each.acts and each.key not in used and (each.part_of or each).callee in callees]
 
 
 def _assigned_in(statements: list[ast.stmt]) -> Iterator[str]:

@@ -118,6 +118,8 @@ class Node:
     """The needs whose items it takes one by one. It waits only until they have fanned out."""
     checks_above: int = 0
     """How many of the plan's checks are written above it."""
+    holes: dict["Node", str] = field(default_factory=dict)
+    """The failed items that it would take for good ones, each with the fan-out in which it has left None."""
     attempt: Attempt | None = None
     settled: bool = False
     """Its attempt has finished, and awaits no re-plan."""

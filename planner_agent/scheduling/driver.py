@@ -214,8 +214,8 @@ class Driver:
     async def _run(self, start: Start, input: SubtaskInput, ctx: CallContext) -> Finished:
         if start.holes_in and self._registry.vocabulary.may_act(start.subtask):
             error = (
-                f"It was not run, because it computes from {start.holes_in!r}, which now has None for each failed "
-                "item. Write it again so that it leaves those out."
+                f"It was not run, because it rests on code or a check that uses {start.holes_in!r}, which now has None "
+                "for each failed item. Write it again so that it leaves those out, or drop it if it should not run."
             )
             return Finished(start.key, SubtaskResult(id=start.id, status="failed", error=error))
         finished = await run_subtask(ctx, input, self._executor)

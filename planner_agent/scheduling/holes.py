@@ -1,49 +1,57 @@
 """A failed item leaves None in its fan-out's output. Code that was written before it failed does not expect that.
 
-`len(paid)` counts the failed items, and a loop over `reversed(orders)` goes through them. So once a patch has gone on
-from such a fan-out, no effect may rest on such code until its line is written again.
+`len(paid)` counts the failed items, and a loop over `reversed(orders)` goes through them. Whatever uses such a value is
+misled in its turn, be it code, a check, a model or a tool. So once a patch has gone on from such a fan-out, no effect
+may rest on such code until a line on the way to it is written again.
 """
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from planner_agent.plan import Each, Ref, Subtask
+from planner_agent.plan.subtask import is_computed, is_one_call
 from planner_agent.scheduling.attempts import Node
 from planner_agent.scheduling.fanout import gave_something
 
 
-def unforeseen_holes(nodes: Mapping[str, Node], node: Node, has_seen: Callable[[Node, Node], bool]) -> str | None:
-    """A fan-out from whose whole output it computes, where nobody who wrote that code knew of a failed item."""
-    if node.subtask.allow_partial:
-        return None
-    stack, visited = [(node, _without_plain_refs(node.subtask))], set()
-    while stack:
-        reader, subtask = stack.pop()
-        for id in _read_whole(subtask):
-            failed = (each for child in nodes[id].children for each in _failed_behind(child)) if id in nodes else ()
-            if any(not (has_seen(node, each) or has_seen(reader, each)) for each in failed):
-                return id
-        for id in (*reader.subtask.reads, *reader.subtask.sources):
-            need = nodes.get(id)
-            if need and id not in visited and need.subtask.compute is not None and not need.subtask.allow_partial:
-                visited.add(id)
-                stack.append((need, need.subtask))
-    return None
+def unforeseen_holes(nodes: Mapping[str, Node], node: Node, has_seen: Callable[[Node, Node], bool]) -> dict[Node, str]:
+    """What the node is misled by: see `Node.holes`. All that it needs has been opened, and so knows its own."""
+    subtask = node.subtask
+    holes: dict[Node, str] = {}
+    for id in _rests_on(subtask, [nodes[id] for id in node.needs]):
+        holes |= nodes[id].holes
+    for id in _computes_from(subtask):
+        if id in node.needs and not subtask.allow_partial:
+            holes |= {failed: id for child in nodes[id].children for failed in _failed_behind(child)}
+    return {failed: id for failed, id in holes.items() if not has_seen(node, failed)}
 
 
-def _without_plain_refs(subtask: Subtask) -> Subtask:
-    """A list that is passed on as it is shows its own holes."""
+def _rests_on(subtask: Subtask, needs: list[Node]) -> list[str]:
+    """The needs that decide what it does. A call may wait for others only to keep its place."""
+    is_shown_all = not (is_one_call(subtask) or is_computed(subtask))  # as a worker is
+    used = {*subtask.reads, *subtask.sources}
+    return [
+        need.id
+        for need in needs
+        if need.subtask.check is not None or (not subtask.allow_partial and (is_shown_all or need.id in used))
+    ]
 
-    def computed(values: dict[str, Any] | None) -> dict[str, Any]:
-        return {name: value for name, value in (values or {}).items() if not isinstance(value, Ref) or value.path}
 
-    return subtask.model_copy(update={"args": computed(subtask.args), "given": computed(subtask.given)})
-
-
-def _read_whole(subtask: Subtask) -> list[str]:
+def _computes_from(subtask: Subtask) -> list[str]:
     """A fan-out over another's items is not among them, since it leaves out each failed one."""
+    computed = {"args": _without_whole_values(subtask.args), "given": _without_whole_values(subtask.given)}
     sources = subtask.for_each.sources if isinstance(subtask.for_each, Each) else ()
-    return [*subtask.reads, *(source.id for source in sources if isinstance(source, Ref) and source.path)]
+    parts = [source.id for source in sources if isinstance(source, Ref) and source.path]
+    return [*subtask.model_copy(update=computed).reads, *parts]
+
+
+def _without_whole_values(value: Any) -> Any:
+    """A list that is passed on as it is shows its own holes, also inside another value."""
+    if isinstance(value, dict):
+        return {key: _without_whole_values(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_without_whole_values, value))
+    return None if isinstance(value, Ref) and not value.path else value
 
 
 def _failed_behind(child: Node) -> Iterator[Node]:

@@ -242,7 +242,7 @@ class SchedulerState:
         ]
 
     def accepted_errors(self) -> list[SubtaskResult]:
-        """The subtasks that failed, and whose output a patch has kept all the same."""
+        """The subtasks that failed, and that a patch has kept all the same."""
         attempts = ((node, node.attempt) for node in self._nodes.values() if node.attempt)
         return [node.result for node, attempt in attempts if attempt.status == "failed" and attempt.usable]
 
@@ -341,7 +341,7 @@ class SchedulerState:
             needs={id: self._nodes[id].result for id in node.needs},
             steps=self._rework.steps.get(node.id, []),
             empty_replies=EmptyReplies(self._nodes, self._is_function, self._rework.has_seen).reaching(node),
-            holes_in=unforeseen_holes(self._nodes, node, self._rework.has_seen) if self.replans else None,
+            holes_in=next(iter((node.parent or node).holes.values()), None),
             is_ahead_of_a_check=self._is_ahead_of_a_check(node.parent or node),
         )
 
@@ -480,6 +480,7 @@ class SchedulerState:
 
     def _open(self, node: Node) -> None:
         """Everything that the node needs has settled, or has fanned out where it takes items one by one."""
+        node.holes = unforeseen_holes(self._nodes, node, self._rework.has_seen) if self.replans else {}
         flowing = [id for id in node.flows_from if self._nodes[id].children]
         needs = {id: attempt for id in node.needs if id not in flowing and (attempt := self._nodes[id].attempt)}
         name = work_name(node.subtask, needs.values())
