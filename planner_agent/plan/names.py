@@ -9,11 +9,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
+from planner_agent.plan.corrections import is_correction
 from planner_agent.plan.dag import Plan
 from planner_agent.plan.refs import ITEM
 from planner_agent.plan.subtask import Subtask
 
 _VERSION = re.compile(r"(.+)__(\d+)")
+_PROBLEMS = ("failed", "contradicted")
+NOT_BEGUN = ("pending", "skipped")
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,8 @@ class Names:
         """The ids that these lines have given."""
         self.copied: list[str] = []
         """The finished calls with no name that the last statement repeats word for word."""
+        self.corrected: set[str] = set()
+        """The waiting calls with no name that these lines have replaced with other text."""
         self.carried_over: set[str] = set()
         """The names of earlier turns that the present statement reads before it assigns them."""
         self._planned_ids = latest_versions(before.plan)
@@ -84,6 +89,8 @@ class Names:
         self._numbers: dict[str, Iterator[int]] = {}  # by the stem of an id
         self._versions = versions_in(before.plan)
         self._replacing: dict[str, str] = {}  # by name, the subtask that the present statement takes the place of
+        troubled = [id for id in self.planned if before.is_repair and before.statuses.get(id) in _PROBLEMS]
+        self._affected = {*troubled, *before.plan.descendants(*troubled)} if troubled else set()
 
     def __contains__(self, name: str) -> bool:
         return name in self._latest or self._is_taken(name) or name in self.before.earlier_turns
@@ -130,35 +137,45 @@ class Names:
             id = self._next_free(f"{name}__", 2)
         self._latest[name_of(name) if replaces else name] = id
         self.written.add(id)
+        if not self._affected.isdisjoint(used):
+            self._affected.add(id)
         return id
 
     def for_bare_calls(self, calls: Sequence[tuple[str, str]]) -> list[str]:
         """The ids for one statement's calls that have no name, each given as its callee and its source.
 
-        In a repair, a call that has failed or still waits is replaced by writing it again. A finished one that is
-        copied out with the rest of its block stays as it is.
+        In a repair, any call of its tool replaces one that has failed. One that still waits is replaced only by its
+        own text or a correction, since another call may be meant beside it. A finished one that is copied out with
+        the rest of its block stays as it is.
         """
         statuses = self.before.statuses
         same: list[str | None] = []
         for callee, source in calls:
             ids = [id for id in self._replaceable(callee) if self.planned[id].task == source and id not in same]
             same.append(min(ids, key=lambda id: statuses[id] == "done", default=None))
-        failed: list[str | None] = []
-        for (callee, _), match in zip(calls, same, strict=True):
-            ids = [id for id in self._replaceable(callee) if statuses[id] == "failed" and id not in [*same, *failed]]
-            failed.append(ids[0] if ids and not match else None)
-        replaced = [id for id in (*same, *failed, *self._replacing.values()) if id]
+        changed: list[str | None] = []
+        for (callee, source), match in zip(calls, same, strict=True):
+            ids = [id for id in self._replaceable(callee) if not match and id not in [*same, *changed]]
+            failed = [id for id in ids if statuses[id] == "failed"]
+            corrected = [id for id in ids if statuses[id] in NOT_BEGUN and self._corrects(source, self.planned[id])]
+            changed.append(next(iter(failed or corrected), None))
+        self.corrected |= {id for id in changed if id and statuses[id] != "failed"}
+        replaced = [id for id in (*same, *changed, *self._replacing.values()) if id]
         is_rewritten = any(statuses.get(id) != "done" for id in replaced)
 
         # It may be meant anew, or the whole plan may have been copied out.
         self.copied = [] if is_rewritten else list(filter(None, same))
 
         given = []
-        for (callee, _), match, failure in zip(calls, same, failed, strict=True):
-            id = (match or failure) if is_rewritten else None
+        for (callee, _), match, other in zip(calls, same, changed, strict=True):
+            id = (match or other) if is_rewritten else None
             given.append(id or self._next_free(f"{callee}_", 1))
             self.written.add(given[-1])
         return given
+
+    def _corrects(self, source: str, old: Subtask) -> bool:
+        """Another check is a further guard, and never takes the place of one."""
+        return old.check is None and is_correction(source, old.task, set(map(name_of, self._affected)))
 
     def _replaceable(self, callee: str) -> list[str]:
         ids = self.planned if self.before.is_repair else ()

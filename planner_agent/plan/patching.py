@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from planner_agent.errors import PlanError
 from planner_agent.plan.code import names_in
 from planner_agent.plan.dag import Patch
 from planner_agent.plan.lines import with_dependants
-from planner_agent.plan.names import Names, helpers_of, is_bare_call
+from planner_agent.plan.names import NOT_BEGUN, Names, helpers_of, is_bare_call
 from planner_agent.plan.subtask import Subtask
 
-_NOT_BEGUN = ("pending", "skipped")
 _UNFINISHED = ("pending", "running", "waiting")
 
 
@@ -26,6 +26,8 @@ def recalled(subtasks: Sequence[Subtask], answer: str | None, names: Names) -> l
 def completed(patch: Patch, names: Names, acting: set[str]) -> Patch:
     """The patch, with what follows from it. `acting` are those of its subtasks that may have effects."""
     planned, statuses = names.planned, names.before.statuses
+    if both := sorted(names.corrected.intersection(patch.keep)):
+        raise PlanError(f"The patch keeps {both[0]} and also writes it again. To make both calls, name the new one.")
 
     def whole_lines(ids: list[str]) -> list[str]:
         known = (id for id in ids if id in planned)
@@ -39,7 +41,7 @@ def completed(patch: Patch, names: Names, acting: set[str]) -> Patch:
     needed = {name for subtask in (planned | written).values() for name in subtask.needs}
     left_over = [id for id in helpers if id not in written and (id not in needed or statuses.get(id) != "done")]
     drop = list(dict.fromkeys([*whole_lines(patch.drop), *left_over]))
-    begun = {id for id in planned if statuses.get(id) not in _NOT_BEGUN}
+    begun = {id for id in planned if statuses.get(id) not in NOT_BEGUN}
     drop = with_dependants(patch.model_copy(update={"drop": drop}), names.before.plan, staying=begun).drop
     drop = [id for id in drop if id not in written or id in patch.drop]
 

@@ -8,7 +8,12 @@ from planner_agent.plan.names import Before
 from planner_agent.plan.wire import Reader
 
 VOCABULARY = Vocabulary(
-    {"get": Signature("get", ["n"], effects=False), "put": Signature("put", ["n"]), "log": Signature("log", ["n"])}
+    {
+        "get": Signature("get", ["n"], effects=False),
+        "put": Signature("put", ["n"]),
+        "log": Signature("log", ["n"]),
+        "send": Signature("send", ["to", "text"]),
+    }
 )
 
 
@@ -82,6 +87,30 @@ def test_a_bare_call_that_is_written_again_keeps_its_place():
     )
 
     assert "put_1" in repaired["log_1"].depends_on
+
+
+@pytest.mark.parametrize(
+    ("waiting", "written"),
+    [
+        ('send("Ann", len(a))', 'send("Bob", len(a) - 1)'),
+        ("send(b, len(a))", 'send("Bob", len(a) - 1)'),
+        ("put(a)", 'put("It failed")'),
+        ("put(a)", "put(b)"),
+        ('put("Finished")', "put(a)"),
+        ("check(len(a) < 9)", "check(any(a))"),
+    ],
+)
+def test_another_call_of_its_tool_does_not_replace_one_that_waits(waiting, written):
+    statuses = dict.fromkeys(["send_1", "put_1", "check_1"], "pending")
+
+    plan, repaired = repair(f"a = get(1)\nb = get(2)\n{waiting}", written, a="failed", **statuses)
+
+    assert (repaired.subtasks[:3], len(repaired.subtasks)) == (plan.subtasks, 4)
+
+
+def test_a_call_that_is_both_kept_and_corrected_goes_back():
+    with pytest.raises(PlanError, match="keeps put_1 and also writes it again"):
+        repair("a = get(1)\nput(a)", "put(len(a))\nkeep(put_1)", a="failed", put_1="pending")
 
 
 def test_a_helper_that_an_earlier_repair_dropped_can_come_back():
