@@ -3,10 +3,12 @@
 import threading
 
 import pytest
+from langchain_core.tools import StructuredTool
 
-from planner_agent import Plan, create_planner_agent, read_only
+from planner_agent import Patch, Plan, create_planner_agent, read_only
 from planner_agent.testing import ScriptedModel
-from tests.effects.shop import GOAL, PATIENCE
+from tests.effects.shop import GOAL, PATIENCE, REJECT, guarded
+from tests.support.plans import APPROVE
 
 REFUSED = ValueError("card refused")
 ORDERS = 'os = [echo(n) for n in [1, "Error: gone", 3]]\n'
@@ -23,12 +25,103 @@ def test_a_workers_words_do_not_stand_in_for_an_effect_that_raised(run, shop, li
     assert "card refused" in result["reason"] and "It did not go through." in result["reason"]
 
 
-def test_another_effect_does(run, shop):
+def test_another_call_of_its_tool_does(run, shop):
     shop.before_paying.append(REFUSED)
 
     result = run(shop.agent('p = pay(5)\nmail("paid")', subtasks={"p": [("pay", {"amount": 5}), "Paid."]}), GOAL)
 
     assert (result["status"], shop.paid, shop.mailed) == ("done", [5], ["paid"])
+
+
+@pytest.mark.parametrize("call", [("LAST CALLS", "echo", {"value": 1}), ("lookup", {})])
+def test_nor_does_a_read_that_ends_the_work(run, shop, call):
+    lookup = read_only(
+        StructuredTool.from_function(lambda: "unpaid", name="lookup", description="", return_direct=True)
+    )
+    shop.before_paying.append(REFUSED)
+
+    result = run(shop.agent('p = pay(5)\nmail("paid")', subtasks={"p": [call]}, tools=[lookup]), GOAL)
+
+    assert (result["results"]["p"].status, shop.mailed) == ("failed", [])
+    assert "card refused" in result["reason"]
+
+
+@pytest.mark.parametrize(
+    ("replies", "output"),
+    [([("write", {"text": "IOU"}), "Noted."], "Noted."), ([("LAST CALLS", "write", {"text": "IOU"})], "written")],
+)
+@pytest.mark.parametrize("patches", [[], ["keep(p)"]])
+def test_the_replanner_decides_whether_an_effect_of_another_tool_will_do(run, shop, replies, output, patches):
+    shop.before_paying.append(REFUSED)
+
+    result = run(shop.agent("p = pay(5)\nmail(p)", *patches, subtasks={"p": replies}), GOAL)
+
+    assert (result["status"], shop.mailed) == (("done", [output]) if patches else ("partial", []))
+    assert 'card refused\nThe worker then called write(text="IOU")' in result["reason"]
+    assert 'The worker then called write(text="IOU")' in shop.prompts("responder")[0]
+
+
+def test_a_rerun_makes_such_a_call_only_if_it_is_told_to(run, rerun, shop):
+    shop.before_paying.append(REFUSED)
+    replies = iter([("mail", {"text": "a cheque"}), "Sent a cheque."] * 2)
+    agent = shop.agent("p = pay(5)", subtasks={"p": lambda messages: next(replies)})
+
+    again = rerun(agent, run(agent, GOAL))
+
+    assert (shop.paid, shop.mailed) == ([], ["a cheque"])
+    assert (rerun(agent, again, repeat=["p"])["status"], shop.paid) == ("done", [5])
+
+
+def test_a_patch_makes_it_by_writing_it_again(run, shop):
+    shop.before_paying.append(REFUSED)
+    script = {"p": [("mail", {"text": "it failed"}), "I told billing."]}
+
+    result = run(shop.agent("p = pay(5)", "p = pay(5)", subtasks=script), GOAL)
+
+    assert (result["status"], shop.paid) == ("done", [5])
+
+
+PAID_BEFORE = {"p": [("audit", {}), "It was paid already."]}
+
+
+def test_what_only_waits_for_a_kept_call_that_raised_goes_on(run, shop):
+    shop.before_paying.append(REFUSED)
+
+    result = run(shop.agent('p = pay(5)\nmail("paid")', "keep(p)", subtasks=PAID_BEFORE), GOAL)
+
+    assert (result["status"], shop.mailed) == ("done", ["paid"])
+    assert "'p', which failed: ValueError: card refused" in result["reason"]
+
+
+@pytest.mark.parametrize(
+    "line", ["m = mail(p)", 'm = mail(f"got {p}")', "x = [p]\nm = mail(x)", "m = [mail(x) for x in p]"]
+)
+def test_what_uses_its_missing_output_does_not(run, shop, line):
+    shop.before_paying.append(REFUSED)
+
+    result = run(shop.agent(f'p = pay(5)\nw = write("a").after(p)\n{line}', "keep(p)", subtasks=PAID_BEFORE), GOAL)
+
+    assert (result["status"], result["results"]["m"].status) == ("partial", "skipped")
+    assert (shop.file, shop.mailed) == ("a", [])
+
+
+@pytest.mark.parametrize("line", ["p = pay(5)", "p = pay(5).until(last)"])
+@pytest.mark.parametrize("bar", ["rejected", "in doubt"])
+def test_keep_gets_past_no_rejection_and_no_doubt(run, thread, shop, line, bar):
+    shop.after_paying.append(TimeoutError())
+    agent = shop.agent(f'{line}\nmail("paid")', "keep(p)", subtasks={"p": "FAILED: no"}, **guarded())
+    run(agent, GOAL, thread)
+
+    result = run(agent, REJECT if bar == "rejected" else APPROVE, thread)
+
+    assert (result["revisions"][0].patch, shop.mailed) == (Patch(keep=["p"]), [])
+    assert result["status"] != "done"
+
+
+def test_nor_a_check_that_could_not_be_made(run, shop):
+    result = run(shop.agent('n = echo(1)\nc = check(n.total > 5)\nmail("fine")', "keep(c)"), GOAL)
+
+    assert (result["status"], shop.mailed) == ("partial", [])
 
 
 @pytest.mark.parametrize(
@@ -101,6 +194,14 @@ def test_partial_does_not_get_past_a_check_that_could_not_be_made(run, shop, che
         "m = [mail(o) for o in reversed(os)]",
         'by_name = dict(zip("abc", os))\nm = [mail(o) for name, o in by_name.items()]',
         'm = [task("Mail it", o) for o in reversed(os)]',
+        'check(len(os) == 3)\nm = mail("all of them")',
+        'n = len(os)\ncheck(n == 3)\nm = mail("all of them").partial()',
+        't = ask("Say how many", len(os))\nm = mail(t)',
+        'n = len(os)\nt = ask("Say how many", n)\nm = mail(t)',
+        'n = len(os)\nm = task("Mail the count", n)',
+        "e = echo(len(os))\nm = mail(e)",
+        "es = [echo([n, len(os)]) for n in [1]]\nm = [mail(e) for e in es]",
+        'm = mail({"count": len(os), "all": os})',
     ],
 )
 def test_no_effect_takes_a_kept_failure_for_an_item(run, shop, lines):
@@ -127,12 +228,90 @@ def test_it_is_made_once_it_is_written_again(run, shop, patches):
         ("mail(os)", [1, None, 3]),
         ("good = [o for o in os if o]\nmail(len(good))", 2),
         ("m = mail(len(os)).partial()", 3),
+        ('mail({"orders": os})', {"orders": [1, None, 3]}),
+        ('mail([{"orders": [os]}])', [{"orders": [[1, None, 3]]}]),
+        ("e = echo(os)\nmail(e)", [1, None, 3]),
+        ('e = echo(len(os))\nmail("bye")', "bye"),
+        ("good = [o for o in os if o]\ncheck(len(good) < 3)\nmail(1)", 1),
     ],
 )
 def test_an_effect_that_is_not_misled_by_a_kept_failure_goes_on(run, shop, lines, mailed):
     result = run(shop.agent(f"{ORDERS}{lines}\nn = len(os)", "keep(os)"), GOAL)
 
     assert (result["status"], shop.mailed) == ("done", [mailed])
+
+
+@pytest.mark.parametrize(
+    ("lines", "patch", "mailed"),
+    [
+        ("c = check(len(os) > 1)\nmail(1)", "keep(c)", [1]),
+        ("c = check(len(os) == 3)\nmail(1)", "c = check(any(os))", [1]),
+        ("e = echo(len(os))\nmail(e)", "e = echo(2)", [2]),
+        ("n = len(os)\nm = mail(n)\nmail(m)", "m = mail(n - 1)", [2, "sent"]),
+    ],
+)
+def test_one_line_that_is_written_again_or_kept_frees_all_that_rests_on_it(run, shop, lines, patch, mailed):
+    result = run(shop.agent(ORDERS + lines, f"keep(os)\n{patch}"), GOAL)
+
+    assert (result["status"], shop.mailed) == ("done", mailed)
+
+
+COUNTS = [
+    "n = 0\nfor i in [1, 2, 3]:\n    p = pay(i)\n    n += 1\nm = mail(n)",
+    "ids = []\nfor i in [1, 2, 3]:\n    p = pay(i)\n    ids.append(i)\nm = mail(len(ids))",
+    "es = []\nfor i in [1, 2, 3]:\n    e = echo(i)\n    p = pay(i)\n    es.append(e)\nm = mail(len(es))",
+    "n = 0\nfor i in [0, 1, 2, 3]:\n    if i:\n        p = pay(i)\n        n += 1\nm = mail(n)",
+    "n = 0\nfor row in [[1, 2], [3]]:\n    for i in row:\n        p = pay(i)\n        n += 1\nm = mail(n)",
+    "for row in [[1, 2, 3]]:\n    n = 0\n    for i in row:\n        p = pay(i)\n        n += 1\n    m = mail(n)",
+]
+
+
+@pytest.mark.parametrize("plan", COUNTS)
+@pytest.mark.parametrize("patches", [[], ["keep(p)"]])
+def test_a_loop_does_not_count_a_pass_whose_effect_failed(run, shop, plan, patches):
+    shop.before_paying.append(REFUSED)
+
+    result = run(shop.agent(plan, *patches, subtasks={"p": "FAILED: refused"}), GOAL)
+
+    assert (result["status"], len(shop.paid), shop.mailed) == ("partial", 2, [])
+
+
+@pytest.mark.parametrize("plan", [COUNTS[0], COUNTS[1], COUNTS[0].replace("p = ", ""), COUNTS[1].replace("p = ", "")])
+def test_it_counts_them_all_once_the_loop_has_been_repaired(run, shop, plan):
+    shop.before_paying.append(REFUSED)
+    loop = "\n".join(plan.splitlines()[1:-1])
+
+    result = run(shop.agent(plan, loop, subtasks=dict.fromkeys(["p", "pay_1"], "FAILED: refused")), GOAL)
+
+    assert (result["status"], sorted(shop.paid), shop.mailed) == ("done", [1, 2, 3], [3])
+
+
+@pytest.mark.parametrize(
+    ("body", "mailed"),
+    [("ids.append(i)\n    p = pay(i)", [0, 1]), ("if i:\n        p = pay(i)\n    else:\n        ids.append(i)", [0])],
+)
+def test_what_a_pass_adds_before_or_in_place_of_an_effect_does_not_rest_on_it(run, shop, body, mailed):
+    shop.before_paying.append(REFUSED)
+    plan = f"ids = []\nfor i in [0, 1]:\n    {body}\nm = mail(ids)"
+
+    run(shop.agent(plan, "keep(p)", subtasks={"p": "FAILED: refused"}), GOAL)
+
+    assert shop.mailed == [mailed]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        'mail(f"got {len([o for o in os if o])}")',
+        'good = [o for o in os if o]\nmail(text=f"got {len(good)}")',
+        'mail("got 2")',
+        'drop(mail_1)\nmail(f"got {len(os) - 1}")',
+    ],
+)
+def test_a_corrected_call_with_no_name_is_made_once(run, shop, lines):
+    result = run(shop.agent(ORDERS + 'mail(f"got {len(os)}")', f"keep(os)\n{lines}"), GOAL)
+
+    assert (result["status"], shop.mailed) == ("done", ["got 2"])
 
 
 def test_a_template_does_not_count_kept_failures(run, shop):
