@@ -7,7 +7,7 @@ from typing import Any
 from planner_agent.plan.code import tree_of, unpacking_in
 from planner_agent.plan.pending import is_literal
 from planner_agent.plan.refs import Ref, as_data, as_ref, picking_in
-from planner_agent.sandbox.inside.basics import says_no
+from planner_agent.sandbox.noes import says_no
 from planner_agent.storage.codec import Unsaved
 
 

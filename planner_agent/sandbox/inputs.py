@@ -1,5 +1,6 @@
 """A value in the form in which it is sent to the sandbox."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Literal
@@ -7,13 +8,12 @@ from typing import Any, Literal
 from pydantic_core import to_json
 
 from planner_agent.plan.refs import as_data
-from planner_agent.sandbox.inside.basics import says_no, says_yes
+from planner_agent.sandbox.noes import has_bare_no, sentences_of_no
 from planner_agent.sandbox.tallies import Tallies, tallies_in
 from planner_agent.sandbox.values import Converter
 
 _JSON_KINDS = frozenset([str, int, float, bool, type(None), list, dict])
 _JSON_DEPTH = 12
-_NO_DEPTH = 4
 _JSON_ITEMS = 30_000_000
 
 
@@ -27,8 +27,8 @@ class Input:
     tallies: Tallies
     json_texts: Literal["none", "some", "all", "whole"]
     """Whether it is JSON in a string as a whole, or how many of the strings in its list are."""
-    has_no: bool
-    """Whether it, or an item or a field of it, is a no in words."""
+    has_bare_no: bool
+    sentences_of_no: Sequence[str] = ()
     columns: tuple[str, ...] = ()
     """Their names, if `payload` is the columns of a table that JSON cannot hold. Those cross faster than rows."""
 
@@ -38,41 +38,14 @@ def input_of(value: Any) -> Input:
     converter, tallies = Converter(), tallies_in(value)
     is_json = _is_json(value)
     if not is_json and (columns := converter.plain_columns(value)):
-        cells = list(columns.values())
-        return Input(cells, False, frozenset(converter.zones), tallies, "none", _has_no(cells), tuple(columns))
+        cells, zones = list(columns.values()), frozenset(converter.zones)
+        return Input(cells, False, zones, tallies, "none", has_bare_no(cells), columns=tuple(columns))
     if not is_json:
         value = converter.plain(value)
         is_json = _is_json(value)
     is_json = is_json and type(value) in (list, dict)
-    payload = to_json(value).decode() if is_json else value
-    return Input(payload, is_json, frozenset(converter.zones), tallies, _json_texts(value), _has_no(value))
-
-
-def _has_no(value: Any) -> bool:
-    level = [value]
-    for depth in range(_NO_DEPTH):
-        if depth < 2:  # a reply, or a fan-out's replies
-            level = [as_data(each) if type(each) is str else each for each in level]
-        kinds = set(map(type, level))
-        if str in kinds and _is_no_among({each for each in level if type(each) is str}):
-            return True
-        if kinds.isdisjoint((dict, list, tuple)):
-            break
-        wholes = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list, tuple)]
-        if sum(map(len, wholes)) > _JSON_ITEMS:
-            break
-        level = list(chain.from_iterable(wholes))
-    return False
-
-
-def _is_no_among(texts: set[str]) -> bool:
-    """Among other codes "NO" is Norway, and among other remarks "No, thanks" is one more."""
-    noes = set(filter(says_no, texts))
-    if not noes or noes == texts or any(map(says_yes, texts)):
-        return bool(noes)
-    if noes <= {"NO", "no"}:
-        return not any(len(each) == 2 and each.isalpha() for each in texts - noes)
-    return any(len(each.split()) == 1 for each in noes)
+    payload, zones = to_json(value).decode() if is_json else value, frozenset(converter.zones)
+    return Input(payload, is_json, zones, tallies, _json_texts(value), has_bare_no(value), sentences_of_no(value))
 
 
 def _is_json(value: Any) -> bool:

@@ -63,7 +63,9 @@ class Process:
                 self.interpreter.run(source, {"_sent": input.payload})
                 self._held[key] = weakref.ref(input)
             arguments.append(f"_inputs[{key!r}]")
-        source = f"{request.program.source}\nbegin({request.program.is_pure})\nleave(_main({', '.join(arguments)}))"
+        own["_sentences"] = [text for input in request.inputs.values() for text in input.sentences_of_no]
+        start = f"begin({request.program.is_pure})\nset_noes(_sentences)"
+        source = f"{request.program.source}\n{start}\nleave(_main({', '.join(arguments)}))"
         is_json, value, tallies = self.interpreter.run(source, own)
         return with_tallies(json.loads(value) if is_json else value, tallies)
 

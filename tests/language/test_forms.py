@@ -353,6 +353,10 @@ def test_a_no_in_words_is_not_taken_for_true(office, use, no):
         (["Yes", "No", "It seems so"], "all(x)"),
         (["Yes, it is.", "No, it is not."], "all(x)"),
         ({"due": "No"}, "x.due"),
+        ({"due": "No, it can wait", "why": "minor"}, "x.due"),
+        (("US", "no"), "x[1]"),
+        ("아닙니다.", "x"),
+        ([{"due": "no", "state": "CA"}, {"due": "no", "state": "NY"}], "[r for r in x if r.due]"),
         ('{"due": "no", "id": 7}', "x.due"),
         ([{"due": "NO", "state": "CA"}, {"due": "YES", "state": "NY"}], "[r for r in x if r.due]"),
     ],
@@ -369,6 +373,31 @@ def test_other_texts_that_begin_with_no_are_true(run, office, texts):
     run(office.agent("mail([t for t in x if t])"), GOAL | {"inputs": {"x": texts}})
 
     assert office.mails == [texts]
+
+
+@pytest.mark.parametrize(
+    ("data", "code", "count"),
+    [
+        (
+            [{"member": "yes", "note": "No, nothing"}, {"member": "No", "note": ""}] * 5000,
+            "r for r in x if r.note",
+            5000,
+        ),
+        ("No, I cannot come.\n\nBob", "line for line in x.splitlines() if line.strip()", 2),
+    ],
+    ids=["remarks", "lines"],
+)
+def test_a_test_for_empty_text_may_meet_a_sentence_that_begins_with_no(run, office, data, code, count):
+    run(office.agent(f"mail(len([{code}]))"), GOAL | {"inputs": {"x": data}})
+
+    assert office.mails == [count]
+
+
+def test_an_ask_that_says_no_in_a_sentence_lets_no_item_through(run, office):
+    plan = 'ms = [mail(t) for t in echo(["a", "b"]) if ask("Is it spam?", t)]'
+    result = run(office.agent(plan, subtasks={"ms__ask": "No, it is a normal mail."}), GOAL)
+
+    assert (office.mails, "compare it with a word" in result["reason"]) == ([], True)
 
 
 def test_a_no_in_words_stops_its_own_item_and_can_be_compared(run, office):

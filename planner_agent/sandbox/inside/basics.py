@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -10,7 +9,10 @@ from typing import Any
 SCALARS = {str, int, float, bool, type(None), bytes, complex, Decimal, date, datetime, time, timedelta}
 MAX_ITEMS = 5_000_000
 TOO_LARGE = "the result is too large; give only the part that is needed"
+NO_WORDS = ("no", "false", "아니요", "아니오", "아닙니다")
 _NO_DEFAULT = ["no default"]
+_noes: set[str] = set()
+"""The inputs, or their items, that say no in a sentence."""
 
 
 def field(value: Any, name: str) -> Any:
@@ -31,25 +33,18 @@ def loads(value: Any, **options: Any) -> Any:
     return json.loads(value, **options) if isinstance(value, (str, bytes)) else value
 
 
-def says_yes(value: Any) -> bool:
-    return _first_word(value) in ("yes", "true", "네", "예")
+def is_bare_no(value: Any) -> bool:
+    return isinstance(value, str) and len(value) < 12 and value.strip(" \n.!*").lower() in NO_WORDS
 
 
-def says_no(value: Any) -> bool:
-    """As "No" and "No, it is not" do, but neither "No milk" nor "No. 5"."""
-    return _first_word(value) in ("no", "false", "아니요", "아니오")
-
-
-def _first_word(value: Any) -> str:
-    if not (isinstance(value, str) and value.lstrip(" \n*")[:1] in "YyNnTtFf네예아"):  # far quicker than the pattern
-        return ""
-    found = re.match(r"[\s*]*(\w+)\**(?:[\s.!*]*$|[,.!;:]\**\s+\D|\s*[\n\u2013\u2014]|\s-)", value)
-    return found.group(1).lower() if found else ""
+def set_noes(sentences: list[str]) -> None:
+    _noes.clear()
+    _noes.update(sentences)
 
 
 def condition(value: Any) -> Any:
     """Python takes any text for true, which is never what a plan means by a model's or a tool's "No"."""
-    if says_no(value):
+    if isinstance(value, str) and (value in _noes or is_bare_no(value)):
         raise TypeError(f"the text {value!r} stands as a condition, and would count as true; compare it with a word")
     return value
 
