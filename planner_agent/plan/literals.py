@@ -25,7 +25,7 @@ _IN_PATH = re.compile(
 )
 """A backslash that would be read as an escape, in a path such as `C:\\temp`."""
 _PATH_PARAMETER = re.compile(r"(?:path|dir|directory|folder|(?:file|dir|folder)_?name|cwd)$", re.I)
-_LOST_BACKSLASH = re.compile(r"[\t\n\r][^\W\d]")
+_LOST_BACKSLASH = re.compile(r"[\t\n\r]\w")
 _NAME = re.compile(r"""(?<![\w.:'"])[^\W\d]\w*+(?!\()""")
 _CODES = {"t": r"\u0009", "n": r"\u000a", "r": r"\u000d"}
 

@@ -164,6 +164,16 @@ class Reader:
         """Whether it does more than add subtasks."""
         return bool(self.drop or self.redo or self.keep)
 
+    @property
+    def unclear_names(self) -> list[str]:
+        """Those of earlier turns that are used above their own line. In Python they would mean the earlier value."""
+        names, unclear = self._names, list[str]()
+        below = {subtask.id for subtask in self.subtasks} & names.before.earlier_turns.keys() - names.planned.keys()
+        for subtask in self.subtasks if below else ():
+            below.discard(subtask.id)
+            unclear += below.intersection(subtask.needs)
+        return sorted(set(unclear))
+
     def plan(self, goal: str) -> Plan:
         subtasks = [*recalled(self.subtasks, self.template, self._names), *self.subtasks]
         return Plan(goal=goal, subtasks=subtasks, answer=self.template)

@@ -111,6 +111,16 @@ class Lines(Generic[T]):
             raise PlanError("The reply was cut off at the limit on output. Make it shorter.")
         reader.close()
         self._wants_report = reader.wants_report or reader.at_template
+        return self._built(reader)
+
+    def _built(self, reader: Reader) -> T:
+        """An unclear name is asked about once. If the model stands by it, the plan's own line is meant."""
+        if names := reader.unclear_names:
+            doubt = (
+                f"{', '.join(names)} is used above its line, and an earlier turn has that name too. Rename the new one."
+            )
+            if not any(doubt in complaint for _, complaint in self._said):
+                raise PlanError(doubt)
         return self.build(reader)
 
     def are_lines(self, reader: Reader) -> bool:
@@ -148,7 +158,7 @@ class Lines(Generic[T]):
         self._is_at_template = self._reader.at_template
         if self._is_at_template and self._reader.subtasks and not self._reader.problems:
             try:
-                value = self.build(self._reader)
+                value = self._built(self._reader)
             except PlanError:
                 return  # the whole reply goes back
             # The template counts only once the reply has ended with it, so it is no part of what is committed.

@@ -1,8 +1,10 @@
 """The effects that invalid lines were meant to have. Their writer may go on to speak as if they had run."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from difflib import get_close_matches
+from itertools import chain
 
 from planner_agent.errors import PlanError
 from planner_agent.plan.code import PROVIDED
@@ -42,16 +44,23 @@ def check_template(
     """
     if not (sent_back and reader.at_template):
         return
-    called = _effects_called_in(sent_back, registry)
-    kept = {subtask.tool or "" for subtask in reader.subtasks if registry.vocabulary.may_act(subtask)}
-    if not kept.issubset(called):  # another tool or a worker may have taken its place
+    acting = [subtask for subtask in reader.subtasks if registry.vocabulary.may_act(subtask)]
+    now, before = Counter(subtask.tool or "" for subtask in acting), Counter[str]()
+    for reply in sent_back:
+        calls = (_effects_called_in([f"{name}("], registry) for name in _CALLEE.findall(reply))
+        before |= Counter(chain.from_iterable(calls))
+    gained, unknown = (now - before).total(), len(_unknown_calls("\n".join(sent_back), registry))
+    if gained > unknown:  # another tool or a worker may have taken the place of one
         return
-    verbs = set(map(_verb_of, kept))
-    guessed = [name for name in _effects_behind_calls(sent_back, registry) if _verb_of(name) not in verbs]
+    verbs = set(map(_verb_of, filter(None, now)))
+    guessed = (
+        [] if gained else [each for each in _effects_behind_calls(sent_back, registry) if _verb_of(each) not in verbs]
+    )
     made = {effect.call.name for effect in effects if was_made(effect)}
-    if lost := [name for name in dict.fromkeys([*called, *guessed]) if name not in kept | made]:
+    in_loops = {subtask.tool for subtask in acting if subtask.for_each is not None}  # which may stand for several calls
+    if lost := [name for name in dict.fromkeys([*(before - now), *guessed]) if name not in made | in_loops]:
         raise PlanError(
-            f"Your earlier lines have not run, and these do not call {', '.join(lost)}. "
+            f"Your earlier lines have not run, and these lack a call of {', '.join(lost)}. "
             "Write that call again or, if it is not needed, make the last line `end`."
         )
 
