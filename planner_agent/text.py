@@ -15,6 +15,7 @@ from planner_agent.media import Found, marked_block, marked_text
 from planner_agent.results import Call
 
 _LONG_LIST = 1000
+_LONG_SERIES, _LONG_ARRAY = 60, 1000  # past which pandas and NumPy leave out the middle
 _FENCED = re.compile(r"```\w*\s*(.*?)```", re.S)
 
 
@@ -23,10 +24,16 @@ def is_table(value: Any) -> bool:
 
 
 def is_long_table(value: Any) -> bool:
-    """A model is shown only the first ten rows of one. pandas and NumPy leave out most of a long series or array."""
+    """A model is shown only the first ten rows of one, and only the ends of a long series or array."""
     if is_table(value):
         return len(value) > 10
-    return type(value).__module__.partition(".")[0] in ("pandas", "numpy") and "..." in _describe(value)
+    if _is_series(value):
+        return len(value) > _LONG_SERIES
+    return type(value).__module__ == "numpy" and getattr(value, "size", 0) > _LONG_ARRAY
+
+
+def _is_series(value: Any) -> bool:
+    return type(value).__name__ == "Series" and type(value).__module__.startswith("pandas")
 
 
 def _describe(value: Any) -> str:
@@ -36,6 +43,8 @@ def _describe(value: Any) -> str:
             rows = value.iloc[:10, :50].to_csv()
             more = "..." if len(value) > 10 else ""
             return f"Table of {len(value)} rows. Columns: {columns}\n{rows}{more}"
+        if _is_series(value) and len(value) <= _LONG_SERIES:  # its own text would cut each long cell
+            return str(value.to_csv())
         if isinstance(value, bytes | bytearray):
             return f"<{len(value)} bytes, starting {bytes(value[:40])!r}>"
         return str(value)

@@ -1,9 +1,11 @@
 """Keeping a finished turn's results for the turns after it."""
 
+from collections.abc import Collection
+
 from planner_agent.plan import Subtask
 from planner_agent.plan.names import latest_versions
 from planner_agent.plan.subtask import is_one_call
-from planner_agent.results import SubtaskResult, was_made
+from planner_agent.results import SubtaskResult, leaves, was_made
 from planner_agent.roles.situation import Situation
 from planner_agent.runtime.run import CallContext
 from planner_agent.storage.records import PastTurn
@@ -12,6 +14,7 @@ from planner_agent.text import call_text, fair_share, preview
 _ROOM = 4000  # characters for one turn
 _LONGEST = 1000
 _MOST = 30
+_ITEMS = 100
 
 
 async def keep_results(ctx: CallContext, situation: Situation, answer_id: str) -> None:
@@ -23,7 +26,11 @@ async def keep_results(ctx: CallContext, situation: Situation, answer_id: str) -
         return
     room = min(_ROOM, 2 * run.limits.max_history_tokens)
     size = min(fair_share([len(preview(each.output, _LONGEST)) for _, each in kept], room), _LONGEST)
-    lines = {name: f"{_source(subtasks[each.id], each)} -> {_gist(each, size)}" for name, each in kept}
+    answered = {each["subtask"] for each in run.journal.events if each["type"] == "tool_ended" and each.get("answered")}
+    lines = {
+        name: f"{_source(subtasks[each.id], each)} -> {_gist(each, size)}{_caveats(each, answered)}"
+        for name, each in kept
+    }
     one_calls = {each.id for _, each in kept if _own_call(subtasks[each.id], each)}
     shown = [
         each.id for each in situation.effects if each.subtask in one_calls and was_made(each) and not each.superseded
@@ -46,7 +53,21 @@ def _own_call(subtask: Subtask, result: SubtaskResult) -> str | None:
 
 def _source(subtask: Subtask, result: SubtaskResult) -> str:
     source = _own_call(subtask, result) or preview(" ".join(subtask.task.split()), 150)
-    return source if subtask.for_each is None else f"[{source} for each item]"
+    if subtask.for_each is None:
+        return source
+    items = [child.item for child in result.children if child.taken]
+    are_names = all(isinstance(item, str | int) for item in items)  # the replies may not say whose they are
+    return f"[{source} for each {f'of {preview(items, _ITEMS)}' if items and are_names else 'item'}]"
+
+
+def _caveats(result: SubtaskResult, answered: Collection[str | None]) -> str:
+    """What a preview may not show."""
+    caveats = []
+    if failed := sum(child.status != "done" for child in result.children):
+        caveats.append(f"{failed} of {len(result.children)} items failed, and are None")
+    if calls := sum(leaf.id in answered for leaf in leaves([result])):
+        caveats.append(f"a person answered in place of {calls} of its calls, which never ran")
+    return f"  # {'; '.join(caveats)}" if caveats else ""
 
 
 def _gist(result: SubtaskResult, size: int) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -179,13 +179,21 @@ def _input_maker(
     situation = situation_in(state, run)
     orders = situation.standing_orders
     attachments, earlier = situation.attachments, situation.earlier_words(run.limits)
-
     media = situation.media_for(earlier)
 
+    @cache
+    def as_data() -> tuple[str, list[dict[str, Any]]]:
+        words = situation.earlier_words(run.limits, is_the_data=True)
+        return words, situation.media_for(words)
+
+    def heard_by(subtask: Subtask) -> tuple[str, list[dict[str, Any]]]:
+        """No name in a plan stands for an earlier message or its images. An `ask` with no data may well mean those."""
+        if subtask.ask and not has_own_data(subtask):
+            return as_data()
+        return ("", []) if is_one_call(subtask) or (subtask.ask and not media) else (earlier, media)
+
     def input_for(start: Start, ctx: CallContext) -> SubtaskInput:
-        # No name in a plan stands for an earlier message or its images. An `ask` with no data can only mean those.
-        has_data = has_own_data(start.subtask) or bool(situation.inputs)
-        hears = not (is_one_call(start.subtask) or (start.subtask.ask and has_data and not media))
+        heard, heard_media = heard_by(start.subtask)
         return SubtaskInput(
             goal=situation.goal,
             subtask=start.subtask,
@@ -201,8 +209,8 @@ def _input_maker(
             orders=prompts.join(orders, steers_text(run.scheduler.state.revisions)),
             empty_replies=start.empty_replies,
             is_ahead_of_a_check=start.is_ahead_of_a_check,
-            earlier=earlier if hears else "",
-            earlier_media=media if hears else [],
+            earlier=heard,
+            earlier_media=heard_media,
             upstream=_upstream(run, start) if registry.may_cite(start.subtask) else [],
             legend=legends.for_worker(start.subtask, run.scheduler.state.subtask, run.past),
             already_made=list(map(call_text, run.effects.made_by_earlier_attempts(ctx.caller))),

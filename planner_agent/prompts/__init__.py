@@ -35,6 +35,7 @@ OBJECTS = 'To pass one of these to a tool whole, give {"$ref": "its id"} as the 
 CONCLUDE = "No more tool calls are allowed. Give your result now."
 ALREADY_MADE = "An earlier try at this subtask has already made these calls"
 LEGEND = "Tools behind the results"
+ORIGINS = "Calls behind the results"
 GO_ON = "Go on from that thought."
 
 RESPONDER = """\

@@ -10,7 +10,7 @@ from planner_agent.react.input import SubtaskInput
 from planner_agent.refusals import has_word
 from planner_agent.text import is_long_table, preview
 
-_SMALL_INPUT = 12_000  # characters
+_MOST_CHARS = RESULTS_CHARS // 2  # of one value
 _MOST_PARTS = 1000
 
 
@@ -20,14 +20,18 @@ def has_own_data(subtask: Subtask) -> bool:
 
 
 def is_spare(name: str, value: Any, subtask: Subtask, read_above: Callable[[], Collection[str]]) -> bool:
-    """Whether it is a large input that an `ask` can do without, so that it need not crowd out the ask's own data.
+    """Whether it is an input that an `ask` could not be shown whole, and can do without.
 
     Its text may name one that earlier lines have dealt with, as in "Merge these summaries of the report".
     """
     if not (subtask.ask and has_own_data(subtask)) or name in subtask.needs:
         return False
-    is_large = len(preview(value, _SMALL_INPUT)) > _SMALL_INPUT or _holds_long_table(value)
-    return is_large and (not has_word(subtask.task, name) or name in read_above())
+    is_too_large = len(preview(value, _MOST_CHARS)) > _MOST_CHARS or _holds_long_table(value)
+    return is_too_large and (not has_word(_as_words(subtask.task), _as_words(name)) or name in read_above())
+
+
+def _as_words(text: str) -> str:
+    return text.lower().replace("_", " ")
 
 
 def why_it_does_not_fit(input: SubtaskInput) -> str | None:

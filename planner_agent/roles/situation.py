@@ -19,6 +19,7 @@ from planner_agent.runtime.budget import estimate_tokens
 from planner_agent.runtime.past import Past
 from planner_agent.text import jsonable, media_in, preview
 
+_LATESTS_SHARE = 0.6
 _WORKERS_SHARE = 1 / 8  # of `max_history_tokens`
 
 
@@ -84,9 +85,9 @@ class Situation:
             prompts.section(steering.SAID_EARLIER, "\n".join(self.earlier_steers)),
         )
 
-    def earlier_words(self, limits: Limits) -> str:
-        """The end of the conversation, for a worker."""
-        said = self.conversation(limits, _WORKERS_SHARE)
+    def earlier_words(self, limits: Limits, is_the_data: bool = False) -> str:
+        """The end of the conversation, for a worker. Where that is all its data, it gets as much as the planner."""
+        said = self.conversation(limits, 1 if is_the_data else _WORKERS_SHARE)
         return "\n".join(f"{'User' if each.type == 'human' else 'Assistant'}: {each.text}" for each in said)
 
     def media_for(self, text: str) -> list[dict[str, Any]]:
@@ -121,7 +122,9 @@ class Situation:
         for message in reversed(self.messages[: self.history]):
             marks = _marks_in(message) if message.type == "human" else ""
             if message.type in ("human", "ai") and (message.text or marks):
-                text = preview(str(message.text), max(room, 200))  # a long one leaves room for what led to it
+                # A long one leaves room for what led to it. The latest is often what the goal is about.
+                is_whole = not kept and estimate_tokens(message.text) <= room * _LATESTS_SHARE
+                text = preview(str(message.text), len(message.text) if is_whole else max(room, 200))
                 text = prompts.join(text, marks) if marks else text
                 room -= estimate_tokens(text)
                 if room < 0:

@@ -59,6 +59,12 @@ class Past:
         turn, shown = self.turns.get(answer), {address: name for name, address in self.names.items()}
         return [f"{shown[f'{name}@{answer}']} = {line}" for name, line in turn.lines.items()] if turn else []
 
+    def source_of(self, address: str) -> str | None:
+        """The call that gave this result."""
+        name, _, answer = address.rpartition("@")
+        line = turn.lines.get(name) if (turn := self.turns.get(answer)) else None
+        return line and line.partition(" -> ")[0]
+
     def tools_behind(self, subtasks: Iterable[Subtask]) -> list[str]:
         """The tools that these call, and those of the turns whose results they recall."""
         names: list[str] = []

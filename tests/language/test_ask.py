@@ -54,8 +54,8 @@ def test_a_table_inside_its_data_does_not_fit_either(run, office, shape):
     assert ("only ten rows of a table: rows" in result["reason"], "worker" in office.roles) == (True, False)
 
 
-def test_a_large_input_does_not_crowd_out_its_own_data_and_a_small_one_is_shown(run, office):
-    inputs = {"a": "a" * 40_000, "b": "b" * 40_000, "archive": rows(5000), "tone": "SOLEMN"}
+def test_a_large_input_does_not_crowd_out_its_own_data_and_a_smaller_one_is_shown(run, office):
+    inputs = {"a": "a" * 35_000, "b": "b" * 35_000, "archive": rows(5000), "tone": "x" * 20_000 + "SOLEMN"}
     result = run(office.agent('t = ask("Compare", a, b)'), GOAL | {"inputs": inputs})
 
     assert (result["status"], "SOLEMN" in office.model.calls[1].prompt) == ("done", True)
@@ -77,11 +77,11 @@ def test_each_shows_it_the_item_beside_its_other_data(run, office, data):
     assert all(word in office.model.calls[1].prompt for word in ("ZEBRA", "SOLEMN"))
 
 
-@pytest.mark.parametrize(("above", "status"), [("len(archive)", "done"), ("echo(1)", "partial")])
+@pytest.mark.parametrize(("above", "status"), [("len(old_rows)", "done"), ("echo(1)", "partial")])
 def test_a_large_input_that_it_names_is_its_data_unless_a_line_above_has_used_that(run, office, above, status):
-    agent = office.agent(f'n = {above}\nt = ask("Describe the archive", n)', limits=Limits(max_replans=0))
+    agent = office.agent(f'n = {above}\nt = ask("Describe the Old Rows", n)', limits=Limits(max_replans=0))
 
-    assert run(agent, GOAL | {"inputs": {"archive": rows(5000)}})["status"] == status
+    assert run(agent, GOAL | {"inputs": {"old_rows": rows(5000)}})["status"] == status
 
 
 @pytest.mark.parametrize(("data", "hears"), [("", True), (", echo(1)", False), (', "Hello"', False)])
@@ -91,3 +91,25 @@ def test_only_with_no_data_is_it_shown_the_end_of_the_conversation(run, office, 
     run(office.agent(f't = ask("Translate"{data})'), {"messages": messages})
 
     assert ("ZEBRA" in office.model.calls[1].prompt) == hears
+
+
+def test_the_last_answer_is_then_shown_whole_whatever_inputs_there_are(run, office):
+    draft = "Dear Bob. " * 1000 + "The deadline is 9 May."
+    messages = [("user", "Draft it"), ("assistant", draft), ("user", "In French")]
+
+    run(office.agent('t = ask("Translate the draft")'), {"messages": messages, "inputs": {"user": "ann"}})
+
+    assert draft in office.model.calls[1].prompt
+
+
+def test_a_short_series_is_shown_whole(run, office):
+    remarks = ["Well...", "The parcel came late, and the box had been opened by somebody on the way"]
+    run(office.agent('t = ask("Sum up", s)'), GOAL | {"inputs": {"s": pytest.importorskip("pandas").Series(remarks)}})
+
+    assert all(remark in office.model.calls[1].prompt for remark in remarks)
+
+
+def test_it_is_told_which_of_two_replies_of_one_tool_is_which(run, office):
+    run(office.agent('a = get_order(1)\nb = get_order(2)\nt = ask("Which is larger?", a, b)'), GOAL)
+
+    assert "a = get_order(id=1)\nb = get_order(id=2)" in office.model.calls[1].prompt

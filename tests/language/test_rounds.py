@@ -6,6 +6,7 @@ from itertools import pairwise
 import pytest
 from langchain_core.messages import RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
 
 from planner_agent import Limits, Plan, PlanError, Ref, Role, Subtask, create_planner_agent, read_only
 from planner_agent.testing import ScriptedModel
@@ -242,6 +243,13 @@ def test_it_goes_back_also_if_it_keeps_another_call_with_effects(run, office):
     assert (run(office.agent(tries), GOAL)["answer"], office.refunded, office.mails) == ("Refunded.", [1], [1])
 
 
+@pytest.mark.parametrize(("first", "fault"), [("r = refund(1)", "m = mial(2)"), ("r = mail(1)", "m = mail(nope)")])
+def test_or_if_it_has_only_the_line_that_was_wrong(run, office, first, fault):
+    tries = [f'{lines}\nanswer = "Both."' for lines in (f"{first}\n{fault}", "m = mail(2)", f"{first}\nm = mail(2)")]
+
+    assert (run(office.agent(tries), GOAL)["answer"], len([*office.refunded, *office.mails])) == ("Both.", 2)
+
+
 def test_so_does_a_corrected_patch(run, office):
     office.replies["refund", 1] = "Error: try bank B"
     patches = [f'{line}\nanswer = "Refunded."' for line in ("r = refund(1", "drop(r)", "r = refund(1, bank='B')")]
@@ -318,7 +326,44 @@ def test_a_result_is_used_by_name_turns_later_and_not_fetched_again(turns, offic
     result = turns("m = mail(orders)\nanswer = f'Mailed {len(orders)}.'")
 
     assert (result["answer"], office.mails, len(office.fetched)) == ("Mailed 5.", [list(ORDERS.values())], 5)
-    assert 'orders = [get_order(id=i) for each item] -> [{"id": 1' in office.model.calls[0].prompt
+    assert 'orders = [get_order(id=i) for each of [1, 2, 3, 4, 5]] -> [{"id": 1' in office.model.calls[0].prompt
+
+
+def test_an_earlier_name_that_is_used_and_then_assigned_is_asked_about(turns, office):
+    turns("n = echo(1)")
+    turns(["m = mail(n)\nn = echo(2)", "m = mail(n)\nk = echo(2)"])
+
+    assert ("n is used above its line" in office.model.calls[1].prompt, office.mails) == (True, [1])
+
+
+def test_a_later_turn_is_told_of_failed_items(turns, office):
+    office.replies["get_order", 5] = "Error: gone"
+    turns(FETCH)
+    turns("answer: Hello.")
+
+    assert "# 1 of 5 items failed, and are None" in office.model.calls[0].prompt
+
+
+def test_and_of_a_call_that_a_person_answered(run, office, thread):
+    options = {"interrupt_on": {"mail": True}, "checkpointer": InMemorySaver()}
+    run(office.agent("m = mail(1)", **options), GOAL, thread)
+    run(
+        office.agent("m = mail(1)", **options),
+        Command(resume={"decisions": [{"type": "respond", "message": "ok"}]}),
+        thread,
+    )
+    run(office.agent("answer: No.", **options), GOAL, thread)
+
+    assert "m = mail(text=1) -> ok  # a person answered in place" in office.model.calls[0].prompt
+
+
+@pytest.mark.parametrize("last", ['t = ask("Which is larger?", n, n_1)', "t = [n, n_1]\nreport"])
+def test_a_model_that_reads_earlier_results_is_told_their_calls(turns, office, last):
+    turns("n = get_order(1).label('The first order')\nreport")
+    turns("n = get_order(2)\nreport")
+    turns(last)
+
+    assert all(call in office.model.calls[1].prompt for call in ("n_1 = get_order(id=1)", "n = get_order(id=2)"))
 
 
 @pytest.mark.parametrize(("plan", "mailed"), [("m = mail(n)\nn = echo(2)", 2), ("n = echo(n + 10)\nm = mail(n)", 11)])
