@@ -8,15 +8,24 @@ from planner_agent.plan.pure import mentions
 from planner_agent.plan.syntax import parse, unparse
 
 
-def is_correction(new: str, old: str, affected: Collection[str]) -> bool:
+def may_be_correction(new: str, old: str, affected: Collection[str]) -> bool:
     """Whether the two calls differ only in what they make of the `affected` names, which rest on a problem."""
-    before, after = _arguments(old), _arguments(new)
-    if not before or before.keys() != after.keys():
-        return False
-    changed = [(before[key], after[key]) for key in before if unparse(before[key]) != unparse(after[key])]
+    changed = _changed_arguments(new, old)
     return bool(changed) and all(
-        mentions(was, affected) and (mentions(now, affected) or _fills_in(now, was)) for was, now in changed
+        mentions(was, affected) and (mentions(now, affected) or _has_its_words(now, was)) for was, now in changed
     )
+
+
+def is_worded_alike(new: str, old: str) -> bool:
+    """If so, one that may be a correction surely is."""
+    return all(_has_its_words(now, was) for was, now in _changed_arguments(new, old))
+
+
+def _changed_arguments(new: str, old: str) -> list[tuple[ast.expr, ast.expr]]:
+    before, after = _arguments(old), _arguments(new)
+    if before.keys() != after.keys():
+        return []
+    return [(before[key], after[key]) for key in before if unparse(before[key]) != unparse(after[key])]
 
 
 def _arguments(source: str) -> dict[object, ast.expr]:
@@ -28,10 +37,15 @@ def _arguments(source: str) -> dict[object, ast.expr]:
     return {}
 
 
-def _fills_in(text: ast.expr, template: ast.expr) -> bool:
-    """As "2 paid" does f"{len(paid)} paid"."""
-    match text, template:
-        case ast.Constant(str(filled)), ast.JoinedStr(parts):
-            words = [str(part.value) for part in parts if isinstance(part, ast.Constant)]
-            return any(map(str.strip, words)) and all(word in filled for word in words)
-    return False
+def _has_its_words(text: ast.expr, template: ast.expr) -> bool:
+    """As "2 paid" and f"{len(good)} paid" have those of f"{len(all)} paid"."""
+    words = _words_of(template) if isinstance(template, ast.JoinedStr) else []
+    if not any(map(str.strip, words)):
+        return False
+    if isinstance(text, ast.JoinedStr):
+        return _words_of(text) == words
+    return isinstance(text, ast.Constant) and all(word in str(text.value) for word in words)
+
+
+def _words_of(text: ast.JoinedStr) -> list[str]:
+    return [str(part.value) for part in text.values if isinstance(part, ast.Constant)]

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
-from planner_agent.plan.corrections import is_correction
+from planner_agent.plan.corrections import is_worded_alike, may_be_correction
 from planner_agent.plan.dag import Plan
 from planner_agent.plan.refs import ITEM
 from planner_agent.plan.subtask import Subtask
@@ -82,6 +82,8 @@ class Names:
         """The finished calls with no name that the last statement repeats word for word."""
         self.corrected: set[str] = set()
         """The waiting calls with no name that these lines have replaced with other text."""
+        self.in_question: set[str] = set()
+        """The waiting calls with no name beside which these lines add one that may be meant in their place."""
         self.carried_over: set[str] = set()
         """The names of earlier turns that the present statement reads before it assigns them."""
         self._planned_ids = latest_versions(before.plan)
@@ -157,8 +159,10 @@ class Names:
         for (callee, source), match in zip(calls, same, strict=True):
             ids = [id for id in self._replaceable(callee) if not match and id not in [*same, *changed]]
             failed = [id for id in ids if statuses[id] == "failed"]
-            corrected = [id for id in ids if statuses[id] in NOT_BEGUN and self._corrects(source, self.planned[id])]
+            similar = [id for id in ids if statuses[id] in NOT_BEGUN and self._may_correct(source, self.planned[id])]
+            corrected = [id for id in similar if is_worded_alike(source, self.planned[id].task)]
             changed.append(next(iter(failed or corrected), None))
+            self.in_question.update(() if failed or corrected else similar)
         self.corrected |= {id for id in changed if id and statuses[id] != "failed"}
         replaced = [id for id in (*same, *changed, *self._replacing.values()) if id]
         is_rewritten = any(statuses.get(id) != "done" for id in replaced)
@@ -173,9 +177,9 @@ class Names:
             self.written.add(given[-1])
         return given
 
-    def _corrects(self, source: str, old: Subtask) -> bool:
+    def _may_correct(self, source: str, old: Subtask) -> bool:
         """Another check is a further guard, and never takes the place of one."""
-        return old.check is None and is_correction(source, old.task, set(map(name_of, self._affected)))
+        return old.check is None and may_be_correction(source, old.task, set(map(name_of, self._affected)))
 
     def _replaceable(self, callee: str) -> list[str]:
         ids = self.planned if self.before.is_repair else ()

@@ -28,6 +28,11 @@ def completed(patch: Patch, names: Names, acting: set[str]) -> Patch:
     planned, statuses = names.planned, names.before.statuses
     if both := sorted(names.corrected.intersection(patch.keep)):
         raise PlanError(f"The patch keeps {both[0]} and also writes it again. To make both calls, name the new one.")
+    if unclear := sorted(names.in_question - {*patch.keep, *patch.drop, *names.written}):
+        raise PlanError(
+            f"{unclear[0]} still waits, and the patch adds a call like it. "
+            f"Write `{unclear[0]} = ...` to replace it, or keep({unclear[0]}) to make both calls."
+        )
 
     def whole_lines(ids: list[str]) -> list[str]:
         known = (id for id in ids if id in planned)

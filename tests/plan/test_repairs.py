@@ -110,7 +110,7 @@ def test_another_call_of_its_tool_does_not_replace_one_that_waits(waiting, writt
 
 def test_a_call_that_is_both_kept_and_corrected_goes_back():
     with pytest.raises(PlanError, match="keeps put_1 and also writes it again"):
-        repair("a = get(1)\nput(a)", "put(len(a))\nkeep(put_1)", a="failed", put_1="pending")
+        repair("a = get(1)\nput(f'got {a}')", "put(f'got {len(a)}')\nkeep(put_1)", a="failed", put_1="pending")
 
 
 def test_a_helper_that_an_earlier_repair_dropped_can_come_back():
