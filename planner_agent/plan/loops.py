@@ -97,21 +97,32 @@ class Loops:
 
         for name in lists:
             added = self._expressions.look_up(f"+{name}", inner)
+            # In a nested loop, the one around it sees to this.
+            effects = [] if f"+{name}" in scope.values else _unused_effects(made, _above_appends(body, name), added)
+            if effects and not parent and (each := self._after_its_own(effects, added, statement, inner)):
+                added, effects = ast.List([each]), []
             collected = self._collect(inner, added, parent, scope)
-            effects = _unused_effects(made, _above_appends(body, name), added)
-            if effects and f"+{name}" not in scope.values:  # or else the loop around this one sees to it
+            if effects:
                 collected = self._after(effects, collected, statement, scope)
             self._assignments.extend(name, collected, scope)
         for name in assigned:
             scope.values[name] = set_in_loop(name)
 
+    def _after_its_own(self, effects: list[Pending], added: ast.expr, loop: ast.For, inner: Scope) -> ast.expr | None:
+        """Where each pass adds a call's reply, that still goes on item by item, once its own effects have been made."""
+        match added:
+            case ast.List([value]) if reply := self._expressions.pending_in(value):
+                if all(each.loop is inner.loop for each in (reply, *effects)):
+                    pending = self._expressions.compute("passes", value, _label(loop), inner)
+                    pending.after += map(inner.edge_to, effects)
+                    return pending.result
+        return None
+
     def _after(self, effects: list[Pending], values: ast.expr, loop: ast.For, scope: Scope) -> ast.expr:
         """The values as a subtask that rests on the effects, as `n += 1` does on the payment above it."""
-        source = unparse(loop)
-        label = source.splitlines()[0].rstrip(":") if "\0" in source else source  # it has names that no plan wrote
         # This condition is always true. As code that uses their lists, it stops effects if an item has failed.
         ended = ast.List([ref(each.key) for each in effects])
-        pending = self._expressions.compute("passes", values, label, scope.under(ended))
+        pending = self._expressions.compute("passes", values, _label(loop), scope.under(ended))
         pending.after.append(ended)  # so a call with no name does not become a helper of this line
         return pending.result
 
@@ -295,6 +306,11 @@ def _at(value: ast.expr | Unusable, loop: Loop, position: ast.expr) -> ast.expr 
 
 def _keys(*trees: ast.expr) -> set[str | None]:
     return {referent(node, COLUMN) for tree in trees for node in ast.walk(tree)}
+
+
+def _label(loop: ast.For) -> str:
+    source = unparse(loop)
+    return source.splitlines()[0].rstrip(":") if "\0" in source else source  # it has names that no plan wrote
 
 
 def _above_appends(statements: list[ast.stmt], name: str) -> list[ast.stmt]:

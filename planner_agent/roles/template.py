@@ -124,8 +124,8 @@ class _Template:
         inner = [each for each in plan.subtasks if each.template and each.id in self._used]
         self.uses_a_saved_one = bool(inner)
         inner = [each for each in inner if str(situation.results[each.id].output).strip() in text]
-        asks = [each for each in plan.subtasks if each.ask and each.id in self._used]
-        self._rests_on = self._used | plan.ancestors(*(each.id for each in asks))
+        derived = [each.id for each in plan.subtasks if each.id in self._used and (each.ask or is_computed(each))]
+        self._rests_on = self._used | plan.ancestors(*derived)
         self._counted = _counted_in([code, *(each.compute for each in plan.subtasks if each.id in self._used)])
         self._sources = {name for each in plan.subtasks for name in each.sources}
         self._tested = Tested(code, self._used, self.subtasks)

@@ -4,6 +4,7 @@ Words cannot tell: a template may say "none declined", and a check may name a fi
 So the reply is changed, the code is computed again, and what counts is whether that makes a difference.
 """
 
+import ast
 import json
 import re
 from collections import defaultdict
@@ -14,8 +15,8 @@ from itertools import count
 from typing import Any
 
 from planner_agent.plan import Each, Ref, Subtask
-from planner_agent.plan.code import names_in
-from planner_agent.plan.refs import ITEM, as_data
+from planner_agent.plan.code import names_in, tree_of
+from planner_agent.plan.refs import ITEM, as_data, as_ref
 from planner_agent.refusals import Doubt, doubts_in
 from planner_agent.results import SubtaskResult, leaves
 from planner_agent.runtime.computing import value_of
@@ -37,9 +38,21 @@ def behind(names: Iterable[str], subtasks: Mapping[str, Subtask]) -> set[str]:
         name = stack.pop()
         subtask = subtasks.get(name)
         if name not in found and subtask and subtask.compute is not None:
-            stack += [*subtask.reads, *subtask.sources]
+            stack += _computed_from(subtask)
         found.add(name)
     return found
+
+
+def _computed_from(subtask: Subtask) -> list[str]:
+    """Without what it only waits for, as a loop's count does for the effects above it."""
+    in_code = names_in(subtask.compute or "None")
+    reads = [name for name in subtask.reads if name in in_code or name not in subtask.depends_on]
+    match subtask.for_each, as_ref(getattr(tree_of(subtask.compute or "None").body[-1], "value", ast.Constant(None))):
+        case Each(sources=sources), Ref(id=id, path=[int(place), *_]) if id == ITEM and len(sources) > max(place, 1):
+            is_conditional = subtask.when is not None or subtask.where is not None
+            if isinstance(source := sources[place], Ref) and not is_conditional:
+                return [*reads, source.id]
+    return [*reads, *subtask.sources]
 
 
 class WhatIf:

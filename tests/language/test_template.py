@@ -215,6 +215,7 @@ def test_and_for_many_of_them(run, office, lines):
 IF_BIG = "o = get_order(1)\nif o.total > 10:\n    refund(1)"
 IF_LATE = f"{FETCH}\nfor o in orders:\n    if o.late:\n        refund(o.id)"
 IF_ONE = "ids = [1, 2, 3]\nfor i in ids:\n    if i == 1:\n        refund(i)"
+IN_ONE_LOOP = "for i in [1, 2]:\n    o = get_order(i)\n    if o.late:\n        refund(i)"
 LATE = f"{FETCH}\nlate = [o for o in orders if o.late]"
 
 
@@ -234,6 +235,10 @@ LATE = f"{FETCH}\nlate = [o for o in orders if o.late]"
         (f"{FETCH}\nrs = [refund(o.id) if o.late else None for o in orders]", 'f"I paid {len(rs)}."', BY_MODEL),
         (f"{FETCH}\nrs = [refund(o.id) if o.late else None for o in orders]", 'f"{sum(1 for r in rs if r)}"', "3"),
         (IF_LATE, '"I paid all five."', BY_MODEL),
+        (f"n = 0\n{IF_LATE}\n    n += 1", 'f"I paid {n}."', BY_MODEL),
+        (f"os = []\n{IN_ONE_LOOP}\n    os.append(o)", 'f"I paid {len(os)}."', BY_MODEL),
+        ('n = 0\nfor i in [1, 2]:\n    task("Cancel it", i)\n    n += 1', 'f"I cancelled {n}."', BY_MODEL),
+        ("n = 0\nfor i in [1, 2]:\n    refund(i)\n    n += 1", 'f"I paid {n}."', "I paid 2."),
         (IF_ONE, '"I paid all three."', BY_MODEL),
         (IF_ONE, 'f"I paid {[n for n in ids if n == 1]}."', "I paid 1."),
         ("rs = [refund(i) for i in list_orders() if i > 9]", '"I paid them."', BY_MODEL),
