@@ -9,12 +9,12 @@ from planner_agent.results import SubtaskResult, leaves, was_made
 from planner_agent.roles.situation import Situation
 from planner_agent.runtime.run import CallContext
 from planner_agent.storage.records import PastTurn
-from planner_agent.text import call_text, fair_share, preview
+from planner_agent.text import as_text, call_text, fair_share, preview
 
 _ROOM = 4000  # characters for one turn
 _LONGEST = 1000
 _MOST = 30
-_ITEMS = 100
+_ITEMS = 150  # characters
 
 
 async def keep_results(ctx: CallContext, situation: Situation, answer_id: str) -> None:
@@ -55,9 +55,9 @@ def _source(subtask: Subtask, result: SubtaskResult) -> str:
     source = _own_call(subtask, result) or preview(" ".join(subtask.task.split()), 150)
     if subtask.for_each is None:
         return source
-    items = [child.item for child in result.children if child.taken]
-    are_names = all(isinstance(item, str | int) for item in items)  # the replies may not say whose they are
-    return f"[{source} for each {f'of {preview(items, _ITEMS)}' if items and are_names else 'item'}]"
+    # Their replies may not say whose they are. Only those that the plan wrote are sure to have passed any screen.
+    items = as_text(subtask.for_each) if isinstance(subtask.for_each, list) and subtask.where is None else ""
+    return f"[{source} for each {f'of {items}' if 0 < len(items) <= _ITEMS else 'item'}]"
 
 
 def _caveats(result: SubtaskResult, answered: Collection[str | None]) -> str:

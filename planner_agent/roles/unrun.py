@@ -14,6 +14,7 @@ from planner_agent.results import Effect, was_made
 from planner_agent.workers.registry import WorkerRegistry
 
 _CALLEE = re.compile(r"(?<![\w.])(\w++)\(")
+_NAMED_CALL = re.compile(r"^(\w++) *+= *+(\w++)\(", re.M)
 _TASK = re.compile(r"(?<![\w.])task\(\s*(.*)")
 _FIRST_WORD = re.compile(r"[A-Z]?[a-z]+|[^\W\d_]+")  # of `send_mail` or `sendMail`
 _NEVER_ACT = PROVIDED | {"ask", "check", "print", "drop", "keep", "redo"}
@@ -47,9 +48,10 @@ def check_template(
     acting = [subtask for subtask in reader.subtasks if registry.vocabulary.may_act(subtask)]
     now, before = Counter(subtask.tool or "" for subtask in acting), Counter[str]()
     for reply in sent_back:
-        calls = (_effects_called_in([f"{name}("], registry) for name in _CALLEE.findall(reply))
-        before |= Counter(chain.from_iterable(calls))
-    gained, unknown = (now - before).total(), len(_unknown_calls("\n".join(sent_back), registry))
+        # Only named lines are surely separate calls. Others may be branches, retries or comments.
+        named = (_effects_called_in([f"{tool}("], registry) for _, tool in set(_NAMED_CALL.findall(reply)))
+        before |= Counter(chain.from_iterable(named)) | Counter(_effects_called_in([reply], registry))
+    gained, unknown = len(now.keys() - before.keys()), len(_unknown_calls("\n".join(sent_back), registry))
     if gained > unknown:  # another tool or a worker may have taken the place of one
         return
     verbs = set(map(_verb_of, filter(None, now)))

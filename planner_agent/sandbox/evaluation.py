@@ -45,7 +45,7 @@ def evaluate(code: str, values: Mapping[str, Any], purpose: Purpose = "value", j
 def _in_sandbox(code: str, used: dict[str, Any], purpose: Purpose, job: Job) -> Any:
     inputs = {name: job.batch.input_of(name, value) if job.batch else input_of(value) for name, value in used.items()}
     zones = frozenset(zone for input in inputs.values() for zone in input.zones)
-    has_noes = any(input.has_bare_no or input.sentences_of_no for input in inputs.values())
+    has_noes = any(input.noes for input in inputs.values())
     grows_when_read = any(kind != "Counter" for input in inputs.values() for kind in input.tallies.values())
 
     def run(*json_texts: str) -> Any:

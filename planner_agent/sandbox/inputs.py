@@ -1,6 +1,5 @@
 """A value in the form in which it is sent to the sandbox."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Literal
@@ -8,7 +7,7 @@ from typing import Any, Literal
 from pydantic_core import to_json
 
 from planner_agent.plan.refs import as_data
-from planner_agent.sandbox.noes import has_bare_no, sentences_of_no
+from planner_agent.sandbox.noes import noes_in
 from planner_agent.sandbox.tallies import Tallies, tallies_in
 from planner_agent.sandbox.values import Converter
 
@@ -27,8 +26,8 @@ class Input:
     tallies: Tallies
     json_texts: Literal["none", "some", "all", "whole"]
     """Whether it is JSON in a string as a whole, or how many of the strings in its list are."""
-    has_bare_no: bool
-    sentences_of_no: Sequence[str] = ()
+    noes: set[str]
+    """Its texts that say no."""
     columns: tuple[str, ...] = ()
     """Their names, if `payload` is the columns of a table that JSON cannot hold. Those cross faster than rows."""
 
@@ -39,13 +38,13 @@ def input_of(value: Any) -> Input:
     is_json = _is_json(value)
     if not is_json and (columns := converter.plain_columns(value)):
         cells, zones = list(columns.values()), frozenset(converter.zones)
-        return Input(cells, False, zones, tallies, "none", has_bare_no(cells), columns=tuple(columns))
+        return Input(cells, False, zones, tallies, "none", noes_in(cells), tuple(columns))
     if not is_json:
         value = converter.plain(value)
         is_json = _is_json(value)
     is_json = is_json and type(value) in (list, dict)
     payload, zones = to_json(value).decode() if is_json else value, frozenset(converter.zones)
-    return Input(payload, is_json, zones, tallies, _json_texts(value), has_bare_no(value), sentences_of_no(value))
+    return Input(payload, is_json, zones, tallies, _json_texts(value), noes_in(value))
 
 
 def _is_json(value: Any) -> bool:

@@ -24,36 +24,31 @@ def says_no(value: Any) -> bool:
     return isinstance(value, str) and bool(_NO.match(value))
 
 
-def sentences_of_no(value: Any) -> list[str]:
-    """Of a reply, the parts of an item, or a list of verdicts. A long field that begins so is more often a remark."""
-    if type(value) is tuple:
-        return [text for part in value if type(part) in (str, dict) for text in sentences_of_no(part)]
-    if type(value) is dict:
-        return [each for each in value.values() if says_no(each) and len(each) <= _SHORT_FIELD]
-    if type(value) is not list:
-        return [value] if says_no(value) else []
-    texts = {each for each in value if type(each) is str}
-    noes = list(filter(says_no, texts))
-    return noes if noes and (len(noes) == len(texts) or any(map(_YES.match, texts))) else []
-
-
-def has_bare_no(value: Any) -> bool:
-    """Whether it, or an item or a field of it, is only a word such as "No"."""
+def noes_in(value: Any) -> set[str]:
+    """Among the value itself, its items and its fields."""
+    noes: set[str] = set()
     wholes: list[Any] = [(value,)]
     for depth in range(_DEPTH):
         if sum(map(len, wholes)) > _MOST_ITEMS:
             break
-        level = list(chain.from_iterable(each.values() if type(each) is dict else each for each in wholes))
+        level = list(chain.from_iterable(map(_parts_of, wholes)))
         kinds = set(map(type, level))
-        noes = set(filter(is_bare_no, {each for each in level if type(each) is str})) if str in kinds else set()
-        if noes - _MAY_BE_CODES or (noes and any(map(_is_no_among, _texts_by_field(wholes)))):
-            return True
+        if str in kinds and any(map(_NO.match, {each for each in level if type(each) is str})):
+            # A long text that begins with "No," is more often a remark, unless it is a whole reply.
+            are_replies = depth == 0 or (depth == 1 and type(wholes[0]) is not dict)
+            found = chain.from_iterable(map(_noes_among, _texts_by_field(wholes)))
+            noes.update(each for each in found if are_replies or len(each) <= _SHORT_FIELD)
         if depth < 2 and str in kinds:  # a reply, or a fan-out's replies, may be JSON
             level = list(map(as_data, level))
         elif kinds.isdisjoint(_WHOLES):
             break
         wholes = [each for each in level if type(each) in _WHOLES]
-    return False
+    return noes
+
+
+def _parts_of(whole: Any) -> Iterable[Any]:
+    parts: Iterable[Any] = whole.values() if type(whole) is dict else whole
+    return parts
 
 
 def _texts_by_field(wholes: list[Any]) -> Iterable[set[str]]:
@@ -61,12 +56,15 @@ def _texts_by_field(wholes: list[Any]) -> Iterable[set[str]]:
     fields = defaultdict(set)
     for whole in wholes:
         keys = whole if type(whole) is dict else range(len(whole)) if type(whole) is tuple else repeat(id(whole))
-        for key, part in zip(keys, whole.values() if type(whole) is dict else whole, strict=False):
+        for key, part in zip(keys, _parts_of(whole), strict=False):
             if type(part) is str:
                 fields[key].add(part)
     return fields.values()
 
 
-def _is_no_among(texts: set[str]) -> bool:
-    has_other_codes = any(len(each) == 2 and each.isalpha() for each in texts - _MAY_BE_CODES)
-    return not (texts.isdisjoint(_MAY_BE_CODES) or has_other_codes)
+def _noes_among(texts: set[str]) -> set[str]:
+    noes = set(filter(says_no, texts))
+    if noes == texts or any(map(_YES.match, texts)):  # they are verdicts
+        return noes
+    has_other_codes = any(len(each) == 2 and each.isalpha() for each in texts - noes)
+    return set(filter(is_bare_no, noes - _MAY_BE_CODES if has_other_codes else noes))

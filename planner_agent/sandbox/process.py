@@ -63,7 +63,7 @@ class Process:
                 self.interpreter.run(source, {"_sent": input.payload})
                 self._held[key] = weakref.ref(input)
             arguments.append(f"_inputs[{key!r}]")
-        own["_sentences"] = [text for input in request.inputs.values() for text in input.sentences_of_no]
+        own["_sentences"] = [text for input in request.inputs.values() for text in input.noes]
         start = f"begin({request.program.is_pure})\nset_noes(_sentences)"
         source = f"{request.program.source}\n{start}\nleave(_main({', '.join(arguments)}))"
         is_json, value, tallies = self.interpreter.run(source, own)

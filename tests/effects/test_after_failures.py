@@ -314,6 +314,23 @@ def test_a_corrected_call_with_no_name_is_made_once(run, shop, lines):
     assert (result["status"], shop.mailed) == ("done", ["got 2"])
 
 
+@pytest.mark.parametrize(("then", "count"), [("keep(mail_1)\nmail({})", 2), ("mail_1 = mail({})", 1)])
+def test_a_call_that_may_or_may_not_be_meant_in_place_of_a_waiting_one_goes_back(run, shop, then, count):
+    warning = 'f"{os.count(None)} missing"'
+    patches = [f"keep(os)\nmail({warning})", f"keep(os)\n{then.format(warning)}"]
+    result = run(shop.agent(ORDERS + "mail(os)", *patches), GOAL)
+
+    assert (result["status"], len(shop.mailed), "1 missing" in shop.mailed) == ("done", count, True)
+
+
+@pytest.mark.parametrize("use", ['t = ask("Word the receipt", p)\nmail(t)', 't = task("Word it", p)\nmail(t)'])
+def test_no_model_goes_on_from_a_kept_failure_that_left_no_output(run, shop, use):
+    shop.before_paying.append(REFUSED)
+    result = run(shop.agent(f"p = pay(5)\n{use}", "keep(p)", subtasks={"p": "FAILED: refused"}), GOAL)
+
+    assert (result["results"]["t"].status, shop.mailed) == ("skipped", [])
+
+
 def test_a_template_does_not_count_kept_failures(run, shop):
     patch = 'keep(os)\nanswer = f"I have {len(os)} orders."'
     model = ScriptedModel(plan=f"{ORDERS}end", patches=[patch], answer="I have two of three.")

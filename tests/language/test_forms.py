@@ -355,6 +355,8 @@ def test_a_no_in_words_is_not_taken_for_true(office, use, no):
         ({"due": "No"}, "x.due"),
         ({"due": "No, it can wait", "why": "minor"}, "x.due"),
         (("US", "no"), "x[1]"),
+        ('{"due": "No, it can wait"}', "x.due"),
+        ([{"due": "No, it can wait"}, {"due": "Yes, today"}], "[r for r in x if r.due]"),
         ("아닙니다.", "x"),
         ([{"due": "no", "state": "CA"}, {"due": "no", "state": "NY"}], "[r for r in x if r.due]"),
         ('{"due": "no", "id": 7}', "x.due"),
@@ -514,3 +516,23 @@ def test_a_line_that_does_without_an_error_reply_gets_none(run, office):
     run(office.agent("p = echo('Error: bad')\nm = mail(p).partial()"), GOAL)
 
     assert office.mails == [None]
+
+
+KEPT_AFTER_PAYING = (
+    "os = []\nfor i in [1, 2, 3]:\n  o = get_order(i)\n  r = refund(i)\n  os.append(o)\nms = [mail(o) for o in os]"
+)
+
+
+@pytest.mark.parametrize("tool", ["get_order", "refund"])
+def test_a_reply_that_a_pass_appends_after_an_effect_goes_on_by_itself_unless_that_failed(run, office, tool):
+    office.replies[tool, 2] = "Error: no"
+    run(office.agent(KEPT_AFTER_PAYING), GOAL)
+
+    assert sorted(order["id"] for order in office.mails) == [1, 3]
+
+
+def test_it_is_still_stopped_if_it_is_empty(run, office):
+    office.replies["get_order", 2] = " "
+    run(office.agent(KEPT_AFTER_PAYING), GOAL)
+
+    assert " " not in office.mails and len(office.mails) == 2

@@ -250,6 +250,15 @@ def test_or_if_it_has_only_the_line_that_was_wrong(run, office, first, fault):
     assert (run(office.agent(tries), GOAL)["answer"], len([*office.refunded, *office.mails])) == ("Both.", 2)
 
 
+@pytest.mark.parametrize(
+    "first", ["r = refund(1)\nwhile not r:\n  r = refund(1)", "try:\n  refund(1)\nexcept:\n  refund(1)  # or refund(2)"]
+)
+def test_a_correction_may_write_a_call_only_once_that_stood_there_twice(run, office, first):
+    result = run(office.agent([f'{lines}\nanswer = "Paid."' for lines in (first, "r = refund(1)")]), GOAL)
+
+    assert (result["answer"], office.refunded, office.roles) == ("Paid.", [1], ["planner", "planner"])
+
+
 def test_so_does_a_corrected_patch(run, office):
     office.replies["refund", 1] = "Error: try bank B"
     patches = [f'{line}\nanswer = "Refunded."' for line in ("r = refund(1", "drop(r)", "r = refund(1, bank='B')")]
@@ -326,7 +335,7 @@ def test_a_result_is_used_by_name_turns_later_and_not_fetched_again(turns, offic
     result = turns("m = mail(orders)\nanswer = f'Mailed {len(orders)}.'")
 
     assert (result["answer"], office.mails, len(office.fetched)) == ("Mailed 5.", [list(ORDERS.values())], 5)
-    assert 'orders = [get_order(id=i) for each of [1, 2, 3, 4, 5]] -> [{"id": 1' in office.model.calls[0].prompt
+    assert 'orders = [get_order(id=i) for each item] -> [{"id": 1' in office.model.calls[0].prompt
 
 
 def test_an_earlier_name_that_is_used_and_then_assigned_is_asked_about(turns, office):
@@ -334,6 +343,13 @@ def test_an_earlier_name_that_is_used_and_then_assigned_is_asked_about(turns, of
     turns(["m = mail(n)\nn = echo(2)", "m = mail(n)\nk = echo(2)"])
 
     assert ("n is used above its line" in office.model.calls[1].prompt, office.mails) == (True, [1])
+
+
+def test_a_later_turn_is_told_the_items_that_the_plan_wrote(turns, office):
+    turns("os = [get_order(i) for i in [4, 2]]")
+    turns("answer: Hello.")
+
+    assert "os = [get_order(id=i) for each of [4, 2]] -> " in office.model.calls[0].prompt
 
 
 def test_a_later_turn_is_told_of_failed_items(turns, office):

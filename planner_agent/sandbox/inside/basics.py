@@ -12,7 +12,7 @@ TOO_LARGE = "the result is too large; give only the part that is needed"
 NO_WORDS = ("no", "false", "아니요", "아니오", "아닙니다")
 _NO_DEFAULT = ["no default"]
 _noes: set[str] = set()
-"""The inputs, or their items, that say no in a sentence."""
+"""The texts among the inputs that say no."""
 
 
 def field(value: Any, name: str) -> Any:
