@@ -21,7 +21,7 @@ _NEVER_ACT = PROVIDED | {"ask", "check", "print", "drop", "keep", "redo"}
 
 
 def effects_meant_in(replies: Sequence[str], registry: WorkerRegistry) -> list[str]:
-    """The tools with effects that these invalid replies call, or seem to. Their prose and strings do not count."""
+    """The tools with effects that these invalid replies call, or seem to. A verb in their prose does not count."""
     return list(dict.fromkeys([*_effects_called_in(replies, registry), *_effects_behind_calls(replies, registry)]))
 
 

@@ -45,13 +45,16 @@ def behind(names: Iterable[str], subtasks: Mapping[str, Subtask]) -> set[str]:
 
 def _computed_from(subtask: Subtask) -> list[str]:
     """Without what it only waits for, as a loop's count does for the effects above it."""
-    in_code = names_in(subtask.compute or "None")
-    reads = [name for name in subtask.reads if name in in_code or name not in subtask.depends_on]
-    match subtask.for_each, as_ref(getattr(tree_of(subtask.compute or "None").body[-1], "value", ast.Constant(None))):
-        case Each(sources=sources), Ref(id=id, path=[int(place), *_]) if id == ITEM and len(sources) > max(place, 1):
-            is_conditional = subtask.when is not None or subtask.where is not None
-            if isinstance(source := sources[place], Ref) and not is_conditional:
-                return [*reads, source.id]
+    code = subtask.compute or "None"
+    reads = [name for name in subtask.reads if name in names_in(code) or name not in subtask.depends_on]
+    sources = subtask.for_each.sources if isinstance(subtask.for_each, Each) else ()
+    if len(sources) > 1 and subtask.when is None and subtask.where is None:
+        match tree_of(code).body:  # it may only pass on one source's item
+            case [ast.Expr(value)] if (part := as_ref(value)) and part.id == ITEM:
+                picked = [
+                    each for n, each in enumerate(sources) if not part.path or part.path[0] in (n, n - len(sources))
+                ]
+                return [*reads, *(each.id for each in picked if isinstance(each, Ref))]
     return [*reads, *subtask.sources]
 
 

@@ -11,7 +11,7 @@ from planner_agent.sandbox.inside.basics import NO_WORDS, is_bare_no
 
 _YES_WORDS = ("yes", "true", "네", "예")
 # The word stands alone, as in "No, it is not", but in neither "No milk" nor "No. 5".
-_OPENING = r"[\s*]*(?:{})\**(?:[\s.!*]*$|[,.!;:]\**\s+\D|\s*[\n\u2013\u2014]|\s-)"
+_OPENING = r"[\s*]*+(?:{})\**+(?:[\s.!*]*+$|[,.!;:]\**+\s++\D|\s*[\n\u2013\u2014]|\s-)"
 _NO, _YES = (re.compile(_OPENING.format("|".join(words)), re.I) for words in (NO_WORDS, _YES_WORDS))
 _MAY_BE_CODES = {"NO", "no"}  # of Norway, and of its language
 _WHOLES = (dict, list, tuple)
