@@ -230,19 +230,35 @@ class Packer:
         if is_ours(str(kind.__module__)) or _is_langgraphs(rows[0]):
             return None
         columns = columns_of(rows)
-        if not (columns and has_plain_keys(columns)):
+        if not (columns and has_plain_keys(columns) and self._within.isdisjoint(map(id, rows))):
             return None
         # Records inside a column go one by one, since only then is one that comes again, or a cycle, noticed.
-        packed = {name: _as_texts(column) or self._pack_rows(column) for name, column in columns.items()}
+        packed = {name: _as_texts(column) or self._pack_rows(column, rows) for name, column in columns.items()}
         return {TAG: "columns", "class": None if kind is dict else class_name(kind), "v": packed}
 
-    def _pack_rows(self, rows: list[Any]) -> list[Any]:
-        """They are checked many at a time, which is far quicker than packing each. An odd one slows only its batch."""
+    def _pack_rows(self, rows: list[Any], owners: list[Any] | None = None) -> list[Any]:
+        """They are checked many at a time, which is far quicker than packing each. An odd one slows only its batch.
+
+        For a column, `owners` are the records that its cells are from.
+        """
         packed: list[Any] = []
         for start in range(0, len(rows), MANY_ROWS):
             batch = rows[start : start + MANY_ROWS]
-            packed += batch if _need_no_packing(batch, MAX_DEPTH - len(self._within)) else map(self.pack, batch)
+            if _need_no_packing(batch, MAX_DEPTH - len(self._within) - bool(owners)):
+                packed += batch
+            elif owners:
+                packed += map(self._pack_cell, batch, owners[start : start + MANY_ROWS])
+            else:
+                packed += map(self.pack, batch)
         return packed
+
+    def _pack_cell(self, cell: Any, owner: Any) -> Any:
+        """A cycle must be cut where it is for a `digest`, or a resumed run would take the value for another."""
+        self._within.add(id(owner))
+        try:
+            return self.pack(cell)
+        finally:
+            self._within.discard(id(owner))
 
     def can_leave(self, value: Any) -> bool:
         """Whether an object of LangGraph's can stay as it is. A message may hold a 20-digit integer, for one."""

@@ -26,7 +26,7 @@ from typing_extensions import TypedDict
 
 from benchmarks.storage import DeltaState
 from planner_agent import Plan, Ref, SetupError, Subtask, create_planner_agent, read_only, with_planner_types
-from planner_agent.storage.codec import unpack
+from planner_agent.storage.codec import digest, pack, unpack
 from planner_agent.storage.pieces import Cutter, Pieces
 from planner_agent.testing import ScriptedModel
 from tests.storage.test_objects import VALUES
@@ -437,3 +437,12 @@ def test_a_table_that_was_stored_as_columns_opens():
     stored = {"$planner": "columns", "class": "gone:Order", "v": {"id": [1, 2], "due": due}, "keys": ["a", "b"]}
 
     assert unpack(stored) == {"a": {"id": 1, "due": date(2027, 1, 2)}, "b": {"id": 2, "due": None}}
+
+
+@pytest.mark.parametrize("count", [5, 150])
+def test_rows_that_contain_themselves_keep_their_name_over_a_save(count):
+    rows = [Line(n) for n in range(count)]
+    for row in rows:
+        row.note = {"of": row}
+
+    assert digest(unpack(pack(rows))) == digest(rows)
