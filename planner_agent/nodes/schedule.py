@@ -28,7 +28,7 @@ from planner_agent.nodes.turn import (
 from planner_agent.nodes.verdict import after_no_plan, verdict
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.subtask import is_one_call
-from planner_agent.react.fitting import has_own_data, is_spare
+from planner_agent.react.fitting import has_own_data, is_named_in, is_too_large
 from planner_agent.react.input import SubtaskInput
 from planner_agent.results import SubtaskResult
 from planner_agent.roles.planner import as_plan
@@ -162,15 +162,12 @@ def _upstream(run: PlannerRun, start: Start) -> list[SubtaskResult]:
     return [*run.evidence, *(result for id, result in (now.results() if behind else {}).items() if id in behind)]
 
 
-def _inputs_for(subtask: Subtask, inputs: dict[str, Any], run: PlannerRun) -> dict[str, Any]:
-    if not subtask.ask:
-        return inputs
+def _is_about(subtask: Subtask, name: str, run: PlannerRun) -> bool:
+    """Its text may name an input that earlier lines have dealt with, as in "Merge these summaries of the report"."""
+    if not is_named_in(subtask.task, name):
+        return False
     now = run.scheduler.state
-
-    def read_above() -> set[str]:
-        return {name for id in now.ancestors(subtask.id) if (above := now.subtask(id)) for name in above.needs}
-
-    return {name: value for name, value in inputs.items() if not is_spare(name, value, subtask, read_above)}
+    return not any(name in above.needs for id in now.ancestors(subtask.id) if (above := now.subtask(id)))
 
 
 def _input_maker(
@@ -192,6 +189,20 @@ def _input_maker(
             return as_data()
         return ("", []) if is_one_call(subtask) or (subtask.ask and not media) else (earlier, media)
 
+    @cache
+    def is_oversized(name: str) -> bool:
+        return is_too_large(situation.inputs[name])
+
+    def inputs_for(subtask: Subtask) -> dict[str, Any]:
+        """An `ask` with data of its own does without those that it could not be shown whole, unless it needs them."""
+        if not (subtask.ask and has_own_data(subtask)):
+            return situation.inputs
+        return {
+            name: value
+            for name, value in situation.inputs.items()
+            if name in subtask.needs or not is_oversized(name) or _is_about(subtask, name, run)
+        }
+
     def input_for(start: Start, ctx: CallContext) -> SubtaskInput:
         heard, heard_media = heard_by(start.subtask)
         return SubtaskInput(
@@ -200,7 +211,7 @@ def _input_maker(
             id=start.id,
             item=start.item,
             needs=start.needs,
-            inputs=_inputs_for(start.subtask, situation.inputs, run),
+            inputs=inputs_for(start.subtask),
             today=situation.today,
             preferences=situation.preferences,
             attachments=attachments,

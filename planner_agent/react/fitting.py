@@ -1,6 +1,5 @@
 """Whether an `ask` is shown all of its data. Code takes its one reply for the truth about the whole."""
 
-from collections.abc import Callable, Collection
 from itertools import islice
 from typing import Any
 
@@ -19,15 +18,13 @@ def has_own_data(subtask: Subtask) -> bool:
     return bool(subtask.needs or subtask.given) or subtask.for_each is not None
 
 
-def is_spare(name: str, value: Any, subtask: Subtask, read_above: Callable[[], Collection[str]]) -> bool:
-    """Whether it is an input that an `ask` could not be shown whole, and can do without.
+def is_too_large(value: Any) -> bool:
+    """Whether no `ask` could be shown it whole."""
+    return len(preview(value, _MOST_CHARS)) > _MOST_CHARS or _holds_long_table(value)
 
-    Its text may name one that earlier lines have dealt with, as in "Merge these summaries of the report".
-    """
-    if not (subtask.ask and has_own_data(subtask)) or name in subtask.needs:
-        return False
-    is_too_large = len(preview(value, _MOST_CHARS)) > _MOST_CHARS or _holds_long_table(value)
-    return is_too_large and (not has_word(_as_words(subtask.task), _as_words(name)) or name in read_above())
+
+def is_named_in(text: str, name: str) -> bool:
+    return has_word(_as_words(text), _as_words(name))
 
 
 def _as_words(text: str) -> str:
