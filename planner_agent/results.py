@@ -206,6 +206,10 @@ def owner_of(id: str) -> str:
     return id.partition("[")[0]
 
 
+def has_acted(result: SubtaskResult) -> bool:
+    return any(step.call and step.call.effects for step in result.evidence)
+
+
 def leaves(results: Iterable[SubtaskResult]) -> list[SubtaskResult]:
     """The results with each fan-out replaced by its children, which did the work."""
     return [leaf for result in results for leaf in result.children or [result]]

@@ -200,3 +200,8 @@ def is_own_filter(subtask: Subtask) -> bool:
 def is_computed(subtask: Subtask) -> bool:
     """Whether it needs no worker at all."""
     return subtask.compute is not None or subtask.check is not None or subtask.recall is not None
+
+
+def read_by(subtask: Subtask) -> list[str]:
+    """The needs whose values it gets. A worker reads its dependencies. For a call or code they are only an order."""
+    return [*subtask.reads, *subtask.sources] if is_one_call(subtask) or is_computed(subtask) else subtask.needs

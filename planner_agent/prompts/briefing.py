@@ -6,12 +6,12 @@ from typing import Any
 
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.names import helpers_of
-from planner_agent.plan.subtask import is_computed, is_one_call
+from planner_agent.plan.subtask import is_one_call, read_by
 from planner_agent.prompts.attaching import crowded_out
 from planner_agent.prompts.evidence import RESULTS_CHARS, block, cut, result_text
 from planner_agent.prompts.repeats import without_repeats
 from planner_agent.refusals import doubts_in
-from planner_agent.results import SubtaskResult, leaves
+from planner_agent.results import SubtaskResult, has_acted, leaves
 from planner_agent.text import call_text, fair_share, is_table, preview
 
 _PREVIEW = 1500  # characters of rows, which code can go through better than a model
@@ -32,7 +32,7 @@ def show_results(
 ) -> Shown:
     """Without `has_plan`, the reader has not seen the plan, and needs each result's source."""
     subtasks = {subtask.id: subtask for subtask in plan.subtasks}
-    used = {name for subtask in plan.subtasks if results[subtask.id].taken for name in _read_by(subtask)}
+    used = {name for subtask in plan.subtasks if results[subtask.id].taken for name in read_by(subtask)}
     behind = {helper for id in ids if results[id].status == "done" for helper in helpers_of(id, subtasks)}
     if not has_plan:
         behind |= _read_by_asks(subtasks, results)
@@ -64,16 +64,10 @@ def _is_text(result: SubtaskResult) -> bool:
     return all(isinstance(each.output, str) for each in leaves([result]) if each.taken)
 
 
-def _read_by(subtask: Subtask) -> list[str]:
-    """A worker reads its dependencies. For a call they are only an order."""
-    return [*subtask.reads, *subtask.sources] if is_one_call(subtask) or is_computed(subtask) else subtask.needs
-
-
 def _tells_something(subtask: Subtask, result: SubtaskResult, is_behind: bool) -> bool:
     if result.status != "done":
         return result.status in ("failed", "contradicted") or bool(result.children) or bool(result.steps)
-    has_acted = any(step.call and step.call.effects for step in result.evidence)
-    return subtask.check is None and (has_acted or not is_behind)
+    return subtask.check is None and (has_acted(result) or not is_behind)
 
 
 def title_of(subtask: Subtask) -> str:

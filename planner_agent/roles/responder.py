@@ -22,7 +22,7 @@ from planner_agent.prompts.effects import SUPERSEDED, effects_text
 from planner_agent.prompts.evidence import block, shrunk
 from planner_agent.prompts.extras import with_attachments
 from planner_agent.prompts.planning import AS_ONE_TASK
-from planner_agent.results import SubtaskResult, leaves
+from planner_agent.results import SubtaskResult, has_acted, leaves
 from planner_agent.roles.response_format import ResponseFormat
 from planner_agent.roles.role import BoundRole
 from planner_agent.roles.situation import Situation
@@ -210,10 +210,6 @@ def _has_output(result: SubtaskResult) -> bool:
     return any(leaf.status == "done" and leaf.taken for leaf in leaves([result]))
 
 
-def _has_acted(result: SubtaskResult) -> bool:
-    return any(step.call and step.call.effects for step in result.evidence)
-
-
 def listing(plan: Plan, results: dict[str, SubtaskResult]) -> str:
     """The answer where no model writes one."""
     ends = [results[id] for id in ends_of(plan)]
@@ -224,6 +220,6 @@ def listing(plan: Plan, results: dict[str, SubtaskResult]) -> str:
         return as_text(ends[0].output)
     # What a later line has used is only a step on the way, unless it acted.
     used = {name for each in plan.subtasks if _has_output(results[each.id]) for name in each.needs}
-    telling = [results[each.id] for each in plan.subtasks if each.id not in used or _has_acted(results[each.id])]
+    telling = [results[each.id] for each in plan.subtasks if each.id not in used or has_acted(results[each.id])]
     shown = ends if have_output else telling
     return "\n".join(f"{result.id}: {preview(result.output)}" for result in shown if result.output is not None)

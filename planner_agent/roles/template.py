@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from planner_agent.plan import Subtask
@@ -13,7 +14,7 @@ from planner_agent.plan.refs import as_data
 from planner_agent.plan.subtask import is_computed, is_one_call
 from planner_agent.plan.syntax import call, rewrite, unparse
 from planner_agent.refusals import doubts_in, has_word, texts_in
-from planner_agent.results import SubtaskResult, leaves, was_made
+from planner_agent.results import SubtaskResult, has_acted, leaves, was_made
 from planner_agent.roles.conditions import Tested
 from planner_agent.roles.situation import Situation
 from planner_agent.roles.what_if import WhatIf, behind
@@ -124,8 +125,7 @@ class _Template:
         inner = [each for each in plan.subtasks if each.template and each.id in self._used]
         self.uses_a_saved_one = bool(inner)
         inner = [each for each in inner if str(situation.results[each.id].output).strip() in text]
-        derived = [each.id for each in plan.subtasks if each.id in self._used and (each.ask or is_computed(each))]
-        self._rests_on = self._used | plan.ancestors(*derived)
+        self._plan = plan
         self._counted = _counted_in([code, *(each.compute for each in plan.subtasks if each.id in self._used)])
         self._sources = {name for each in plan.subtasks for name in each.sources}
         self._tested = Tested(code, self._used, self.subtasks)
@@ -138,15 +138,14 @@ class _Template:
         subtask, is_used = self.subtasks[result.id], result.id in self._used
         if is_computed(subtask) or subtask.ask:
             return True
-        taken = [leaf.taken for leaf in leaves([result])]
-        has_acted = any(step.call and step.call.effects for step in result.evidence)
         if is_used:
             return result.id in self._by_a_person or not self._counts_items_not_taken(result)
         is_filtered = bool(self._tested.filters_of(subtask))
         if subtask.for_each is not None and not (result.children or is_filtered):
             return self._tells_of_no_items(subtask)
+        taken = [leaf.taken for leaf in leaves([result])]
         has_left_out_all = not any(taken) or (is_filtered and not result.children)
-        if has_left_out_all or (has_acted and (is_filtered or not all(taken))):
+        if has_left_out_all or (has_acted(result) and (is_filtered or not all(taken))):
             is_foreseen = result.id in self._by_a_person or is_stand_in(subtask) or self._tested.covers(subtask)
             if not is_foreseen:
                 return False
@@ -154,7 +153,12 @@ class _Template:
 
     def counts_failed_items(self, result: SubtaskResult) -> bool:
         """Each leaves None in its fan-out's output, which `len` takes for an item that was done."""
-        return result.id in self._rests_on and any(child.status != "done" for child in result.children)
+        return any(child.status != "done" for child in result.children) and result.id in self._rests_on
+
+    @cached_property
+    def _rests_on(self) -> set[str]:
+        used = (each for each in self._plan.subtasks if each.id in self._used)
+        return self._used | self._plan.ancestors(*(each.id for each in used if each.ask or is_computed(each)))
 
     def _counts_items_not_taken(self, result: SubtaskResult) -> bool:
         """In `[pay(b) if b.due else None for b in bills]`, each of them keeps its place."""

@@ -6,7 +6,7 @@ import networkx as nx
 
 from planner_agent.facts import Revised
 from planner_agent.plan import Plan
-from planner_agent.plan.subtask import is_computed, is_one_call
+from planner_agent.plan.subtask import read_by
 from planner_agent.scheduling.attempts import Node
 from planner_agent.storage.codec import digest
 
@@ -59,8 +59,7 @@ def blocks(node: Node, need: Node, does_without: bool) -> bool:
     assert attempt
     # A patch may have kept a failure that left no output. That will do only for what merely waits for it.
     has_no_output = attempt.status == "failed" and need.result.output is None
-    is_shown_all = not (is_one_call(node.subtask) or is_computed(node.subtask))  # as a worker is
-    lacks_value = has_no_output and (is_shown_all or need.id in (*node.subtask.reads, *node.subtask.sources))
+    lacks_value = has_no_output and need.id in read_by(node.subtask)
     if (attempt.usable and not lacks_value) or node.subtask.id in attempt.cleared:
         return False
     if not ((node.subtask.allow_partial or does_without) and attempt.merely_failed):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from planner_agent.plan import Each, Ref, Subtask
-from planner_agent.plan.subtask import is_computed, is_one_call
+from planner_agent.plan.subtask import read_by
 from planner_agent.scheduling.attempts import Node
 from planner_agent.scheduling.fanout import gave_something
 
@@ -28,13 +28,8 @@ def unforeseen_holes(nodes: Mapping[str, Node], node: Node, has_seen: Callable[[
 
 def _rests_on(subtask: Subtask, needs: list[Node]) -> list[str]:
     """The needs that decide what it does. A call may wait for others only to keep its place."""
-    is_shown_all = not (is_one_call(subtask) or is_computed(subtask))  # as a worker is
-    used = {*subtask.reads, *subtask.sources}
-    return [
-        need.id
-        for need in needs
-        if need.subtask.check is not None or (not subtask.allow_partial and (is_shown_all or need.id in used))
-    ]
+    used = set() if subtask.allow_partial else set(read_by(subtask))
+    return [need.id for need in needs if need.subtask.check is not None or need.id in used]
 
 
 def _computes_from(subtask: Subtask) -> list[str]:

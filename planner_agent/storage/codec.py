@@ -65,12 +65,13 @@ _BASES: dict[type, Callable[[Any], Any]] = {
     set: set,
 }
 # LangGraph stores each of these with the name of its class, which is slow for a whole column.
-_FROM_TEXT: dict[str, Callable[[str], Any]] = {
-    "date": date.fromisoformat,
-    "datetime": datetime.fromisoformat,
-    "Decimal": Decimal,
-    "UUID": UUID,
+_FROM_TEXT: dict[type, Callable[[str], Any]] = {
+    date: date.fromisoformat,
+    datetime: datetime.fromisoformat,
+    Decimal: Decimal,
+    UUID: UUID,
 }
+_TEXT_KINDS = {kind.__name__: kind for kind in _FROM_TEXT}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 MAX_DEPTH = 60
 _LARGE = 256
@@ -302,7 +303,7 @@ def _need_no_packing(items: list[Any], levels: int) -> bool:
 def _as_texts(values: list[Any]) -> dict[str, Any] | None:
     """None unless all that are not None are of one of the classes in `_FROM_TEXT`."""
     kinds = set(map(type, values)) - {type(None)}
-    if len(kinds) != 1 or not kinds <= {date, datetime, Decimal, UUID}:
+    if len(kinds) != 1 or not kinds <= _FROM_TEXT.keys():
         return None
     if not all(map(_is_kept_by_isoformat, _of_kind(datetime, values, kinds))):
         return None
@@ -395,7 +396,7 @@ def _make(data: dict[str, Any], value: Any) -> Any:
         case "object":
             return rebuild(loaded_class(data["class"]), value)
         case "texts":
-            from_text = _FROM_TEXT[data["kind"]]
+            from_text = _FROM_TEXT[_TEXT_KINDS[data["kind"]]]
             return [None if text is None else from_text(text) for text in value]
         case "columns":
             rows = _records(data["class"] and loaded_class(data["class"]), rows_of(value))
