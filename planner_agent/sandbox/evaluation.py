@@ -11,7 +11,7 @@ from planner_agent.sandbox.inputs import input_of
 from planner_agent.sandbox.jobs import Job
 from planner_agent.sandbox.pool import pool
 from planner_agent.sandbox.process import Request
-from planner_agent.sandbox.program import Purpose, program_of
+from planner_agent.sandbox.program import Purpose, has_conditions, program_of
 from planner_agent.sandbox.shapes import shape
 from planner_agent.sandbox.values import with_zones
 from planner_agent.storage.codec import Unsaved
@@ -45,14 +45,15 @@ def evaluate(code: str, values: Mapping[str, Any], purpose: Purpose = "value", j
 def _in_sandbox(code: str, used: dict[str, Any], purpose: Purpose, job: Job) -> Any:
     inputs = {name: job.batch.input_of(name, value) if job.batch else input_of(value) for name, value in used.items()}
     zones = frozenset(zone for input in inputs.values() for zone in input.zones)
-    has_noes = any(input.noes for input in inputs.values())
+    is_tested = purpose == "truth" or has_conditions(code)
+    noes = [text for input in inputs.values() for text in input.noes] if is_tested else []
     grows_when_read = any(kind != "Counter" for input in inputs.values() for kind in input.tallies.values())
 
     def run(*json_texts: str) -> Any:
         read = frozenset(name for name, input in inputs.items() if input.json_texts in json_texts)
-        program = program_of(code, purpose, bool(read), has_noes, zones)
+        program = program_of(code, purpose, bool(read), bool(noes), zones)
         may_share = program.is_pure and not grows_when_read
-        value = pool().run(Request(program, inputs, read, job.batch if may_share else None), job)
+        value = pool().run(Request(program, inputs, read, noes, job.batch if may_share else None), job)
         return with_zones(value, zones) if zones else value
 
     # A list is taken for replies with data only if all its texts are JSON. Code that fails on that meant the other.

@@ -1,6 +1,7 @@
 """A value in the form in which it is sent to the sandbox."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import Any, Literal
 
@@ -26,10 +27,15 @@ class Input:
     tallies: Tallies
     json_texts: Literal["none", "some", "all", "whole"]
     """Whether it is JSON in a string as a whole, or how many of the strings in its list are."""
-    noes: set[str]
-    """Its texts that say no."""
+    plain: Any
+    """What `payload` stands for."""
     columns: tuple[str, ...] = ()
     """Their names, if `payload` is the columns of a table that JSON cannot hold. Those cross faster than rows."""
+
+    @cached_property
+    def noes(self) -> set[str]:
+        """Its texts that say no."""
+        return noes_in(self.plain)
 
 
 def input_of(value: Any) -> Input:
@@ -38,13 +44,13 @@ def input_of(value: Any) -> Input:
     is_json = _is_json(value)
     if not is_json and (columns := converter.plain_columns(value)):
         cells, zones = list(columns.values()), frozenset(converter.zones)
-        return Input(cells, False, zones, tallies, "none", noes_in(cells), tuple(columns))
+        return Input(cells, False, zones, tallies, "none", cells, tuple(columns))
     if not is_json:
         value = converter.plain(value)
         is_json = _is_json(value)
     is_json = is_json and type(value) in (list, dict)
     payload, zones = to_json(value).decode() if is_json else value, frozenset(converter.zones)
-    return Input(payload, is_json, zones, tallies, _json_texts(value), noes_in(value))
+    return Input(payload, is_json, zones, tallies, _json_texts(value), value)
 
 
 def _is_json(value: Any) -> bool:

@@ -27,6 +27,8 @@ class Request:
     inputs: dict[str, Input]
     read: frozenset[str]
     """The inputs whose JSON texts are read as data."""
+    noes: list[str]
+    """The inputs' texts that the code's conditions take for false."""
     batch: Batch | None
     """Set if the code changes nothing, so that it may use a process after other items, and leave its inputs there."""
 
@@ -63,7 +65,7 @@ class Process:
                 self.interpreter.run(source, {"_sent": input.payload})
                 self._held[key] = weakref.ref(input)
             arguments.append(f"_inputs[{key!r}]")
-        own["_sentences"] = [text for input in request.inputs.values() for text in input.noes]
+        own["_sentences"] = request.noes
         start = f"begin({request.program.is_pure})\nset_noes(_sentences)"
         source = f"{request.program.source}\n{start}\nleave(_main({', '.join(arguments)}))"
         is_json, value, tallies = self.interpreter.run(source, own)

@@ -44,6 +44,12 @@ class Program:
 
 
 @lru_cache(1024)
+def has_conditions(code: str) -> bool:
+    tree = tree_of(code)
+    return ast.dump(for_noes(tree)) != ast.dump(tree)
+
+
+@lru_cache(1024)
 def program_of(code: str, purpose: Purpose, has_replies: bool, has_noes: bool, zones: frozenset[str]) -> Program:
     tree = tree_of(code)
     variables = {name: f"_value{n}" for n, name in enumerate(names_in(code))}
