@@ -12,7 +12,7 @@ from planner_agent.prompts.evidence import RESULTS_CHARS, block, cut, result_tex
 from planner_agent.prompts.repeats import without_repeats
 from planner_agent.refusals import doubts_in
 from planner_agent.results import SubtaskResult, has_acted, leaves
-from planner_agent.text import call_text, fair_share, is_table, preview
+from planner_agent.text import call_text, fair_share, is_long_table, preview
 
 _PREVIEW = 1500  # characters of rows, which code can go through better than a model
 _USED_TEXT = 6000  # of a text that a later line has used
@@ -98,8 +98,7 @@ def _text(result: SubtaskResult, most: int, is_used: bool) -> tuple[str, bool]:
     limit = min(most, (_PREVIEW if is_data else _USED_TEXT) if is_used else most)
     if rows is None:
         text = preview(result.output, limit) if result.status == "done" and not result.error else result_text(result)
-        is_long_table = is_table(result.output) and len(result.output) > 10  # which is shown by its first rows
-        return text, len(text) <= limit and not is_long_table
+        return text, len(text) <= limit and not is_long_table(result.output)
     status = f"[{result.status}] {result.error}\n" if result.error else ""
     lines = _first(rows, limit)
     if len(lines) < len(rows) and is_data:
