@@ -16,6 +16,8 @@ class Conversation:
     wants_report: bool = False
     was_too_hopeful: bool = False
     """Whether a further round has followed lines after which only the answer was to be left."""
+    has_followed_up: bool = False
+    """Whether the responder has made a round of its own."""
     fault: str = ""
     """What was wrong with the end of a message, which nobody has been told yet."""
     is_behind: bool = False
@@ -30,7 +32,10 @@ class Conversation:
             return
         exchange = fact.exchange
         is_round = isinstance(fact, Revised) and not fact.revision.problems
-        self.was_too_hopeful |= self.wants_report and is_round
+        if is_round and exchange.messages:
+            self.was_too_hopeful |= self.wants_report
+        elif is_round:
+            self.has_followed_up = True
         self.answer, self.wants_report = exchange.answer, exchange.wants_report
         if isinstance(fact, Planned):
             self.meant_to_call, self.hinted_at = exchange.meant_to_call, exchange.hinted_at

@@ -9,6 +9,7 @@ from langgraph.graph import END
 from planner_agent import prompts
 from planner_agent.concurrency.scope import Scope
 from planner_agent.errors import SetupError
+from planner_agent.facts import Exchange, Revised
 from planner_agent.limits import Limits
 from planner_agent.models.reply import split_thinking
 from planner_agent.nodes.answer import AnswerStream, has_audience
@@ -18,8 +19,9 @@ from planner_agent.nodes.results import keep_results
 from planner_agent.nodes.state import PlannerState
 from planner_agent.nodes.turn import PlannerRun, open_turn, situation_in
 from planner_agent.nodes.verdict import end_not_run
-from planner_agent.results import Problem, RunStatus
+from planner_agent.results import Problem, Revision, RunStatus
 from planner_agent.roles.direct import direct_answer
+from planner_agent.roles.follow_up import FollowUp
 from planner_agent.roles.look import Look
 from planner_agent.roles.responder import GAP, Answer, Responder, listing, partly_seen
 from planner_agent.roles.situation import Situation
@@ -94,7 +96,7 @@ class RespondNode:
     async def _answer(
         self, ctx: CallContext, run: PlannerRun, situation: Situation, stream: AnswerStream, may_find_gap: bool
     ) -> Answer | None:
-        """From the cheapest source that can be trusted. None if the planner has written more lines instead."""
+        """From the cheapest source that can be trusted. None if there are more lines to run instead."""
         responder, said = self.responder, situation.said
         if up_to := run.scheduler.state.up_to:
             reached = (situation.results[id] for id in up_to if id in situation.results)
@@ -107,7 +109,7 @@ class RespondNode:
         listener = _Relay(stream) if has_audience(ctx.config) else None
         place = (run.scheduler.state.replans,)
         if not (self.look and said.messages):
-            answer = await responder.answer(ctx, situation, place, may_find_gap, listener)
+            answer = await responder.answer(ctx, situation, place, prompts.GAP if may_find_gap else "", listener)
             if said.fault and not answer.flaw:
                 answer.flaw = end_not_run(said.fault)
             return answer
@@ -118,11 +120,27 @@ class RespondNode:
         # Once the planner has been wrong that nothing more was needed, the short way would likely be a detour.
         may_report = said.wants_report and not (said.was_too_hopeful or said.fault)
         if may_report or situation.status == "failed" or (responder.worker_answer(situation) and not said.fault):
-            answer = await responder.answer(ctx, situation, place, situation.status == "done", listener)
+            follow_up = self._follow_up(self.look, run, situation) if may_report else None
+            gap_rule = follow_up.gap_rule if follow_up else prompts.GAP
+            answer = await responder.answer(
+                ctx, situation, place, gap_rule if situation.status == "done" else "", listener
+            )
             if not (answer.text and answer.text.startswith(GAP)):
                 return answer
             gap = answer.text.removeprefix(GAP).strip()
+            if follow_up and (patch := follow_up.patch_in(gap, run.limits)):
+                revision = Revision(patch=patch, problems=[])
+                await run.scheduler.record(ctx, Revised(revision, exchange=Exchange(wants_report=True)))
+                return None
         return await Looking(self.look, run, situation, stream, self.review, gap).answer(ctx)
+
+    def _follow_up(self, look: Look, run: PlannerRun, situation: Situation) -> FollowUp | None:
+        """Once in a turn, and not where calls are for a reviewer or for the planner's own instructions to decide."""
+        may_go_on = situation.status == "done" and run.scheduler.state.rounds < run.limits.max_rounds
+        is_up_to_the_planner = self.review or look.opening.instructions != self.responder.role.instructions
+        if not may_go_on or is_up_to_the_planner or situation.said.has_followed_up:
+            return None
+        return FollowUp(look.registry, situation)
 
 
 def _back_to_schedule(turn: Turn) -> dict[str, Any]:

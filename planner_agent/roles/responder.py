@@ -54,8 +54,9 @@ class Responder:
         return not (self.role.customised or self.role.function or self.format)
 
     async def answer(
-        self, ctx: CallContext, situation: Situation, place: Key, may_find_gap: bool, listener: Listener | None
+        self, ctx: CallContext, situation: Situation, place: Key, gap_rule: str, listener: Listener | None
     ) -> Answer:
+        """`gap_rule` tells it what to reply if something is missing. It is empty where nothing more can run."""
         answer = Answer()  # filled in step by step, so that a limit reached half-way loses nothing
         try:
             if self.role.function:
@@ -66,13 +67,13 @@ class Responder:
                 if self.format:
                     await self._fill_type(answer, ctx, situation, place, self.format)
                 if not (answer.text or answer.flaw):
-                    await self._fill_text(answer, ctx, situation, place, may_find_gap, listener)
+                    await self._fill_text(answer, ctx, situation, place, gap_rule, listener)
         except (Unfinishable, Refused) as error:
             answer.flaw = f"The answer could not be written. {error}"
         return answer
 
-    def prompt(self, situation: Situation, limits: Limits, may_find_gap: bool, scale: float) -> list[BaseMessage]:
-        rules = f"{prompts.RESPONDER} {prompts.GAP}" if may_find_gap else prompts.RESPONDER
+    def prompt(self, situation: Situation, limits: Limits, gap_rule: str, scale: float) -> list[BaseMessage]:
+        rules = f"{prompts.RESPONDER} {gap_rule}".strip()
         problems = [problem for revision in situation.revisions for problem in revision.problems]
         seen = [preview(problem.observation, 500) for problem in problems if problem.kind == "contradiction"]
         superseded = [effect for effect in situation.effects if effect.superseded]
@@ -117,7 +118,7 @@ class Responder:
                 answer.typed = format.complete(filled)
         try:
             if format.left(filled) and self.role.model:
-                prompt = _Prompt(self, situation, ctx.run.limits, may_find_gap=False)
+                prompt = _Prompt(self, situation, ctx.run.limits, gap_rule="")
                 answer.typed = await format.write(ctx, self.role.model, place, prompt, filled, situation.results)
                 answer.text = as_text(answer.typed)
                 if not filled:  # what code has put in is whole
@@ -133,7 +134,7 @@ class Responder:
         ctx: CallContext,
         situation: Situation,
         place: Key,
-        may_find_gap: bool,
+        gap_rule: str,
         listener: Listener | None,
     ) -> None:
         if final := self.worker_answer(situation):
@@ -141,7 +142,7 @@ class Responder:
             return
         if not self.role.model:
             return
-        prompt = _Prompt(self, situation, ctx.run.limits, may_find_gap)
+        prompt = _Prompt(self, situation, ctx.run.limits, gap_rule)
         call = ModelCall("responder", prompt, listener=listener, cacheable=lambda reply: bool(reply.text))
         reply = await self.role.model.ask(ctx, place, call)
         written = answer_in(reply, reply.text)
@@ -180,12 +181,12 @@ class _Prompt:
     responder: Responder
     situation: Situation
     limits: Limits
-    may_find_gap: bool
+    gap_rule: str
     scale: float = 1
 
     def __call__(self, scale: float) -> list[BaseMessage]:
         self.scale = scale
-        return self.responder.prompt(self.situation, self.limits, self.may_find_gap, scale)
+        return self.responder.prompt(self.situation, self.limits, self.gap_rule, scale)
 
 
 def _evidence(situation: Situation, scale: float) -> Shown:

@@ -101,7 +101,7 @@ class SmallReplanner(Replanner):
 
 
 class SmallResponder(Responder):
-    def prompt(self, situation: Situation, limits: Limits, may_find_gap: bool, scale: float) -> list[BaseMessage]:
+    def prompt(self, situation: Situation, limits: Limits, gap_rule: str, scale: float) -> list[BaseMessage]:
         found = [
             (subtask.task, text.removeprefix("[contradicted] "))  # or the mark ends up in the answer
             for subtask in situation.plan.subtasks

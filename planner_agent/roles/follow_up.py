@@ -1,0 +1,55 @@
+"""The responder's own second try at a look-up that found too little.
+
+Handing that to the planner would take one more model call, and two prompts that list every tool and result.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from planner_agent import prompts
+from planner_agent.errors import PlanError
+from planner_agent.limits import Limits
+from planner_agent.plan import Patch, Subtask
+from planner_agent.plan.subtask import is_one_call
+from planner_agent.roles.situation import Situation
+from planner_agent.workers.registry import WorkerRegistry
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    registry: WorkerRegistry
+    situation: Situation
+
+    @property
+    def gap_rule(self) -> str:
+        """What the responder is to reply if something is missing."""
+        return prompts.GAP_OR_CALLS.format(tools=" or ".join(self._tools)) if self._tools else prompts.GAP
+
+    def patch_in(self, gap: str, limits: Limits) -> Patch | None:
+        """None unless the gap is nothing but further calls of those tools."""
+        situation = self.situation
+        calls = filter(None, (line.strip("`-* \t") for line in gap.splitlines()))
+        reader = self.registry.reader(situation.inputs, situation.before())
+        # With names, they do not wait for each other.
+        reader.feed("".join(f"more{n} = {call}\n" for n, call in enumerate(calls, 1)) + "end")
+        try:
+            reader.close()
+            patch = reader.patch
+            self.registry.check(situation.plan.apply(patch), situation.inputs, limits, situation.results)
+        except PlanError:
+            return None
+        only_reads_again = all(self._tool_read_by(subtask) in self._tools for subtask in patch.add)
+        return patch if patch.add and patch == Patch(add=patch.add) and only_reads_again else None
+
+    @cached_property
+    def _tools(self) -> list[str]:
+        """Those that the plan has read from. The results show how they are called."""
+        situation = self.situation
+        taken = (subtask for subtask in situation.plan.subtasks if situation.results[subtask.id].taken)
+        return list(dict.fromkeys(filter(None, map(self._tool_read_by, taken))))
+
+    def _tool_read_by(self, subtask: Subtask) -> str | None:
+        if subtask.worker or not is_one_call(subtask) or self.registry.vocabulary.may_act(subtask):
+            return None
+        tool = self.registry.planned_tool(subtask)
+        return tool.alias if tool else None
