@@ -78,7 +78,9 @@ class ScheduleNode:
 
         try:
             await self._run_subtasks(ctx, run, state)
-            questions = [] if now.next_problems else [question for asked in now.waiting.values() for question in asked]
+            questions = (
+                [] if now.next_problems else [question for asked in now.graph.waiting.values() for question in asked]
+            )
         except Paused as paused:
             questions = paused.questions
 
@@ -158,7 +160,7 @@ def _is_another_turn(turn: Turn, plan: Plan) -> bool:
 def _upstream(run: PlannerRun, start: Start) -> list[SubtaskResult]:
     """A quote may have come to the subtask through code, other workers, or the inputs of a sub-plan."""
     now = run.scheduler.state
-    behind = now.ancestors(start.subtask.id) - start.needs.keys()
+    behind = now.graph.ancestors(start.subtask.id) - start.needs.keys()
     return [*run.evidence, *(result for id, result in (now.results() if behind else {}).items() if id in behind)]
 
 
@@ -167,7 +169,7 @@ def _is_about(subtask: Subtask, name: str, run: PlannerRun) -> bool:
     if not is_named_in(subtask.task, name):
         return False
     now = run.scheduler.state
-    return not any(name in above.needs for id in now.ancestors(subtask.id) if (above := now.subtask(id)))
+    return not any(name in above.needs for id in now.graph.ancestors(subtask.id) if (above := now.graph.subtask(id)))
 
 
 def _input_maker(
@@ -223,7 +225,7 @@ def _input_maker(
             earlier=heard,
             earlier_media=heard_media,
             upstream=_upstream(run, start) if registry.may_cite(start.subtask) else [],
-            legend=legends.for_worker(start.subtask, run.scheduler.state.subtask, run.past),
+            legend=legends.for_worker(start.subtask, run.scheduler.state.graph.subtask, run.past),
             already_made=list(map(call_text, run.effects.made_by_earlier_attempts(ctx.caller))),
         )
 

@@ -128,7 +128,7 @@ def _update(run: PlannerRun, turn: Turn | None, values: Mapping[str, Any], shows
         steered = {"contradictions": now.next_problems} if now.open_steer else {}
         return {"status": None, "paused": True, "__interrupt__": turn.questions, **steered, **account(run)}
 
-    for key, asked in now.waiting.items():
+    for key, asked in now.graph.waiting.items():
         if any(map(run.answered, asked)):
             now.handle(Answered(key))
     goal = turn.goal if turn else values.get("goal") or _last_request(values)
@@ -140,7 +140,7 @@ def _update(run: PlannerRun, turn: Turn | None, values: Mapping[str, Any], shows
         plan = values["plan"]
     if turn and turn.next == "replan" and now.replans == turn.replans:  # a gap is only in the state
         update["contradictions"] = values["contradictions"]
-    questions: list[Interrupt[Any]] = [question for asked in now.waiting.values() for question in asked]
+    questions: list[Interrupt[Any]] = [question for asked in now.graph.waiting.values() for question in asked]
     return update | {
         "goal": goal,
         "plan": plan if plan.subtasks else None,
@@ -192,9 +192,9 @@ def _as_started(result: SubtaskResult, latest: Latest) -> SubtaskResult:
 def _as_under_way(effects: list[Effect], run: PlannerRun) -> list[Effect]:
     """To a resume, a call that has begun and has no outcome is in doubt. Here it may simply not have returned yet."""
     now, shown = run.scheduler.state, []
-    waiting = now.waiting
+    waiting = now.graph.waiting
     for effect in effects:
-        if now.is_pending(effect.attempt) or effect.attempt in waiting:  # its subtask may yet finish
+        if now.graph.is_pending(effect.attempt) or effect.attempt in waiting:  # its subtask may yet finish
             has_outcome = effect.outcome != "in_doubt" or effect.observation is not None
             outcome = effect.outcome if has_outcome else "running"
             effect = effect.model_copy(update={"outcome": outcome, "superseded": False})

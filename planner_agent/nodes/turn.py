@@ -224,7 +224,7 @@ def situation_in(state: PlannerState, run: PlannerRun) -> Situation:
         state={**state, "earlier_effects": run.effects.earlier_turns},
         past=run.past,
         said=copy(run.scheduler.conversation),
-        finished={id: key for id, key in run.scheduler.state.finished_attempts().items() if id in ids},
+        finished={id: key for id, key in run.scheduler.state.graph.finished_attempts().items() if id in ids},
         changes=run.scheduler.changes(),
         legend=turn.legend,
     )
@@ -254,5 +254,5 @@ def progress(run: PlannerRun, goal: str) -> dict[str, Any]:
 def effects_beside(results: Mapping[str, SubtaskResult], run: PlannerRun) -> list[Effect]:
     """The run's effects. The ledger knows which of our attempts were replaced, and each sub-plan which of its own."""
     inside = {id for leaf in leaves(results.values()) if leaf.sub_plan for id in leaf.sub_plan.superseded}
-    effects = run.effects.report(run.scheduler.state.shown_attempts())
+    effects = run.effects.report(run.scheduler.state.graph.shown_attempts())
     return [effect.model_copy(update={"superseded": True}) if effect.id in inside else effect for effect in effects]

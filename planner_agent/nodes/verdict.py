@@ -40,8 +40,10 @@ def verdict(state: SchedulerState, in_doubt: list[InDoubt], effects: list[Effect
     shortfalls += [f"Subtask {result.id!r}: {result.error}" for result in caveats[:_MOST_EXPLAINED]]
 
     remarks = _superseded(effects) + _called_off(state, results)
-    remarks += [f"{WORKED_AROUND} {each.id!r}, where {preview(each.error, 600)}" for each in state.worked_around()]
-    for each in state.accepted_errors():
+    remarks += [
+        f"{WORKED_AROUND} {each.id!r}, where {preview(each.error, 600)}" for each in state.graph.worked_around()
+    ]
+    for each in state.graph.accepted_errors():
         remarks.append(f"{WORKED_AROUND} {each.id!r}, which failed: {preview(each.error, 600)}")
     for id, rejection in state.rejections.items():
         line = _rejected(id, rejection)
@@ -145,14 +147,14 @@ def _is_left(result: SubtaskResult, state: SchedulerState) -> bool:
 def _left_for_later(state: SchedulerState) -> list[str]:
     if not state.up_to:
         return []
-    left = [result.id for result in state.unmet() if _is_left(result, state)]
+    left = [result.id for result in state.graph.unmet() if _is_left(result, state)]
     rest = f"Not run yet: {_some(left)}." if left else "The answer has not been written."
     return [f"Stopped on request at {_some(state.up_to)}. {rest}"]
 
 
 def _unmet(state: SchedulerState) -> list[str]:
     """The root causes are explained, and the subtasks that they kept from running are only named."""
-    unmet = [result for result in state.unmet() if not _is_left(result, state)]
+    unmet = [result for result in state.graph.unmet() if not _is_left(result, state)]
     causes = [result for result in unmet if result.status in ("failed", "contradicted") or result.steps] or unmet
     explained = [result for result in causes if result.error not in state.notes][:_MOST_EXPLAINED]
     lines = list(map(_explain, explained))

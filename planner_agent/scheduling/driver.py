@@ -142,7 +142,9 @@ class Driver:
 
     async def _take_answers(self) -> None:
         answered = self._ctx.run.answered
-        await self._tell(*(Answered(key) for key, asked in self._state.waiting.items() if any(map(answered, asked))))
+        await self._tell(
+            *(Answered(key) for key, asked in self._state.graph.waiting.items() if any(map(answered, asked)))
+        )
 
     async def _take_late_steers(self) -> None:
         """So that nobody is asked, and no answer written, for a plan that is about to change."""
@@ -192,7 +194,7 @@ class Driver:
         if self._scope.stopped or parked:
             return
         if run.parent and any(
-            fact.result.status == "pending" and self._state.is_pending(fact.key) for fact in finished
+            fact.result.status == "pending" and self._state.graph.is_pending(fact.key) for fact in finished
         ):
             run.parent.scope.check()
             raise Parked  # an attempt has given up at the gate of a run around this one

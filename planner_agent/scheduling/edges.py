@@ -1,6 +1,6 @@
-"""What the DAG's edges mean: what a node rests on, and whether it may go on after how that ended."""
+"""What the DAG's edges mean: which chain is longest, and whether a node may go on after how its needs have ended."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import networkx as nx
 
@@ -9,37 +9,6 @@ from planner_agent.plan import Plan
 from planner_agent.plan.subtask import read_by
 from planner_agent.scheduling.attempts import Node
 from planner_agent.storage.codec import digest
-
-
-def ancestors(nodes: Mapping[str, Node], subtask: str) -> set[str]:
-    found: set[str] = set()
-    stack = [subtask]
-    while stack:
-        node = nodes.get(stack.pop())
-        new = set(node.needs) - found if node else set()
-        found |= new
-        stack += new
-    return found
-
-
-def sources(nodes: Mapping[str, Node], item: str) -> dict[str, str]:
-    """For an item of chained fan-outs, such as `mail[2]`: by each earlier fan-out, the line that it comes from."""
-    id, _, position = item.rstrip("]").partition("[")
-    found: dict[str, str] = {}
-    stack = nodes[id].children[int(position) :][:1] if position and id in nodes else []
-    while stack:
-        child = stack.pop()
-        for cell in child.cells:
-            if isinstance(cell, Node) and cell.parent and not child.subtask.mentions(cell.parent.id):
-                stack += [] if cell.parent.id in found else [cell]
-                found[cell.parent.id] = cell.line
-    return found
-
-
-def rests_on(nodes: Mapping[str, Node], node: Node, other: Node) -> bool:
-    """Of a fan-out whose items it takes one by one, an item rests only on its own."""
-    id = other.subtask.id
-    return id in ancestors(nodes, node.subtask.id) and sources(nodes, node.id).get(id, other.line) == other.line
 
 
 def longest_chains(plan: Plan) -> dict[str, int]:

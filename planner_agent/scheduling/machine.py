@@ -1,7 +1,7 @@
 """The scheduler as a state machine: facts in, commands out, with no clock and no I/O.
 
-Each subtask of the plan is a `Node`. Once all that a node needs has *settled*, it is *opened*: it gets an
-`Attempt`, or fans out into children that each get one (`children.py`). The attempt moves through the table in
+Each subtask of the plan is a `Node` in the `NodeGraph`. Once all that a node needs has *settled*, it is *opened*: it
+gets an `Attempt`, or fans out into children that each get one (`children.py`). The attempt moves through the table in
 `attempts.py`. When it has finished the node settles, which may open its dependants. An attempt that failed or was
 contradicted is first a `Problem`, and settles only after a revision has judged it.
 
@@ -19,7 +19,6 @@ from typing import Any, Literal
 
 from planner_agent.facts import (
     Answered,
-    Directive,
     Drafted,
     Fact,
     Finished,
@@ -33,19 +32,18 @@ from planner_agent.facts import (
     Templated,
 )
 from planner_agent.plan import Plan, Subtask
-from planner_agent.plan.expressions import is_stand_in
 from planner_agent.plan.refs import copy_of
-from planner_agent.plan.subtask import is_one_call
 from planner_agent.results import Problem, Revision, Status, SubtaskResult, is_steer, owner_of
 from planner_agent.scheduling.attempts import UNFINISHED, Attempt, InvalidState, Node, Trigger, Work, cancelled, skipped
 from planner_agent.scheduling.children import FanOut, arrival_of, gathered, started_lines
 from planner_agent.scheduling.commands import Cancel, Command, Report, Start
-from planner_agent.scheduling.edges import ancestors, blocks, longest_chains, rests_on, sources
+from planner_agent.scheduling.edges import blocks, longest_chains
 from planner_agent.scheduling.empties import EmptyReplies
-from planner_agent.scheduling.fanout import flowing_sources, itemwise_sources, numbers_filtered_items, rows_of
+from planner_agent.scheduling.fanout import itemwise_sources, numbers_filtered_items, rows_of
 from planner_agent.scheduling.holes import unforeseen_holes
 from planner_agent.scheduling.lanes import Lanes
 from planner_agent.scheduling.naming import work_name
+from planner_agent.scheduling.node_graph import NodeGraph
 from planner_agent.scheduling.revising import KnownAttempts
 from planner_agent.scheduling.rework import Rework
 from planner_agent.storage.codec import digest
@@ -82,22 +80,16 @@ class SchedulerState:
         self.left_for_later: set[str] = set()
         """The subtasks that those do not need. They stay pending."""
         self.running: set[str] = set()
-        self.retired: set[str] = set()
-        """The keys of the attempts that a revision has taken out of the plan."""
+        self._rework = Rework()
+        self.graph = NodeGraph(self._rework)
 
-        # The DAG, which each revision builds afresh.
-        self._nodes: dict[str, Node] = {}
-        self._by_key: dict[str, Node] = {}
-        self._dependants: dict[str, list[Node]] = defaultdict(list)
+        # What each revision begins afresh, with the graph.
         self._unblocked: deque[Node] = deque()
         self._arrived: list[tuple[int, str, int, Node]] = []  # a heap of the children that are to be opened
         self._queue: list[tuple[int, int, Node]] = []  # a heap of those that wait for a slot
-        self._subtasks: dict[str, Subtask] = {}
-        self._checks: list[str] = []  # in their written order
         self._drafted: set[str] = set()  # of a further round that is still being written
         self._fan_outs: dict[Node, FanOut] = {}
         self._order = count()
-        self._lanes = Lanes()
         self._is_function: Callable[[Subtask], bool] = lambda subtask: False
 
         # What lasts through revisions.
@@ -105,7 +97,6 @@ class SchedulerState:
         self._finishes = count(1)
         self._earlier_lines: dict[str, set[str]] = defaultdict(set)  # by fan-out
         self._dropped: dict[str, SubtaskResult] = {}
-        self._rework = Rework()
         self._commands: list[Command] = []
         self._touched: dict[str, Node] = {}
 
@@ -124,19 +115,19 @@ class SchedulerState:
                 self._rework.begin(fact)
                 self.up_to, self.left_out = fact.up_to, fact.left_out
                 self.plans.append(plan)
-                self._rebuild(drafted=set(self._nodes))
+                self._rebuild(drafted=set(self.graph.nodes))
             case Templated(code, replans):
                 if replans == self.replans:
                     self._set_template(code)
             case Answered(key):
-                self._transition(self._by_key[key], "answer", "pending")
-                self._enqueue(self._by_key[key])
+                self._transition(self.graph.by_key[key], "answer", "pending")
+                self._enqueue(self.graph.by_key[key])
             case Prioritized(key):
-                self._enqueue(self._by_key[key], first=True)
+                self._enqueue(self.graph.by_key[key], first=True)
             case Resourced(resource_of, is_function):
                 self._is_function = is_function
-                self._lanes = Lanes(resource_of)
-                self._lanes.arrange(self._nodes)
+                self.graph.lanes = Lanes(resource_of)
+                self.graph.lanes.arrange(self.graph.nodes)
             case Steered():
                 self.steers.append(fact)
             case Revised():
@@ -179,12 +170,6 @@ class SchedulerState:
         """Problems in a draft wait until the plan is whole."""
         return bool(self.problems or self.open_steer) and not self.is_draft
 
-    @property
-    def waiting(self) -> dict[str, list[Any]]:
-        """The open questions, by the key of their attempt."""
-        attempts = (node.attempt for node in self._by_key.values() if node.attempt)
-        return {attempt.key: attempt.questions for attempt in attempts if attempt.status == "waiting"}
-
     def may_replan(self, problems: Sequence[Problem], limit: int) -> bool:
         if is_steer(problems):
             return True
@@ -195,70 +180,9 @@ class SchedulerState:
         """Whether a re-plan for these problems has been counted already, or does not count."""
         return self._rework.is_free(problems)
 
-    def directive(self, subtask: str, line: str) -> Directive | None:
-        return self._rework.directive(subtask, line)
-
-    def has(self, subtask: str) -> bool:
-        return subtask in self._nodes
-
-    def subtask(self, id: str) -> Subtask | None:
-        return self._nodes[id].subtask if id in self._nodes else None
-
-    def lines(self, subtask: str) -> set[str]:
-        return self._nodes[subtask].lines if subtask in self._nodes else set()
-
-    def sources(self, item: str) -> dict[str, str]:
-        return sources(self._nodes, item)
-
-    def ancestors(self, subtask: str) -> set[str]:
-        return ancestors(self._nodes, subtask)
-
-    def stand_ins(self, subtask: str) -> list[str]:
-        """The subtasks that make the calls of its fallback."""
-        return [node.id for node in self._dependants.get(subtask, ()) if is_stand_in(node.subtask)]
-
-    def are_side_by_side(self, first: str, second: str) -> bool:
-        """Whether nothing orders the attempt with the second key after that with the first."""
-        one, other = self._by_key.get(first), self._by_key.get(second)
-        if one is None or other is None or one is other or (self._lanes.has(one) and self._lanes.has(other)):
-            return False
-        # A later round needs no edge to come after the rounds before it.
-        return self._rework.were_written_together(one, other) and not rests_on(self._nodes, other, one)
-
-    def shown_attempts(self) -> set[str]:
-        """The keys of the attempts whose outputs are in the results."""
-        attempts = (node.attempt for node in self._by_key.values() if node.attempt)
-        return {attempt.key for attempt in attempts if attempt.status in ("done", "contradicted")}
-
-    def finished_attempts(self) -> dict[str, str]:
-        """By subtask, the key of its attempt, if that has finished."""
-        return {id: node.attempt.key for id, node in self._nodes.items() if node.attempt and node.attempt.finished}
-
-    def worked_around(self) -> list[SubtaskResult]:
-        """The fan-outs whose failed items a patch has dealt with in another way."""
-        nodes = (node for id, node in self._nodes.items() if id in self._rework.worked_around)
-        return [
-            node.result for node in nodes if node.attempt and not node.attempt.usable and node.attempt.merely_failed
-        ]
-
-    def accepted_errors(self) -> list[SubtaskResult]:
-        """The subtasks that failed, and that a patch has kept all the same."""
-        attempts = ((node, node.attempt) for node in self._nodes.values() if node.attempt)
-        return [node.result for node, attempt in attempts if attempt.status == "failed" and attempt.usable]
-
-    def is_pending(self, key: str) -> bool:
-        node = self._by_key.get(key)
-        return bool(node and node.attempt and node.attempt.status == "pending")
-
     def results(self) -> dict[str, SubtaskResult]:
-        current = {id: node.result for id, node in self._nodes.items()}
+        current = {id: node.result for id, node in self.graph.nodes.items()}
         return current | {id: result for id, result in self._dropped.items() if id not in current}
-
-    def unmet(self) -> list[SubtaskResult]:
-        """The subtasks of the current plan that gave nothing usable."""
-        met = {result.id for result in self.worked_around()}
-        nodes = (node for id, node in self._nodes.items() if id not in met)
-        return [node.result for node in nodes if not (node.attempt and node.attempt.usable)]
 
     def validate(self) -> None:
         """Raise `InvalidState` unless all that should hold between two facts does. It takes time: tests call it."""
@@ -267,12 +191,12 @@ class SchedulerState:
             if not holds:
                 raise InvalidState(f"{node.id}: {rule}" if node else rule)
 
-        running = {key for key, node in self._by_key.items() if node.attempt and node.attempt.status == "running"}
+        running = {key for key, node in self.graph.by_key.items() if node.attempt and node.attempt.status == "running"}
         require(self.running == running, "`running` holds the running attempts")
         require(len(running) <= self._slots, "no more attempts run than there are slots")
-        require(self.retired.isdisjoint(self._by_key), "a retired attempt has no place in the plan")
+        require(self.graph.retired.isdisjoint(self.graph.by_key), "a retired attempt has no place in the plan")
         queued = {node for _, _, node in self._queue}
-        for node in (each for top in self._nodes.values() for each in (top, *top.children)):
+        for node in (each for top in self.graph.nodes.values() for each in (top, *top.children)):
             attempt = node.attempt
             if self.halted:
                 require(attempt and attempt.finished, "a halt ends every attempt", node)
@@ -286,7 +210,9 @@ class SchedulerState:
             require((attempt is None) == is_waiting, "it has an attempt once it waits for nothing", node)
             require(not node.settled or (attempt and attempt.finished), "only finished work settles", node)
             if attempt and attempt.status == "pending":
-                is_held_back = self._lanes.has(node) or (node.parent and node in self._fan_outs[node.parent].held_back)
+                is_held_back = self.graph.lanes.has(node) or (
+                    node.parent and node in self._fan_outs[node.parent].held_back
+                )
                 is_held_back = is_held_back or node.subtask.id in self.left_for_later
                 require(node in queued or is_held_back, "a pending attempt waits for a slot", node)
             if attempt and attempt.finished and not self.is_draft:
@@ -310,11 +236,11 @@ class SchedulerState:
 
     def _enqueue(self, node: Node, first: bool = False) -> None:
         """The node with the longest chain after it gets the next slot."""
-        priority = len(self._nodes) + 1 if first else node.rank
+        priority = len(self.graph.nodes) + 1 if first else node.rank
         heappush(self._queue, (-priority, next(self._order), node))
 
     def _fill_slots(self) -> None:
-        for head in self._lanes.heads():
+        for head in self.graph.lanes.heads():
             if head.attempt and head.attempt.status == "pending" and len(self.running) < self._slots:
                 self._enqueue(head)
         while self._queue and len(self.running) < self._slots:
@@ -324,7 +250,7 @@ class SchedulerState:
                 continue
             if node.subtask.id in self.left_for_later:
                 continue
-            if not self._lanes.may_start(node):  # it is queued again when its turn has come
+            if not self.graph.lanes.may_start(node):  # it is queued again when its turn has come
                 continue
             if node.parent and self._fan_outs[node.parent].holds_back(node):
                 continue
@@ -338,22 +264,15 @@ class SchedulerState:
             node.line,
             node.subtask,
             item=node.item if node.subtask.sources else copy_of(node.item),  # or it is part of the plan
-            needs={id: self._nodes[id].result for id in node.needs},
+            needs={id: self.graph.nodes[id].result for id in node.needs},
             steps=self._rework.steps.get(node.id, []),
-            empty_replies=EmptyReplies(self._nodes, self._is_function, self._rework.has_seen).reaching(node),
+            empty_replies=EmptyReplies(self.graph.nodes, self._is_function, self._rework.has_seen).reaching(node),
             holes_in=next(iter((node.parent or node).holes.values()), None),
-            is_ahead_of_a_check=self._is_ahead_of_a_check(node.parent or node),
+            is_ahead_of_a_check=self.graph.is_ahead_of_a_check(node.parent or node),
         )
 
-    def _is_ahead_of_a_check(self, node: Node) -> bool:
-        """This goes by the edges and not by which checks have passed, so that a resumed attempt is told the same."""
-        if not (node.checks_above and is_one_call(node.subtask)):
-            return False
-        passed_by = set(self._checks[: node.checks_above]) - self.ancestors(node.id)
-        return not all(self._rework.has_seen(node, self._nodes[id]) for id in passed_by)
-
     def _finish(self, fact: Finished) -> None:
-        node, result = self._by_key.get(fact.key), fact.result
+        node, result = self.graph.by_key.get(fact.key), fact.result
         if fact.acted:
             self._rework.note_act(result.id)
         if node is None or node.attempt is None or node.attempt.finished:
@@ -405,7 +324,7 @@ class SchedulerState:
             self._release([*node.followers, node.parent])
         else:
             self._release(
-                each for each in self._dependants[node.id] if not (node.children and node.id in each.flows_from)
+                each for each in self.graph.dependants[node.id] if not (node.children and node.id in each.flows_from)
             )
 
     def _release(self, waiters: Iterable[Node]) -> None:
@@ -415,7 +334,7 @@ class SchedulerState:
                 self._unblocked.append(waiter)
 
     def _all_dependants_do_without(self, node: Node) -> bool:
-        dependants = self._dependants[node.id]
+        dependants = self.graph.dependants[node.id]
         return bool(dependants) and all(each.subtask.allow_partial for each in dependants)
 
     def _halt(self, reason: str) -> None:
@@ -423,7 +342,7 @@ class SchedulerState:
         self.notes.append(reason)
         self.problems.clear()
         self._commands += map(Cancel, sorted(self.running))
-        for top in self._nodes.values():
+        for top in self.graph.nodes.values():
             for node in (*top.children, top):
                 node.attempt = node.attempt or Attempt(name="", key="")
                 if not node.attempt.finished:
@@ -433,24 +352,18 @@ class SchedulerState:
 
     def _draft(self, subtask: Subtask, is_whole: bool) -> None:
         if self.plans:  # a further round, whose writer has seen all that there is
-            self._rework.note_written([subtask.id], () if self._drafted else self._nodes.values(), self.replans + 1)
+            self._rework.note_written(
+                [subtask.id], () if self._drafted else self.graph.nodes.values(), self.replans + 1
+            )
             self._drafted.add(subtask.id)
-        self._subtasks[subtask.id] = subtask
         node = self._add(subtask)  # if it was drafted in part, its children find their attempts again
         node.may_grow = not is_whole
-        self._lanes.add(node)
+        self.graph.lanes.add(node)
 
     def _add(self, subtask: Subtask, rank: int = 0) -> Node:
         needs = [name for name in subtask.needs if name not in self._inputs]
-        node = self._nodes[subtask.id] = Node(subtask.id, subtask, needs, rank, line=subtask.id)
-        self._touched[node.id] = node
-        node.checks_above = len(self._checks)
-        if subtask.check is not None:
-            self._checks.append(subtask.id)
-        if subtask.for_each is not None:
-            node.flows_from = flowing_sources(subtask, self._subtasks)
-        for name in needs:
-            self._dependants[name].append(node)
+        node = self._touched[subtask.id] = Node(subtask.id, subtask, needs, rank, line=subtask.id)
+        self.graph.add(node)
         self._await_needs(node)
         return node
 
@@ -460,7 +373,7 @@ class SchedulerState:
             self._unblocked.append(node)
 
     def _must_wait(self, node: Node, id: str) -> bool:
-        need = self._nodes.get(id)
+        need = self.graph.nodes.get(id)
         return not (need and (need.settled or (need.children and id in node.flows_from)))
 
     def _open_unblocked(self) -> None:
@@ -480,15 +393,15 @@ class SchedulerState:
 
     def _open(self, node: Node) -> None:
         """Everything that the node needs has settled, or has fanned out where it takes items one by one."""
-        node.holes = unforeseen_holes(self._nodes, node, self._rework.has_seen) if self.replans else {}
-        flowing = [id for id in node.flows_from if self._nodes[id].children]
-        needs = {id: attempt for id in node.needs if id not in flowing and (attempt := self._nodes[id].attempt)}
+        node.holes = unforeseen_holes(self.graph.nodes, node, self._rework.has_seen) if self.replans else {}
+        flowing = [id for id in node.flows_from if self.graph.nodes[id].children]
+        needs = {id: attempt for id in node.needs if id not in flowing and (attempt := self.graph.nodes[id].attempt)}
         name = work_name(node.subtask, needs.values())
-        missing = [id for id in needs if self._blocks(node, self._nodes[id]) and not self._fails_by_item(node, id)]
+        missing = [id for id in needs if self._blocks(node, self.graph.nodes[id]) and not self._fails_by_item(node, id)]
         is_kept = node.id in self._rework.kept
         if missing and not is_kept:
             vetoed = not all(needs[id].merely_failed for id in missing)
-            self._attach(node, Work(name, skipped(node.id, self._nodes[missing[0]].result), vetoed=vetoed))
+            self._attach(node, Work(name, skipped(node.id, self.graph.nodes[missing[0]].result), vetoed=vetoed))
         elif node.subtask.for_each is None or is_kept or self._recall(node, name):
             self._attach(node, Work(name))
         else:
@@ -499,15 +412,15 @@ class SchedulerState:
 
     def _fails_by_item(self, node: Node, id: str) -> bool:
         """Whether a failed item of this need stops only the node's own child for that item."""
-        need = self._nodes[id]
-        if need.subtask.assumes or numbers_filtered_items(node.subtask, self._subtasks):
+        need = self.graph.nodes[id]
+        if need.subtask.assumes or numbers_filtered_items(node.subtask, self.graph.subtasks):
             return False
         return bool(need.children) and id in itemwise_sources(node.subtask)
 
     def _fan_out(self, node: Node, name: str, needs: dict[str, Attempt]) -> None:
         subtask = node.subtask
         try:
-            rows = rows_of(subtask, self._nodes, self._inputs)
+            rows = rows_of(subtask, self.graph.nodes, self._inputs)
             if len(rows) > self._widest:
                 raise ValueError(f"{len(rows)} items pass the limit max_subtasks={self._widest}.")
         except ValueError as error:
@@ -521,7 +434,7 @@ class SchedulerState:
         self._fan_outs[node] = FanOut(node, rows, needs, self._earlier_lines[node.id], self._rework)
         self._touched |= {each.id: each for each in (node, *node.children)}
         self._unblocked += (child for child in node.children if not child.waits_for)
-        self._release(each for each in self._dependants[node.id] if node.id in each.flows_from)
+        self._release(each for each in self.graph.dependants[node.id] if node.id in each.flows_from)
 
     def _open_child(self, child: Node) -> None:
         assert child.parent
@@ -544,17 +457,17 @@ class SchedulerState:
                 self._conclude(node, "resolve", result)
         if work.cleared:
             node.attempt.cleared = {*node.attempt.cleared, *work.cleared}
-        self._by_key[node.attempt.key] = node
+        self.graph.by_key[node.attempt.key] = node
         self._rework.note_attempt(node.line, node.attempt)
-        self.retired.discard(node.attempt.key)
+        self.graph.retired.discard(node.attempt.key)
         self._proceed(node)
 
     def _recall(self, node: Node, name: str) -> Attempt | None:
         """The attempt of this name. One that a revision took out comes back only if its world is still the same."""
         attempt = self._attempts.get(name)
-        if not (attempt and attempt.key in self.retired):
+        if not (attempt and attempt.key in self.graph.retired):
             return attempt
-        if self._rework.is_outdated(node.line, attempt, self.ancestors(owner_of(node.id))):
+        if self._rework.is_outdated(node.line, attempt, self.graph.ancestors(owner_of(node.id))):
             self._attempts.forget(attempt)
         return self._attempts.get(name)
 
@@ -571,14 +484,14 @@ class SchedulerState:
             self.notes.append(fact.note)
         # A draft is not saved, so a replay must come to the same without it.
         drafted, self._drafted = self._drafted, set()
-        self._nodes = {id: node for id, node in self._nodes.items() if id not in drafted}
+        self.graph.nodes = {id: node for id, node in self.graph.nodes.items() if id not in drafted}
         shown = fact.exchange.shown
-        seen = [node for id, node in self._nodes.items() if node.attempt and node.attempt.key == shown.get(id)]
+        seen = [node for id, node in self.graph.nodes.items() if node.attempt and node.attempt.key == shown.get(id)]
         self._rework.note_written([*patch.keep, *(subtask.id for subtask in patch.add)], seen, self.replans)
-        self._rework.revise(fact, self._nodes, plan)
-        self._attempts.judge(fact, self._by_key.values(), self._dependants, drafted)
+        self._rework.revise(fact, self.graph.nodes, plan)
+        self._attempts.judge(fact, self.graph.by_key.values(), self.graph.dependants, drafted)
         for id in patch.drop:
-            result = self._nodes[id].result
+            result = self.graph.nodes[id].result
             if result.status in (*UNFINISHED, "skipped"):
                 result = cancelled(result, "Dropped by a re-plan.")
                 self._commands.append(Report(result))
@@ -599,28 +512,26 @@ class SchedulerState:
 
     def _rebuild(self, drafted: Collection[str]) -> None:
         """Build the DAG of the latest plan, and cancel the unfinished attempts that have no place in it."""
-        plan, before = self.plans[-1], self._by_key
+        plan, before = self.plans[-1], self.graph.by_key
         for fan_out in self._fan_outs:
             if fan_out.id not in drafted:
                 self._earlier_lines[fan_out.id] |= started_lines(fan_out)
-        self._nodes, self._by_key, self._queue, self._fan_outs = {}, {}, [], {}
-        self._subtasks = {subtask.id: subtask for subtask in plan.subtasks}
+        self._queue, self._fan_outs = [], {}
+        self.graph.clear(plan.subtasks)
         if self.up_to:
-            targets = self._subtasks.keys() & self.up_to
-            self.left_for_later = self._subtasks.keys() - targets - plan.ancestors(*targets)
-        self._dependants.clear()
-        self._checks.clear()
+            targets = self.graph.subtasks.keys() & self.up_to
+            self.left_for_later = self.graph.subtasks.keys() - targets - plan.ancestors(*targets)
         self.problems.clear()
         ranks = longest_chains(plan)
         for subtask in plan.subtasks:
             self._add(subtask, ranks[subtask.id])
-        self._lanes.arrange(self._nodes)
+        self.graph.lanes.arrange(self.graph.nodes)
         self._open_unblocked()
-        self.retired = (self.retired | before.keys()) - self._by_key.keys()
+        self.graph.retired = (self.graph.retired | before.keys()) - self.graph.by_key.keys()
 
         cancellations: list[Command] = []
         for key, node in before.items():
-            if key in self._by_key or not node.attempt:
+            if key in self.graph.by_key or not node.attempt:
                 continue
             was_draft = owner_of(node.id) in drafted
             if node.attempt.finished:

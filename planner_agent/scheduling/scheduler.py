@@ -37,7 +37,7 @@ class Scheduler:
         self.inform_effects()
         # A contradiction that was saved with its call, but not yet as a result, is open too. Its attempt goes
         # first, so that it cannot be left without a slot by attempts that wait at the gate.
-        for key in filter(self.state.is_pending, run.effects.contradicted_attempts()):
+        for key in filter(self.state.graph.is_pending, run.effects.contradicted_attempts()):
             run.effects.raise_alarm(key)
             self.state.handle(Prioritized(key))
 
@@ -108,7 +108,7 @@ class Scheduler:
         """Open or shut the gate, as the state now says."""
         state = self.state
         self._run.effects.follow(
-            state, allowed=state.effects_allowed, parking=parking, heard=heard, steers_done=state.steers_done
+            state.graph, allowed=state.effects_allowed, parking=parking, heard=heard, steers_done=state.steers_done
         )
 
 

@@ -132,7 +132,7 @@ def simulate(rng):
         is_draft = bool(unsent) and (isinstance(unsent[-1], Planned) or has_drafted)
         for start in machine.handle(Ready()):
             work = start.key.rpartition("-")[0]
-            assert work not in succeeded or succeeded[work] in machine.retired, "finished work ran again"
+            assert work not in succeeded or succeeded[work] in machine.graph.retired, "finished work ran again"
             assert start.key not in running
             assert not any(id in machine.problems for id in start.needs)
             allowed = {"done", "contradicted", *(["failed", "skipped"] if start.subtask.allow_partial else [])}
@@ -156,14 +156,14 @@ def simulate(rng):
                     assert results[subtask.id].status != "pending"
 
         asked = asked or (list(machine.problems.values()) if not unsent else None)
-        options = {"plan": unsent, "finish": running, "late": late, "revise": asked, "answer": machine.waiting}
+        options = {"plan": unsent, "finish": running, "late": late, "revise": asked, "answer": machine.graph.waiting}
         if not (possible := [name for name, waiting in options.items() if waiting]):
             if not rounds:
                 break
             rounds, draft_began, has_drafted = rounds - 1, len(log), False
-            judged.update(machine.finished_attempts())
+            judged.update(machine.graph.finished_attempts())
             before_draft = set(succeeded.values())
-            unsent = random_round(rng, plan, machine.replans, machine.finished_attempts())
+            unsent = random_round(rng, plan, machine.replans, machine.graph.finished_attempts())
             continue
         match rng.choice(possible):
             case "plan":
@@ -172,7 +172,7 @@ def simulate(rng):
                     succeeded = {
                         work: key
                         for work, key in succeeded.items()
-                        if key in before_draft or key not in machine.retired
+                        if key in before_draft or key not in machine.graph.retired
                     }
                 plan, has_drafted = (machine.plans or [plan])[-1], True
             case "finish":
@@ -189,11 +189,11 @@ def simulate(rng):
                 patch = random_patch(rng, plan, f"u{machine.replans}") if machine.replans < 4 else Patch()
                 if patch.redo:
                     succeeded.clear()
-                shown = rng.choice([{}, machine.finished_attempts()])
+                shown = rng.choice([{}, machine.graph.finished_attempts()])
                 tell(Revised(Revision(patch=patch, problems=asked), exchange=Exchange(shown=shown)))
                 plan, asked = plan.apply(patch), None
             case "answer":
-                tell(Answered(rng.choice(sorted(machine.waiting))))
+                tell(Answered(rng.choice(sorted(machine.graph.waiting))))
     else:
         pytest.fail("the run did not end")
 
@@ -203,7 +203,7 @@ def simulate(rng):
         replayed.handle(fact)
         replayed.validate()
     assert statuses(replayed) == statuses(machine)
-    assert replayed.finished_attempts() == machine.finished_attempts()
+    assert replayed.graph.finished_attempts() == machine.graph.finished_attempts()
     assert replayed.handle(Ready()) == []
 
 
