@@ -23,7 +23,7 @@ from planner_agent.results import Problem, Revision, RunStatus
 from planner_agent.roles.direct import direct_answer
 from planner_agent.roles.follow_up import FollowUp
 from planner_agent.roles.look import Look
-from planner_agent.roles.responder import GAP, Answer, Responder, listing, partly_seen
+from planner_agent.roles.responder import GAP, Answer, Responder, gap_in, listing, partly_seen
 from planner_agent.roles.situation import Situation
 from planner_agent.roles.template import filled_template, named_value
 from planner_agent.runtime.run import CallContext, Paused
@@ -116,7 +116,7 @@ class RespondNode:
         has_news = any(situation.results[id].status not in ("skipped", "cancelled") for id in situation.unseen)
         if said.answer and responder.is_plain and not (has_news or said.fault):
             return Answer(said.answer, flaw=partly_seen(situation, said.cut))
-        gap = ""
+        gap = None
         # Once the planner has been wrong that nothing more was needed, the short way would likely be a detour.
         may_report = said.wants_report and not (said.was_too_hopeful or said.fault)
         if may_report or situation.status == "failed" or (responder.worker_answer(situation) and not said.fault):
@@ -125,20 +125,22 @@ class RespondNode:
             answer = await responder.answer(
                 ctx, situation, place, gap_rule if situation.status == "done" else "", listener
             )
-            if not (answer.text and answer.text.startswith(GAP)):
-                return answer
-            gap = answer.text.removeprefix(GAP).strip()
-            if follow_up and (patch := follow_up.patch_in(gap, run.limits)):
+            gap = gap_in(answer.text or "")
+            # A reply of calls alone has left out the mark.
+            if follow_up and (patch := follow_up.patch_in(gap or answer.text or "", run.limits)):
                 revision = Revision(patch=patch, problems=[])
                 await run.scheduler.record(ctx, Revised(revision, exchange=Exchange(wants_report=True)))
                 return None
-        return await Looking(self.look, run, situation, stream, self.review, gap).answer(ctx)
+            if gap is None:
+                return answer
+            stream.restart()
+        return await Looking(self.look, run, situation, stream, self.review, gap or "").answer(ctx)
 
     def _follow_up(self, look: Look, run: PlannerRun, situation: Situation) -> FollowUp | None:
         """Once in a turn, and not where calls are for a reviewer or for the planner's own instructions to decide."""
-        may_go_on = situation.status == "done" and run.scheduler.state.rounds < run.limits.max_rounds
+        leaves_a_round = situation.status == "done" and run.scheduler.state.rounds + 1 < run.limits.max_rounds
         is_up_to_the_planner = self.review or look.opening.instructions != self.responder.role.instructions
-        if not may_go_on or is_up_to_the_planner or situation.said.has_followed_up:
+        if look.opening.acts or not leaves_a_round or is_up_to_the_planner or situation.said.has_followed_up:
             return None
         return FollowUp(look.registry, situation)
 
@@ -159,7 +161,8 @@ class _Relay:
             return
         self._heard += text
         visible = split_thinking(self._heard)[1].lstrip()
-        may_be_a_mark = any(mark.startswith(visible[: len(mark)]) for mark in (GAP, "<think>"))
+        bare = visible.lstrip("`* \n")  # a model may put it in bold or in a fence
+        may_be_a_mark = any(mark.startswith(bare[: len(mark)]) for mark in (GAP, "<think>"))
         if not may_be_a_mark:
             self._stream.say(visible)
 

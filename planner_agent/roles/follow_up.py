@@ -1,6 +1,7 @@
 """The responder's own second try at a look-up that found too little.
 
 Handing that to the planner would take one more model call, and two prompts that list every tool and result.
+It is only for an agent that cannot act, since a call that raises is taken over by a worker with all the tools.
 """
 
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from planner_agent.errors import PlanError
 from planner_agent.limits import Limits
 from planner_agent.plan import Patch, Subtask
 from planner_agent.plan.subtask import is_one_call
+from planner_agent.questions import QUESTION
 from planner_agent.roles.situation import Situation
 from planner_agent.workers.registry import WorkerRegistry
 
@@ -26,9 +28,11 @@ class FollowUp:
         return prompts.GAP_OR_CALLS.format(tools=" or ".join(self._tools)) if self._tools else prompts.GAP
 
     def patch_in(self, gap: str, limits: Limits) -> Patch | None:
-        """None unless the gap is nothing but further calls of those tools."""
+        """None unless each line of the gap is a further call of those tools, which needs no other result."""
         situation = self.situation
-        calls = filter(None, (line.strip("`-* \t") for line in gap.splitlines()))
+        calls = list(filter(None, (line.strip("`-* \t") for line in gap.splitlines())))
+        if not any(f"{tool}(" in gap for tool in self._tools):
+            return None
         reader = self.registry.reader(situation.inputs, situation.before())
         # With names, they do not wait for each other.
         reader.feed("".join(f"more{n} = {call}\n" for n, call in enumerate(calls, 1)) + "end")
@@ -38,18 +42,16 @@ class FollowUp:
             self.registry.check(situation.plan.apply(patch), situation.inputs, limits, situation.results)
         except PlanError:
             return None
-        only_reads_again = all(self._tool_read_by(subtask) in self._tools for subtask in patch.add)
-        return patch if patch.add and patch == Patch(add=patch.add) and only_reads_again else None
+        reads = [each for each in patch.add if self._tool_of(each) in self._tools and not each.needs]
+        return patch if len(reads) == len(calls) and patch == Patch(add=reads) else None
 
     @cached_property
     def _tools(self) -> list[str]:
         """Those that the plan has read from. The results show how they are called."""
         situation = self.situation
         taken = (subtask for subtask in situation.plan.subtasks if situation.results[subtask.id].taken)
-        return list(dict.fromkeys(filter(None, map(self._tool_read_by, taken))))
+        return list(dict.fromkeys(filter(None, map(self._tool_of, taken))))
 
-    def _tool_read_by(self, subtask: Subtask) -> str | None:
-        if subtask.worker or not is_one_call(subtask) or self.registry.vocabulary.may_act(subtask):
-            return None
-        tool = self.registry.planned_tool(subtask)
-        return tool.alias if tool else None
+    def _tool_of(self, subtask: Subtask) -> str | None:
+        tool = self.registry.planned_tool(subtask) if is_one_call(subtask) and not subtask.worker else None
+        return tool.alias if tool and tool.name != QUESTION else None

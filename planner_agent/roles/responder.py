@@ -1,5 +1,6 @@
 """The responder: from the results to the answer."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -33,6 +34,7 @@ from planner_agent.text import as_text, describe_error, is_long_table, preview
 
 GAP = "GAP:"
 """Begins a reply that says what is missing, in place of an answer."""
+_GAP_LINE = re.compile(rf"^[ `*]*+{GAP}", re.M)
 
 
 @dataclass
@@ -154,6 +156,12 @@ def answer_in(reply: Reply, text: str) -> Answer:
     if reply.refusal or not text:
         return Answer(flaw=f"The model wrote no answer. {reply.refusal or ''}".strip())
     return Answer(text, flaw="The answer was cut off at the model's limit on output." if reply.cut else None)
+
+
+def gap_in(text: str) -> str | None:
+    """What a reply says is missing, even after other words. That may be mistaken, so the planner must see it next."""
+    found = _GAP_LINE.search(text)
+    return text[found.end() :].strip("`* \n") if found else None
 
 
 def notes_for(situation: Situation) -> str:

@@ -10,8 +10,15 @@ from tests.support.plans import APPROVE
 PLAN = "o = get_order(1)\nreport"
 
 
+@pytest.fixture
+def office(office):
+    office.acting = [tool for tool in office.tools if getattr(tool, "__name__", "") in ("refund", "mail")]
+    office.tools = [tool for tool in office.tools if tool not in office.acting]
+    return office
+
+
 def lists_every_tool(office):
-    return ["refund(" in call.prompt for call in office.model.calls]
+    return ["page(" in call.prompt for call in office.model.calls]
 
 
 @pytest.mark.parametrize(
@@ -20,6 +27,10 @@ def lists_every_tool(office):
         "GAP: get_order(2)\nget_order(id=3)",
         "GAP:\n- `get_order(2)`\n\n- `get_order(3)`",
         "GAP: [get_order(n) for n in [2, 3]]",
+        "**GAP:** get_order(2)\nget_order(3)",
+        "```\nGAP: get_order(2)\nget_order(3)\n```",
+        "I need two more.\nGAP: get_order(2)\nget_order(3)",
+        "get_order(2)\nget_order(3)",
     ],
 )
 def test_it_reads_again_and_answers_without_the_planner(run, office, gap):
@@ -38,7 +49,7 @@ def test_its_calls_do_not_wait_for_each_other(run, office):
 
 
 def test_it_is_offered_only_the_tools_that_the_plan_has_read_from(run, office):
-    run(office.agent("o = get_order(1)\nm = mail(o)\ne = echo(1) if o.id > 5 else None\nreport"), GOAL)
+    run(office.agent("o = get_order(1)\ne = echo(1) if o.id > 5 else None\nreport"), GOAL)
 
     assert "new calls of get_order, " in office.model.calls[-1].prompt
 
@@ -46,12 +57,13 @@ def test_it_is_offered_only_the_tools_that_the_plan_has_read_from(run, office):
 @pytest.mark.parametrize(
     "gap",
     [
-        "mail('again')",
-        "get_order(2)\nrefund(2)",
-        "get_order(2); refund(2)",
-        "get_order(refund(2))",
-        "get_order(9).otherwise(refund(2))",
+        "get_order(2)\necho(2)",
+        "get_order(2); echo(2)",
+        "get_order(echo(2))",
+        "get_order(o.id + 1)",
+        "get_order(9).otherwise(echo(2))",
         "get_order(2).then('Refund it')",
+        'get_order("""2\n3""")',
         "get_order(2); drop(o)",
         "get_order(2); answer = 'Refunded.'",
         "get_order(2)\nand its owner",
@@ -64,10 +76,30 @@ def test_it_is_offered_only_the_tools_that_the_plan_has_read_from(run, office):
     ],
 )
 def test_anything_else_goes_to_the_planner_and_does_not_run(run, office, gap):
-    result = run(office.agent("o = get_order(1)\nmail('once')\nreport", answer=[f"GAP: {gap}", "answer: Ten."]), GOAL)
+    result = run(office.agent(PLAN, answer=[f"GAP: {gap}", "answer: Ten."]), GOAL)
 
-    assert (result["answer"], office.fetched, office.mails, office.refunds) == ("Ten.", [1], ["once"], [])
+    assert (result["answer"], office.fetched, list(result["results"])) == ("Ten.", [1], ["o"])
     assert lists_every_tool(office) == [True, False, True]
+
+
+def test_an_agent_that_can_act_leaves_it_to_the_planner(run, office):
+    result = run(office.agent(PLAN, answer=["GAP: get_order(2)", "answer: Ten."], tools=office.acting), GOAL)
+
+    assert (result["answer"], office.fetched) == ("Ten.", [1])
+    assert "new calls" not in office.model.calls[1].prompt
+
+
+def test_an_answer_that_only_mentions_a_call_stands(run, office):
+    answer = "It costs ten.\nget_order(2) would tell more."
+
+    assert (run(office.agent(PLAN, answer=[answer, "Other."]), GOAL)["answer"], office.fetched) == (answer, [1])
+
+
+@pytest.mark.parametrize("gap", ["GAP: the owner", "**GAP:** the owner", "```\nGAP: get_order(2)\n```"])
+def test_a_gap_is_not_streamed_as_the_answer(office, gap):
+    chunks = office.agent(PLAN, answer=[gap, "**Ten**, in all."]).stream(GOAL, stream_mode="messages")
+
+    assert "".join(chunk.text for chunk, _ in chunks) == "**Ten**, in all."
 
 
 def test_a_second_gap_goes_to_the_planner_who_is_shown_the_first_try(run, office):
@@ -103,12 +135,10 @@ def test_nor_is_the_review_of_plans(run, office, thread):
     assert (run(agent, APPROVE, thread)["answer"], office.fetched) == ("Ten.", [1])
 
 
-def test_nor_is_the_limit_on_rounds(run, office):
-    replies = ["p = get_order(2)\nreport", "GAP: get_order(3)", "answer: Thirty."]
+def test_the_last_round_is_left_to_the_planner(run, office):
+    agent = office.agent(PLAN, answer=["GAP: get_order(2)", "answer: Ten."], limits=Limits(max_rounds=1))
 
-    result = run(office.agent("o = get_order(1)", answer=lambda _: replies.pop(0), limits=Limits(max_rounds=1)), GOAL)
-
-    assert (result["status"], office.fetched) == ("partial", [1, 2])
+    assert (run(agent, GOAL)["answer"], office.fetched) == ("Ten.", [1])
 
 
 def test_its_call_is_approved_like_any_other_and_the_run_resumes(run, office, thread):
