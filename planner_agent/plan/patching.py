@@ -55,7 +55,8 @@ def completed(patch: Patch, names: Names, acting: set[str]) -> Patch:
     placed = acting | {id for id in written if _stands_for_checks(planned.get(id), planned)}
     add = [_in_its_place(each, names, changed, {*again, *patch.redo}) if each.id in placed else each for each in add]
     keep = [id for id in whole_lines(patch.keep) if (id not in written and id not in drop) or id in patch.keep]
-    return Patch(add=add, drop=drop, redo=whole_lines(patch.redo), keep=keep, answer=patch.answer)
+    redo = [id for id in whole_lines(patch.redo) if id not in drop or id in patch.redo]
+    return Patch(add=add, drop=drop, redo=redo, keep=keep, answer=patch.answer)
 
 
 def _is_copy(new: Subtask | None, old: Subtask | None) -> bool:

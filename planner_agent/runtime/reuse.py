@@ -56,7 +56,27 @@ def earlier_calls(ledger: Ledger, plan: PlanView, intent: Intent) -> list[Entry]
     if plan.retired or ledger.has_inherited:
         others = (entry for entry in ledger.of_identity(intent.identity) if entry.intent.line != intent.line)
         entries += [entry for entry in others if _may_have_moved(plan, entry.intent, intent)]
+        entries = entries or _for_the_item_in_another_form(ledger, plan, intent)
     return [entry for entry in entries if entry.reused_by is None]
+
+
+def _for_the_item_in_another_form(ledger: Ledger, plan: PlanView, intent: Intent) -> list[Entry]:
+    """A partly failed fan-out may be written again over other items, such as ids in place of the orders.
+
+    Its calls are then matched by the first argument that tells the earlier ones apart.
+    """
+    owner, args = owner_of(intent.subtask), intent.call.args
+    gone = ledger.lines(owner) - plan.lines(owner) if _is_item(intent) else set()
+    worked = {line for line in gone if plan.directive(owner, line) == "listed"}
+    if not worked:
+        return []
+    calls = [entry for line in gone for entry in ledger.of_line(line) if entry.intent.call.name == intent.call.name]
+    for name, value in args.items():
+        values = {entry.intent.line: entry.intent.call.args.get(name) for entry in calls}
+        are_keys = all(type(each) in (str, int) for each in (value, *values.values()))
+        if are_keys and len(set(values.values())) == len(values) > 1:
+            return [entry for entry in calls if entry.intent.line in worked and values[entry.intent.line] == value]
+    return []
 
 
 def _may_have_moved(plan: PlanView, earlier: Intent, intent: Intent) -> bool:
@@ -119,7 +139,8 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool, beside:
             return _held(intent, doubtful[0], "that call is in doubt")
         if any(entry.intent.call.args.get("task") == intent.call.args["task"] for entry in made):
             return _held(intent, made[0], "it would now work on other inputs")
-    if directive == "written" or edited:
+    has_worked = any(plan.directive(owner_of(intent.subtask), entry.intent.line) == "listed" for entry in made)
+    if (directive == "written" and not has_worked) or edited:
         return None
     if others := made or doubtful:
         return _held(intent, others[0], "it would now be called with other arguments")

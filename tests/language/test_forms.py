@@ -536,3 +536,28 @@ def test_it_is_still_stopped_if_it_is_empty(run, office):
     run(office.agent(KEPT_AFTER_PAYING), GOAL)
 
     assert " " not in office.mails and len(office.mails) == 2
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        "for i in [1, 2, 3]:\n  o = get_order(i)\n  r = refund(i)",
+        "r = [refund(o.id) for o in [get_order(i) for i in [1, 2, 3]]]",
+    ],
+)
+@pytest.mark.parametrize(
+    ("patches", "at_b"),
+    [
+        (["r = [refund(i, bank='B') for i in [1, 2, 3]]", "keep(r)"], [2]),
+        (["r = [refund(i, 2, 'B') for i, _ in zip([1, 2, 3], 'abc')]", "keep(r)"], [2]),
+        (["r = [refund(i, bank='B') for i in [2, 4]]"], [2, 4]),
+        (["r = [refund(i, bank='B') for i in [1, 2, 3]]\nredo(r)"], [1, 2, 3]),
+    ],
+)
+def test_a_partly_failed_fan_out_over_other_items_does_not_repeat_what_worked(run, office, plan, patches, at_b):
+    office.replies["refund", 2] = "Error: try B"
+
+    result = run(office.agent(plan, patches=patches), GOAL)
+
+    assert sorted((bank, id) for id, _, bank in office.refunds) == [("A", 1), ("A", 3), *(("B", id) for id in at_b)]
+    assert result["status"] == "done"
