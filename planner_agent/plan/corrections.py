@@ -1,6 +1,7 @@
 """Whether a patch's call corrects one that is waiting, or is another call of the same tool."""
 
 import ast
+import re
 from collections.abc import Collection
 from contextlib import suppress
 
@@ -18,7 +19,7 @@ def may_be_correction(new: str, old: str, affected: Collection[str]) -> bool:
 
 def is_worded_alike(new: str, old: str) -> bool:
     """If so, one that may be a correction surely is."""
-    return all(_has_its_words(now, was) for was, now in _changed_arguments(new, old))
+    return all(_fills_in(now, was) for was, now in _changed_arguments(new, old))
 
 
 def _changed_arguments(new: str, old: str) -> list[tuple[ast.expr, ast.expr]]:
@@ -45,6 +46,15 @@ def _has_its_words(text: ast.expr, template: ast.expr) -> bool:
     if isinstance(text, ast.JoinedStr):
         return _words_of(text) == words
     return isinstance(text, ast.Constant) and all(word in str(text.value) for word in words)
+
+
+def _fills_in(text: ast.expr, template: ast.expr) -> bool:
+    """Whether it has those words and no others: one word in place of each value."""
+    if not (_has_its_words(text, template) and isinstance(template, ast.JoinedStr)):
+        return False
+    parts = (re.escape(str(each.value)) if isinstance(each, ast.Constant) else r"\S+" for each in template.values)
+    is_filled_in = not isinstance(text, ast.Constant) or re.fullmatch("".join(parts), str(text.value))
+    return bool(is_filled_in) and any(map(str.isalpha, "".join(_words_of(template))))
 
 
 def _words_of(text: ast.JoinedStr) -> list[str]:

@@ -66,7 +66,7 @@ class FanOut:
         has_condition = subtask.where is not None or subtask.when is not None
         if not holes or (has_condition and all(rework.has_seen(child, h) and before[h].merely_failed for h in holes)):
             return Work(name)
-        blocking = [cell for cell in holes if not cell.is_gap and blocks(child, cell, rework.does_without(child, cell))]
+        blocking = [cell for cell in holes if not cell.is_gap and blocks(child, cell, rework)]
         child.is_blocked, child.is_gap = bool(blocking), not blocking
         return Work(
             gathering_name(f"{name} {child.is_gap}", before.values()),

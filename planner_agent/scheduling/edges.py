@@ -6,8 +6,10 @@ import networkx as nx
 
 from planner_agent.facts import Revised
 from planner_agent.plan import Plan
+from planner_agent.plan.names import is_bare_call
 from planner_agent.plan.subtask import read_by
 from planner_agent.scheduling.attempts import Node
+from planner_agent.scheduling.rework import Rework
 from planner_agent.storage.codec import digest
 
 
@@ -19,22 +21,31 @@ def longest_chains(plan: Plan) -> dict[str, int]:
     return lengths
 
 
-def blocks(node: Node, need: Node, does_without: bool) -> bool:
-    """Whether the node cannot run, because of how something that it needs has ended.
-
-    `does_without` says that the plan lets it go on with a failed fan-out's other items.
-    """
+def blocks(node: Node, need: Node, rework: Rework) -> bool:
+    """Whether the node cannot run, because of how something that it needs has ended."""
     attempt = need.attempt
     assert attempt
     # A patch may have kept a failure that left no output. That will do only for what merely waits for it.
     has_no_output = attempt.status == "failed" and need.result.output is None
-    lacks_value = has_no_output and need.id in read_by(node.subtask)
+    lacks_value = has_no_output and _uses_value(node, need, rework)
     if (attempt.usable and not lacks_value) or node.subtask.id in attempt.cleared:
         return False
-    if not ((node.subtask.allow_partial or does_without) and attempt.merely_failed):
+    if not ((node.subtask.allow_partial or rework.does_without(node, need)) and attempt.merely_failed):
         return True
     # Of a failed source of items, only a fan-out has any left.
     return need.id in node.subtask.sources and not need.children
+
+
+def _uses_value(node: Node, need: Node, rework: Rework) -> bool:
+    """A worker is shown all that it depends on, even where that was meant only as an order.
+
+    It surely was for a call with no name, or if the worker's line was kept or written with the failure in view.
+    """
+    subtask = node.subtask
+    if need.id in (*subtask.reads, *subtask.sources):
+        return True
+    is_only_an_order = is_bare_call(need.id, need.id.rpartition("_")[0]) or rework.has_seen(node, need)
+    return need.id in read_by(subtask) and not is_only_an_order
 
 
 def is_accepted(node: Node, dependants: Sequence[Node], fact: Revised) -> bool:

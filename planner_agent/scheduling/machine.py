@@ -397,7 +397,8 @@ class SchedulerState:
         flowing = [id for id in node.flows_from if self.graph.nodes[id].children]
         needs = {id: attempt for id in node.needs if id not in flowing and (attempt := self.graph.nodes[id].attempt)}
         name = work_name(node.subtask, needs.values())
-        missing = [id for id in needs if self._blocks(node, self.graph.nodes[id]) and not self._fails_by_item(node, id)]
+        blocking = (id for id in needs if blocks(node, self.graph.nodes[id], self._rework))
+        missing = [id for id in blocking if not self._fails_by_item(node, id)]
         is_kept = node.id in self._rework.kept
         if missing and not is_kept:
             vetoed = not all(needs[id].merely_failed for id in missing)
@@ -406,9 +407,6 @@ class SchedulerState:
             self._attach(node, Work(name))
         else:
             self._fan_out(node, name, needs)
-
-    def _blocks(self, node: Node, need: Node) -> bool:
-        return blocks(node, need, self._rework.does_without(node, need))
 
     def _fails_by_item(self, node: Node, id: str) -> bool:
         """Whether a failed item of this need stops only the node's own child for that item."""

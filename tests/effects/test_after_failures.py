@@ -398,3 +398,30 @@ def test_a_saved_plan_with_an_enumerate_can_be_stored_shown_and_called(run, shop
     assert "for n, o in enumerate(os, 1)" in saved.to_text()
     assert "enumerate(t__os, 1)" in result["plan"].to_svg()
     assert sorted(shop.mailed) == [[1, 5], [2, 6]]
+
+
+@pytest.mark.parametrize(
+    ("waiting", "new"), [('f"{os[0]}: {os[2]}"', "Warning: one is missing"), ('f"Order {os[0]}"', "Order 2 is missing")]
+)
+def test_a_text_that_only_holds_a_waiting_ones_words_does_not_replace_it(run, shop, waiting, new):
+    agent = shop.agent(f"{ORDERS}mail({waiting})", f'keep(os)\nmail("{new}")')
+
+    result = run(agent, GOAL)
+
+    assert (result["status"], shop.mailed) == ("partial", [])
+    assert "mail_1" in result["reason"]
+
+
+@pytest.mark.parametrize(
+    ("plan", "patch"),
+    [
+        ('pay(5)\nt = task("Write it up").after(pay_1)', "keep(pay_1)"),
+        ('p = pay(5)\nt = task("Go").after(p)', "keep(p, t)"),
+    ],
+)
+def test_a_worker_that_only_waits_for_a_kept_failure_goes_on(run, shop, plan, patch):
+    shop.before_paying.append(REFUSED)
+
+    result = run(shop.agent(plan, patch, subtasks=dict.fromkeys(["p", "pay_1"], "FAILED: paid already")), GOAL)
+
+    assert (result["status"], result["results"]["t"].status) == ("done", "done")
