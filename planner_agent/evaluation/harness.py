@@ -20,6 +20,7 @@ from planner_agent.errors import SetupError
 from planner_agent.evaluation.questions import Question, Questions
 from planner_agent.evaluation.report import Report, Row
 from planner_agent.evaluation.scoring import score
+from planner_agent.notice import without_notice
 from planner_agent.text import as_text, describe_error
 
 Strategies = Mapping[str, Runnable[Any, Any]]
@@ -147,6 +148,6 @@ def _read(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _scored(row: Row, item: Question, questions: Questions) -> Row:
-    answer = row.answer.removesuffix(f"Not finished. {row.note}")  # the planner's notice of a gap is no part of it
+    answer = without_notice(row.answer)
     exact, f1 = score(answer, item.answers, questions.kind) if row.answer else (False, 0.0)
     return row.model_copy(update={"exact": exact, "f1": f1})

@@ -18,6 +18,7 @@ from planner_agent.nodes.state import PlannerState
 from planner_agent.nodes.steering import not_followed
 from planner_agent.nodes.turn import PlannerRun, effects_beside, open_turn, progress, situation_in, turn_of
 from planner_agent.nodes.verdict import is_users_word
+from planner_agent.notice import NO_OTHER_WAY
 from planner_agent.plan import Patch
 from planner_agent.plan.lines import with_dependants
 from planner_agent.results import Problem, Revision, by_id, is_steer
@@ -124,7 +125,7 @@ class ReplanNode:
         except (PlanError, Unfinishable, Refused, Rejected) as error:
             return _revised(situation.problems, note=f"The plan was not revised. {preview(str(error), 600)}")
         is_dealt_with = written.value or is_users_word(situation.problems, by_id(situation.results.values()))
-        return _revised(situation.problems, written, "" if is_dealt_with else "The re-planner found no other way.")
+        return _revised(situation.problems, written, "" if is_dealt_with else NO_OTHER_WAY)
 
 
 def _revised(problems: list[Problem], written: Written[Patch] | None = None, note: str = "") -> Revised:

@@ -19,6 +19,7 @@ from planner_agent.nodes.results import keep_results
 from planner_agent.nodes.state import PlannerState
 from planner_agent.nodes.turn import PlannerRun, open_turn, situation_in
 from planner_agent.nodes.verdict import end_not_run
+from planner_agent.notice import notice
 from planner_agent.results import Problem, Revision, RunStatus
 from planner_agent.roles.direct import direct_answer
 from planner_agent.roles.follow_up import FollowUp
@@ -88,7 +89,7 @@ class RespondNode:
             reason = f"{reason}\n{answer.flaw}"
         text = answer.text or situation.direct_answer or listing(situation.plan, situation.results)
         if status != "done":  # said by us, since a model may leave it out
-            text = prompts.join(text, f"Not finished. {reason}")
+            text = prompts.join(text, notice(reason, situation.plan, situation.results))
         ended = await stream.finish(turn, text, status, reason)
         await keep_results(ctx, situation, stream.id)
         return ended | {"structured_response": answer.typed}

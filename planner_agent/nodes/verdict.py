@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from planner_agent.conversation import Conversation
+from planner_agent.notice import NOT_DONE, failure_of
 from planner_agent.prompts.effects import SUPERSEDED, WORKED_AROUND
 from planner_agent.prompts.planning import AS_ONE_TASK
 from planner_agent.questions import QUESTION
@@ -160,12 +161,13 @@ def _unmet(state: SchedulerState) -> list[str]:
     lines = list(map(_explain, explained))
     explained_ids = {result.id for result in explained}
     if rest := [result.id for result in unmet if result.id not in explained_ids]:
-        lines.append(f"Not done: {_some(rest)}.")
+        lines.append(f"{NOT_DONE}{_some(rest)}.")
     return lines
 
 
 def _explain(result: SubtaskResult) -> str:
     if _is_reply(result):
         return preview(result.error, 600)
-    what = "failed" if result.status == "failed" else f"was {result.status}"
-    return f"Subtask {result.id!r} {what}: {preview(result.error, 600)}"
+    if result.status == "failed":
+        return failure_of(result)
+    return f"Subtask {result.id!r} was {result.status}: {preview(result.error, 600)}"

@@ -13,6 +13,7 @@ from planner_agent import prompts
 from planner_agent.compat.config import with_entries
 from planner_agent.facts import Finished
 from planner_agent.models.model import Model
+from planner_agent.notice import without_notice
 from planner_agent.plan.refs import ITEM
 from planner_agent.plan.schemas import json_schema
 from planner_agent.plan.subtask import ERROR, LAST
@@ -88,7 +89,7 @@ def _shortfall(sub_plan: SubPlan, steps: list[Step]) -> tuple[Status, str | None
     """The status, output and error of a subtask whose sub-plan is not done."""
     if held := next((step for step in steps if step.outcome == "held"), None):
         return "skipped", None, held.observation
-    said = sub_plan.answer.removesuffix(f"Not finished. {sub_plan.reason}").strip()
+    said = without_notice(sub_plan.answer)
     why = prompts.join(sub_plan.reason, None if said in sub_plan.reason else preview(said))
     # A person's no and a call in doubt bar the ways round a failure, so they must stay failures.
     is_barred = any(step.outcome in ("rejected", "in_doubt") for step in steps)

@@ -480,3 +480,16 @@ def test_an_agent_that_only_reads_is_taught_nothing_about_effects(run, office):
         return model.calls[0].prompt
 
     assert ("effect" in prompt(office.tools), "effect" in prompt(office.tools[:4])) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("reply", "said"),
+    [({"error": "Not found"}, "Not found"), ({"error": "Shut", "until": 9}, '{"error": "Shut", "until": 9}')],
+)
+def test_an_unfinished_answer_names_tools_where_the_reason_names_subtasks(run, office, reply, said):
+    office.replies["get_order", 1] = reply
+
+    result = run(office.agent("e = echo(1)\no = get_order(1)\nm = mail(o)", answer="Sorry."), GOAL)
+
+    assert result["answer"] == f"Sorry.\n\nNot finished. get_order failed: {said}\nNot done: mail."
+    assert result["reason"].startswith("Subtask 'o' failed") and "Not done: m." in result["reason"]

@@ -213,7 +213,7 @@ def test_a_gap_that_no_patch_fills_is_named(run):
     result = run(create_planner_agent(ScriptedModel(answer=["GAP: the price", "Only the name."])), plan(task("a")))
 
     assert result["status"] == "partial"
-    assert result["answer"] == "Only the name.\n\nNot finished. Missing: the price\nThe re-planner found no other way."
+    assert result["answer"] == "Only the name.\n\nNot finished. Missing: the price"
 
 
 @pytest.mark.parametrize("names", [["x", "y"], '["x", "y"]', "- x\n- y", {"names": ["x", "y"]}])
