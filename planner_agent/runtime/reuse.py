@@ -12,6 +12,7 @@ from planner_agent.facts import Directive
 from planner_agent.plan.names import statement_of
 from planner_agent.results import owner_of
 from planner_agent.runtime.ledger import EARLIER_RUN, KEPT, Entry, Ledger
+from planner_agent.storage.codec import digest
 from planner_agent.storage.records import Intent
 from planner_agent.text import call_text
 
@@ -63,20 +64,27 @@ def earlier_calls(ledger: Ledger, plan: PlanView, intent: Intent) -> list[Entry]
 def _for_the_item_in_another_form(ledger: Ledger, plan: PlanView, intent: Intent) -> list[Entry]:
     """A partly failed fan-out may be written again over other items, such as ids in place of the orders.
 
-    Its calls are then matched by the first argument that tells the earlier ones apart.
+    A call is then for the same item if it agrees in every argument that differed among the earlier calls.
     """
     owner, args = owner_of(intent.subtask), intent.call.args
     gone = ledger.lines(owner) - plan.lines(owner) if _is_item(intent) else set()
-    worked = {line for line in gone if plan.directive(owner, line) == "listed"}
-    if not worked:
+    if not any(plan.directive(owner, line) == "listed" for line in gone):
         return []
-    calls = [entry for line in gone for entry in ledger.of_line(line) if entry.intent.call.name == intent.call.name]
-    for name, value in args.items():
-        values = {entry.intent.line: entry.intent.call.args.get(name) for entry in calls}
-        are_keys = all(type(each) in (str, int) for each in (value, *values.values()))
-        if are_keys and len(set(values.values())) == len(values) > 1:
-            return [entry for entry in calls if entry.intent.line in worked and values[entry.intent.line] == value]
-    return []
+    calls = (entry for line in gone for entry in ledger.of_line(line))
+    given = {entry: entry.intent.call.args for entry in calls if entry.intent.call.name == intent.call.name}
+    first = next(iter(given.values()), {})
+    varied = [name for name in first if not all(_agree(first[name], each.get(name)) for each in given.values())]
+    matches = list(given) if varied else []
+    for name in varied:
+        matches = [entry for entry in matches if _agree(given[entry].get(name), args.get(name))]
+    return [entry for entry in matches if plan.directive(owner, entry.intent.line) == "listed"]
+
+
+def _agree(one: object, other: object) -> bool:
+    """An id may be written as a number or as text."""
+    if isinstance(one, str | int | None) and isinstance(other, str | int | None):
+        return str(one) == str(other)
+    return one == other if isinstance(one, float) and isinstance(other, int | float) else digest(one) == digest(other)
 
 
 def _may_have_moved(plan: PlanView, earlier: Intent, intent: Intent) -> bool:

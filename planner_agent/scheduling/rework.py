@@ -122,7 +122,13 @@ class Rework:
 
         # Whatever was said of a subtask holds until it has run and something under it changes again.
         outdated = {id for id in stale if id not in nodes or _has_started(nodes[id]) or id in again}
-        self._directives = {name: each for name, each in self._directives.items() if owner_of(name) not in outdated}
+        # But an item that has worked stays marked while its fan-out is still being repaired.
+        in_repair = {id for id in written - set(patch.redo) if _partly_failed(nodes.get(id))}
+        self._directives = {
+            name: each
+            for name, each in self._directives.items()
+            if owner_of(name) not in outdated or (each == "listed" and owner_of(name) in in_repair - {name})
+        }
         self.carried = {line: each for line, each in self.carried.items() if owner_of(line) not in stale - keep}
         self.kept = {id: each for id, each in self.kept.items() if owner_of(id) not in stale - keep}
         self.steps = {id: each for id, each in self.steps.items() if owner_of(id) not in stale}

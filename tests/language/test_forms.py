@@ -550,6 +550,11 @@ def test_it_is_still_stopped_if_it_is_empty(run, office):
     [
         (["r = [refund(i, bank='B') for i in [1, 2, 3]]", "keep(r)"], [2]),
         (["r = [refund(i, 2, 'B') for i, _ in zip([1, 2, 3], 'abc')]", "keep(r)"], [2]),
+        (["r = [refund(i, bank='B') for i in ['1', '2', '3']]", "keep(r)"], [2]),
+        (
+            ["r = [refund(i, bank='B') for i in [1, 2, 3]]", "r = [refund(i, 5, 'B') for i in [1, 2, 3]]", "keep(r)"],
+            [2],
+        ),
         (["r = [refund(i, bank='B') for i in [2, 4]]"], [2, 4]),
         (["r = [refund(i, bank='B') for i in [1, 2, 3]]\nredo(r)"], [1, 2, 3]),
     ],
@@ -557,7 +562,16 @@ def test_it_is_still_stopped_if_it_is_empty(run, office):
 def test_a_partly_failed_fan_out_over_other_items_does_not_repeat_what_worked(run, office, plan, patches, at_b):
     office.replies["refund", 2] = "Error: try B"
 
-    result = run(office.agent(plan, patches=patches), GOAL)
+    result = run(office.agent(plan, patches=patches, limits=Limits(max_replans=3)), GOAL)
 
     assert sorted((bank, id) for id, _, bank in office.refunds) == [("A", 1), ("A", 3), *(("B", id) for id in at_b)]
     assert result["status"] == "done"
+
+
+def test_a_call_that_shares_only_one_argument_with_one_that_worked_is_made(run, office):
+    office.replies["refund", 2] = "Error: closed"
+    plan, patch = "r = [refund(i, n) for i, n in [(1, 10), (2, 20)]]", "r = [refund(1, n) for n in [30]]"
+
+    result = run(office.agent(plan, patches=[patch]), GOAL)
+
+    assert (result["status"], office.refunds) == ("done", [(1, 10, "A"), (1, 30, "A")])
