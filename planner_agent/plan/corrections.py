@@ -50,11 +50,10 @@ def _has_its_words(text: ast.expr, template: ast.expr) -> bool:
 
 def _fills_in(text: ast.expr, template: ast.expr) -> bool:
     """Whether it has those words and no others: one word in place of each value."""
-    if not (_has_its_words(text, template) and isinstance(template, ast.JoinedStr)):
-        return False
+    if not (isinstance(text, ast.Constant) and isinstance(template, ast.JoinedStr)):
+        return _has_its_words(text, template)
     parts = (re.escape(str(each.value)) if isinstance(each, ast.Constant) else r"\S+" for each in template.values)
-    is_filled_in = not isinstance(text, ast.Constant) or re.fullmatch("".join(parts), str(text.value))
-    return bool(is_filled_in) and any(map(str.isalpha, "".join(_words_of(template))))
+    return _has_its_words(text, template) and bool(re.fullmatch("".join(parts), str(text.value)))
 
 
 def _words_of(text: ast.JoinedStr) -> list[str]:

@@ -34,7 +34,8 @@ from planner_agent.text import as_text, describe_error, is_long_table, preview
 
 GAP = "GAP:"
 """Begins a reply that says what is missing, in place of an answer."""
-_GAP_LINE = re.compile(rf"^[ `*]*+{GAP}", re.M)
+# It may be in a fence or in bold. After other words it counts only before a call, since an answer may have such a line.
+_GAP_MARK = re.compile(rf"\A(?:```\s*+)?\**+{GAP}|^{GAP}(?=\s*+\w++\()", re.M)
 
 
 @dataclass
@@ -159,8 +160,8 @@ def answer_in(reply: Reply, text: str) -> Answer:
 
 
 def gap_in(text: str) -> str | None:
-    """What a reply says is missing, even after other words. That may be mistaken, so the planner must see it next."""
-    found = _GAP_LINE.search(text)
+    """What a reply says is missing."""
+    found = _GAP_MARK.search(text)
     return text[found.end() :].strip("`* \n") if found else None
 
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import networkx as nx
 
 from planner_agent.facts import Revised
-from planner_agent.plan import Plan
+from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.names import is_bare_call
 from planner_agent.plan.subtask import read_by
+from planner_agent.plan.syntax import identifier
 from planner_agent.scheduling.attempts import Node
 from planner_agent.scheduling.rework import Rework
 from planner_agent.storage.codec import digest
@@ -27,7 +28,7 @@ def blocks(node: Node, need: Node, rework: Rework) -> bool:
     assert attempt
     # A patch may have kept a failure that left no output. That will do only for what merely waits for it.
     has_no_output = attempt.status == "failed" and need.result.output is None
-    lacks_value = has_no_output and _uses_value(node, need, rework)
+    lacks_value = has_no_output and _uses_value(node.subtask, need.subtask)
     if (attempt.usable and not lacks_value) or node.subtask.id in attempt.cleared:
         return False
     if not ((node.subtask.allow_partial or rework.does_without(node, need)) and attempt.merely_failed):
@@ -36,16 +37,10 @@ def blocks(node: Node, need: Node, rework: Rework) -> bool:
     return need.id in node.subtask.sources and not need.children
 
 
-def _uses_value(node: Node, need: Node, rework: Rework) -> bool:
-    """A worker is shown all that it depends on, even where that was meant only as an order.
-
-    It surely was for a call with no name, or if the worker's line was kept or written with the failure in view.
-    """
-    subtask = node.subtask
-    if need.id in (*subtask.reads, *subtask.sources):
-        return True
-    is_only_an_order = is_bare_call(need.id, need.id.rpartition("_")[0]) or rework.has_seen(node, need)
-    return need.id in read_by(subtask) and not is_only_an_order
+def _uses_value(subtask: Subtask, need: Subtask) -> bool:
+    """A worker is shown all that it depends on. Only between two calls with no name is that surely a mere order."""
+    have_no_names = is_bare_call(subtask.id, "task") and is_bare_call(need.id, identifier(need.tool or "task"))
+    return need.id in ((*subtask.reads, *subtask.sources) if have_no_names else read_by(subtask))
 
 
 def is_accepted(node: Node, dependants: Sequence[Node], fact: Revised) -> bool:

@@ -412,16 +412,20 @@ def test_a_text_that_only_holds_a_waiting_ones_words_does_not_replace_it(run, sh
     assert "mail_1" in result["reason"]
 
 
-@pytest.mark.parametrize(
-    ("plan", "patch"),
-    [
-        ('pay(5)\nt = task("Write it up").after(pay_1)', "keep(pay_1)"),
-        ('p = pay(5)\nt = task("Go").after(p)', "keep(p, t)"),
-    ],
-)
-def test_a_worker_that_only_waits_for_a_kept_failure_goes_on(run, shop, plan, patch):
+def test_a_task_with_no_name_goes_on_after_a_kept_failure_with_none(run, shop):
     shop.before_paying.append(REFUSED)
 
-    result = run(shop.agent(plan, patch, subtasks=dict.fromkeys(["p", "pay_1"], "FAILED: paid already")), GOAL)
+    result = run(shop.agent('pay(5)\ntask("Write it up")', "keep(pay_1)", subtasks={"pay_1": "FAILED: paid"}), GOAL)
 
-    assert (result["status"], result["results"]["t"].status) == ("done", "done")
+    assert (result["status"], result["results"]["task_1"].status) == ("done", "done")
+
+
+@pytest.mark.parametrize("use", ["ask", "task"])
+@pytest.mark.parametrize("patch", ["keep(pay_1)", "keep(pay_1, t)"])
+def test_one_that_is_given_its_missing_value_does_not(run, shop, use, patch):
+    shop.before_paying.append(REFUSED)
+    plan = f'pay_1 = pay(5)\nt = {use}("Word it", pay_1)\nmail(t)'
+
+    result = run(shop.agent(plan, patch, subtasks={"pay_1": "FAILED: refused"}), GOAL)
+
+    assert (result["results"]["t"].status, shop.mailed) == ("skipped", [])

@@ -89,9 +89,10 @@ def test_an_agent_that_can_act_leaves_it_to_the_planner(run, office):
     assert "new calls" not in office.model.calls[1].prompt
 
 
-def test_an_answer_that_only_mentions_a_call_stands(run, office):
-    answer = "It costs ten.\nget_order(2) would tell more."
-
+@pytest.mark.parametrize(
+    "answer", ["Ten.\nget_order(2) would tell more.", "NKE: 80\nGAP: 22.5", "* **GAP:** no backups"]
+)
+def test_an_answer_that_only_looks_like_one_stands(run, office, answer):
     assert (run(office.agent(PLAN, answer=[answer, "Other."]), GOAL)["answer"], office.fetched) == (answer, [1])
 
 

@@ -493,3 +493,11 @@ def test_an_unfinished_answer_names_tools_where_the_reason_names_subtasks(run, o
 
     assert result["answer"] == f"Sorry.\n\nNot finished. get_order failed: {said}\nNot done: mail."
     assert result["reason"].startswith("Subtask 'o' failed") and "Not done: m." in result["reason"]
+
+
+def test_but_not_where_several_lines_call_the_tool(run, office):
+    office.replies["get_order", 2] = "Error: gone"
+
+    result = run(office.agent("ann = get_order(1)\nbob = get_order(2)", answer="Sorry."), GOAL)
+
+    assert result["answer"] == "Sorry.\n\nNot finished. Subtask 'bob' failed: Error: gone"
