@@ -75,6 +75,33 @@ class Tested:
         return None
 
 
+def leaves_out_none(template: str, name: str) -> bool:
+    """Whether it uses the list only to go through it, under a test of the item: `for b, p in zip(bills, paid) if p`."""
+    tree = tree_of(template)
+    clauses = (node for node in ast.walk(tree) if isinstance(node, ast.comprehension))
+    tested = {node for clause in clauses for items in _tested_lists(clause) for node in _added_in(items)}
+    uses = [node for node in ast.walk(tree) if referent(node) == name]
+    return bool(uses) and tested.issuperset(uses)
+
+
+def _tested_lists(clause: ast.comprehension) -> list[ast.expr]:
+    """Those whose item must be there for a pass to count."""
+    match clause.target, clause.iter:
+        case ast.Tuple(variables), ast.Call(ast.Name("zip"), lists):
+            pairs = list(zip(variables, lists, strict=False))
+        case variable, items:
+            pairs = [(variable, items)]
+    tests = {ast.unparse(test).removesuffix(" is not None") for test in clause.ifs}
+    return [items for variable, items in pairs if isinstance(variable, ast.Name) and variable.id in tests]
+
+
+def _added_in(items: ast.expr) -> list[ast.expr]:
+    match items:
+        case ast.BinOp(left, ast.Add(), right):
+            return [*_added_in(left), *_added_in(right)]
+    return [items]
+
+
 def _tests_in(code: ast.AST) -> Iterator[ast.expr]:
     for node in ast.walk(code):
         match node:

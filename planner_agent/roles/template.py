@@ -11,11 +11,11 @@ from planner_agent.plan.code import names_in, referent, tree_of
 from planner_agent.plan.expressions import FAILED, is_stand_in
 from planner_agent.plan.names import helpers_of
 from planner_agent.plan.refs import as_data
-from planner_agent.plan.subtask import is_computed, is_one_call
+from planner_agent.plan.subtask import is_computed, is_one_call, read_by
 from planner_agent.plan.syntax import call, rewrite, unparse
 from planner_agent.refusals import doubts_in, has_word, texts_in
 from planner_agent.results import SubtaskResult, has_acted, leaves, was_made
-from planner_agent.roles.conditions import Tested
+from planner_agent.roles.conditions import Tested, leaves_out_none
 from planner_agent.roles.situation import Situation
 from planner_agent.roles.what_if import WhatIf, behind
 from planner_agent.runtime.computing import value_of
@@ -125,7 +125,7 @@ class _Template:
         inner = [each for each in plan.subtasks if each.template and each.id in self._used]
         self.uses_a_saved_one = bool(inner)
         inner = [each for each in inner if str(situation.results[each.id].output).strip() in text]
-        self._plan = plan
+        self._plan, self._code = plan, code
         self._counted = _counted_in([code, *(each.compute for each in plan.subtasks if each.id in self._used)])
         self._sources = {name for each in plan.subtasks for name in each.sources}
         self._tested = Tested(code, self._used, self.subtasks)
@@ -153,7 +153,14 @@ class _Template:
 
     def counts_failed_items(self, result: SubtaskResult) -> bool:
         """Each leaves None in its fan-out's output, which `len` takes for an item that was done."""
-        return any(child.status != "done" for child in result.children) and result.id in self._rests_on
+        if all(child.status == "done" for child in result.children) or result.id not in self._rests_on:
+            return False
+        is_used_through_a_line = any(result.id in read_by(each) for each in self._lines_behind)
+        return is_used_through_a_line or not leaves_out_none(self._code, result.id)
+
+    @property
+    def _lines_behind(self) -> list[Subtask]:
+        return [each for each in self._plan.subtasks if each.id in self._rests_on]
 
     @cached_property
     def _rests_on(self) -> set[str]:

@@ -452,3 +452,21 @@ def test_a_refusal_deep_in_a_fan_out_is_shown_to_the_model(run, office):
     run(office.agent('rs = [refund(i) for i in range(99)]\nn = len(rs)\nanswer = f"All {n}."'), GOAL)
 
     assert 'refund(id=95) -> {"status": "declined"}' in office.model.calls[-1].prompt
+
+
+@pytest.mark.parametrize(
+    ("count", "answer"),
+    [
+        ("len([r for r in rs if r])", "2 refunded."),
+        ("len([i for i, r in zip([1, 2, 3] + [], rs + []) if r is not None])", "2 refunded."),
+        ("len([i for i, r in zip([1, 2, 3], rs) if i])", "From the model."),
+        ("len([r for r in rs if r]) + len(rs)", "From the model."),
+        ("len([r for r in enumerate(rs) if r])", "From the model."),
+        ("len([r for r in rs if r]) + n", "From the model."),
+    ],
+)
+def test_a_patchs_template_may_go_through_a_kept_fan_out_if_it_tests_each_item(run, office, count, answer):
+    office.replies["refund", 2] = "Error: closed"
+    patch = f'keep(rs)\nn = len(rs)\nanswer = f"{{{count}}} refunded."'
+
+    assert run(office.agent("rs = [refund(i) for i in [1, 2, 3]]", patches=[patch]), GOAL)["answer"] == answer
