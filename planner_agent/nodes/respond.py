@@ -11,6 +11,7 @@ from planner_agent.concurrency.scope import Scope
 from planner_agent.errors import SetupError
 from planner_agent.facts import Exchange, Revised
 from planner_agent.limits import Limits
+from planner_agent.models.model import Listener
 from planner_agent.models.reply import split_thinking
 from planner_agent.nodes.answer import AnswerStream, has_audience
 from planner_agent.nodes.edits import edited_plan
@@ -108,8 +109,8 @@ class RespondNode:
         if responder.is_plain and not said.fault and (text := await filled_template(ctx, situation)):
             return Answer(text, await named_value(ctx, situation) if self.gives_values else None)
         listener = _Relay(stream) if has_audience(ctx.config) else None
-        place = (run.scheduler.state.replans,)
         if not (self.look and said.messages):
+            place = (run.scheduler.state.replans,)
             answer = await responder.answer(ctx, situation, place, prompts.GAP if may_find_gap else "", listener)
             if said.fault and not answer.flaw:
                 answer.flaw = end_not_run(said.fault)
@@ -117,14 +118,27 @@ class RespondNode:
         has_news = any(situation.results[id].status not in ("skipped", "cancelled") for id in situation.unseen)
         if said.answer and responder.is_plain and not (has_news or said.fault):
             return Answer(said.answer, flaw=partly_seen(situation, said.cut))
-        gap = None
+        return await self._report_or_look(ctx, self.look, run, situation, stream, listener)
+
+    async def _report_or_look(
+        self,
+        ctx: CallContext,
+        look: Look,
+        run: PlannerRun,
+        situation: Situation,
+        stream: AnswerStream,
+        listener: Listener | None,
+    ) -> Answer | None:
+        """The responder's short way first, where it may do. What that finds missing leads to more lines."""
+        responder, said, gap = self.responder, situation.said, None
         # Once the planner has been wrong that nothing more was needed, the short way would likely be a detour.
         may_report = said.wants_report and not (said.was_too_hopeful or said.fault)
         if may_report or situation.status == "failed" or (responder.worker_answer(situation) and not said.fault):
-            follow_up = self._follow_up(self.look, run, situation) if may_report else None
-            gap_rule = follow_up.gap_rule if follow_up else prompts.GAP
+            follow_up = self._follow_up(look, run, situation) if may_report else None
+            gap_rule = prompts.GAP if situation.status == "done" else ""
+            place = (run.scheduler.state.replans,)
             answer = await responder.answer(
-                ctx, situation, place, gap_rule if situation.status == "done" else "", listener
+                ctx, situation, place, follow_up.gap_rule if follow_up else gap_rule, listener
             )
             gap = gap_in(answer.text or "")
             # A reply of calls alone has left out the mark.
@@ -135,7 +149,7 @@ class RespondNode:
             if gap is None:
                 return answer
             stream.restart()
-        return await Looking(self.look, run, situation, stream, self.review, gap or "").answer(ctx)
+        return await Looking(look, run, situation, stream, self.review, gap or "").answer(ctx)
 
     def _follow_up(self, look: Look, run: PlannerRun, situation: Situation) -> FollowUp | None:
         """Once in a turn, and not where calls are for a reviewer or for the planner's own instructions to decide."""

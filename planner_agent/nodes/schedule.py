@@ -78,9 +78,7 @@ class ScheduleNode:
 
         try:
             await self._run_subtasks(ctx, run, state)
-            questions = (
-                [] if now.next_problems else [question for asked in now.graph.waiting.values() for question in asked]
-            )
+            questions = [] if now.next_problems else now.graph.questions
         except Paused as paused:
             questions = paused.questions
 

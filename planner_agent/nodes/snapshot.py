@@ -128,9 +128,8 @@ def _update(run: PlannerRun, turn: Turn | None, values: Mapping[str, Any], shows
         steered = {"contradictions": now.next_problems} if now.open_steer else {}
         return {"status": None, "paused": True, "__interrupt__": turn.questions, **steered, **account(run)}
 
-    for key, asked in now.graph.waiting.items():
-        if any(map(run.answered, asked)):
-            now.handle(Answered(key))
+    for key in now.graph.answered_attempts(run.answered):
+        now.handle(Answered(key))
     goal = turn.goal if turn else values.get("goal") or _last_request(values)
     update = ({} if turn else nothing_yet()) | progress(run, goal)
     latest = _latest(update["events"])
@@ -140,7 +139,7 @@ def _update(run: PlannerRun, turn: Turn | None, values: Mapping[str, Any], shows
         plan = values["plan"]
     if turn and turn.next == "replan" and now.replans == turn.replans:  # a gap is only in the state
         update["contradictions"] = values["contradictions"]
-    questions: list[Interrupt[Any]] = [question for asked in now.graph.waiting.values() for question in asked]
+    questions: list[Interrupt[Any]] = now.graph.questions
     return update | {
         "goal": goal,
         "plan": plan if plan.subtasks else None,

@@ -30,9 +30,9 @@ class FollowUp:
     def patch_in(self, gap: str, limits: Limits) -> Patch | None:
         """None unless each line of the gap is a further call of those tools, which needs no other result."""
         situation = self.situation
-        calls = list(filter(None, (line.strip("`-* \t") for line in gap.splitlines())))
         if not any(f"{tool}(" in gap for tool in self._tools):
             return None
+        calls = list(filter(None, (line.strip("`-* \t") for line in gap.splitlines())))
         reader = self.registry.reader(situation.inputs, situation.before())
         # With names, they do not wait for each other.
         reader.feed("".join(f"more{n} = {call}\n" for n, call in enumerate(calls, 1)) + "end")

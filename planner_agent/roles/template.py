@@ -155,12 +155,9 @@ class _Template:
         """Each leaves None in its fan-out's output, which `len` takes for an item that was done."""
         if all(child.status == "done" for child in result.children) or result.id not in self._rests_on:
             return False
-        is_used_through_a_line = any(result.id in read_by(each) for each in self._lines_behind)
+        lines = (each for each in self._plan.subtasks if each.id in self._rests_on)
+        is_used_through_a_line = any(result.id in read_by(each) for each in lines)
         return is_used_through_a_line or not leaves_out_none(self._code, result.id)
-
-    @property
-    def _lines_behind(self) -> list[Subtask]:
-        return [each for each in self._plan.subtasks if each.id in self._rests_on]
 
     @cached_property
     def _rests_on(self) -> set[str]:

@@ -67,7 +67,7 @@ def _for_the_item_in_another_form(ledger: Ledger, plan: PlanView, intent: Intent
     A call is then for the same item if it agrees in every argument that differed among the earlier calls.
     """
     owner, args = owner_of(intent.subtask), intent.call.args
-    gone = ledger.lines(owner) - plan.lines(owner) if _is_item(intent) else set()
+    gone = _lines_gone(ledger, plan, intent)
     if not any(plan.directive(owner, line) == "listed" for line in gone):
         return []
     calls = (entry for line in gone for entry in ledger.of_line(line))
@@ -78,6 +78,12 @@ def _for_the_item_in_another_form(ledger: Ledger, plan: PlanView, intent: Intent
     for name in varied:
         matches = [entry for entry in matches if _agree(given[entry].get(name), args.get(name))]
     return [entry for entry in matches if plan.directive(owner, entry.intent.line) == "listed"]
+
+
+def _lines_gone(ledger: Ledger, plan: PlanView, intent: Intent) -> set[str]:
+    """For an item's call: the lines of its fan-out that have made calls, and whose items the list no longer has."""
+    owner = owner_of(intent.subtask)
+    return ledger.lines(owner) - plan.lines(owner) if _is_item(intent) else set()
 
 
 def _agree(one: object, other: object) -> bool:
@@ -208,9 +214,9 @@ def _position(subtask: str) -> str:
 def _in_place_of_another_item(ledger: Ledger, plan: PlanView, intent: Intent) -> Held | None:
     """A new item may be an old one that has been corrected upstream, if a call was made for one that is now gone."""
     owner = owner_of(intent.subtask)
-    if not (_is_item(intent) and (plan.retired or ledger.has_inherited)):
+    if not (plan.retired or ledger.has_inherited):
         return None
-    for line in ledger.lines(owner) - plan.lines(owner):
+    for line in _lines_gone(ledger, plan, intent):
         for entry in ledger.of_line(line):
             if entry.intent.call.name == intent.call.name and entry.reused_by is None and ledger.was_made(entry):
                 return Held(

@@ -141,10 +141,7 @@ class Driver:
         return not (self._state.is_draft or self._attempts or self._inbox.items)
 
     async def _take_answers(self) -> None:
-        answered = self._ctx.run.answered
-        await self._tell(
-            *(Answered(key) for key, asked in self._state.graph.waiting.items() if any(map(answered, asked)))
-        )
+        await self._tell(*map(Answered, self._state.graph.answered_attempts(self._ctx.run.answered)))
 
     async def _take_late_steers(self) -> None:
         """So that nobody is asked, and no answer written, for a plan that is about to change."""

@@ -1,6 +1,7 @@
 """The nodes of the current plan, and all that can be read from them. Only the state machine changes them."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 from planner_agent.facts import Directive
@@ -112,6 +113,14 @@ class NodeGraph:
         """The open questions, by the key of their attempt."""
         attempts = (node.attempt for node in self.by_key.values() if node.attempt)
         return {attempt.key: attempt.questions for attempt in attempts if attempt.status == "waiting"}
+
+    @property
+    def questions(self) -> list[Any]:
+        return [question for asked in self.waiting.values() for question in asked]
+
+    def answered_attempts(self, is_answered: Callable[[Any], bool]) -> list[str]:
+        """The keys of the waiting attempts of which a question has been answered."""
+        return [key for key, asked in self.waiting.items() if any(map(is_answered, asked))]
 
     def is_pending(self, key: str) -> bool:
         node = self.by_key.get(key)
