@@ -158,7 +158,7 @@ def test_parameters_are_short(listing):
         ("order_id", "The ID of the order to cancel.", None),
         ("orderIds", "Order IDs (optional)", None),
         ("order", "The ID of the order.", "ID of the order"),
-        ("order", "The order to cancel from.", "order to cancel from"),
+        ("order", "The order to cancel from.", "to cancel from"),
         ("fee", "Fee, %", "Fee, %"),
         ("fee", "수수료", "수수료"),
         ("fee", "Fee\n in cents. Defaults to 5.", "Fee in cents"),
@@ -175,7 +175,13 @@ def test_only_a_note_that_says_nothing_is_dropped(listing, name, note, kept):
 
 
 def test_a_note_that_says_which_of_two_things_is_meant_stays(listing):
-    assert "id: ID of the role" in listing(taking("assign_user_role", id="ID of the role", to=""))
+    assert "id: of the role" in listing(taking("assign_user_role", id="ID of the role", to=""))
+
+
+def test_notes_that_differ_only_in_their_parameters_name_are_written_once(listing):
+    tool = taking("ship", street="Street of the buyer", zip_code="The ZIP code of the buyer", to="Name of the buyer")
+
+    assert "  street, zip_code: of the buyer; to: Name of the buyer" in listing(tool)
 
 
 def test_a_parameters_note_is_shared_only_if_all_tools_agree(listing):

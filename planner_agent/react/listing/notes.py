@@ -6,6 +6,7 @@ from typing import Any
 _ARTICLES = {"the", "a", "an"}
 _LINKS = {"of", "for", "to"}
 _FILLERS = _ARTICLES | _LINKS | {"be", "given"}
+_LINK = re.compile(r" (of|for|to) ")
 _OPTIONAL = re.compile(r"^[(\[]optional[)\]]:? |^optional[.:] | \(optional\)(?=\.?$)", re.I)
 _DEFAULT = re.compile(r"(?:^|(?<=\. ))Defaults? (?:to|is) (\S+?)(?:\. |\.?$)")
 
@@ -20,11 +21,15 @@ def shortened(note: str, is_required: bool = True, default: Any = None) -> str:
 
 
 def without_restating(note: str, name: str, owner: str = "", description: str = "") -> str:
-    """Less a first sentence that only names the thing again."""
+    """Less a first sentence, or first words, that only name the thing again."""
     if restates(note, name, owner, description):
         return ""
     first, _, rest = note.partition(". ")
-    return rest if rest[:1].isupper() and restates(first, name, owner, description) else note
+    if rest[:1].isupper() and restates(first, name, owner, description):
+        return rest
+    # "Street of the user" and "City of the user" can then share one note.
+    link = _LINK.search(note)
+    return note[link.start(1) :] if link and restates(note[: link.start()], name) else note
 
 
 def restates(note: str, name: str, owner: str = "", description: str = "") -> bool:
