@@ -219,7 +219,6 @@ def _input_maker(
             reviewed=turn_of(state).reviewed,
             orders=prompts.join(orders, steers_text(run.scheduler.state.revisions)),
             empty_replies=start.empty_replies,
-            is_ahead_of_a_check=start.is_ahead_of_a_check,
             earlier=heard,
             earlier_media=heard_media,
             upstream=_upstream(run, start) if registry.may_cite(start.subtask) else [],

@@ -30,7 +30,7 @@ from planner_agent.text import arguments_text, media_in, preview
 READ_MORE = "read_more"
 _UNMADE = Step(observation="Not completed, because another call contradicted the plan.", outcome="error")
 _NOT_REVIEWED = "A person reviewed the plan, and it does not let this subtask make other calls with effects."
-_NOT_CHECKED = "This subtask does not wait for the plan's checks, so it may make no other calls with effects."
+_ONLY_READS = "This subtask only reads. If it cannot be done without an effect, reply FAILED, and say which."
 _REFUSED_BACK_THEN = "You have made this exact call already, so it was not repeated."
 
 
@@ -88,9 +88,15 @@ def checked(
         fault = f"Only {MAX_CALLS_A_TURN} calls are made in one turn."
     elif tool.effects and input.may_only_judge and by_model:
         fault = _NOT_REVIEWED
-    elif tool.effects and input.is_ahead_of_a_check and by_model:
-        fault = _NOT_CHECKED
+    elif tool.effects and by_model and _is_planned_read(input, tools):
+        fault = _ONLY_READS
     return ToolRequest(request.id, tool.name, args, fault)
+
+
+def _is_planned_read(input: SubtaskInput, tools: Toolbox) -> bool:
+    """Such a line waits for no check, and its worker does not know which effects the other lines have."""
+    planned = tools.get(input.subtask.tool or "")
+    return input.is_one_call and planned is not None and not planned.effects
 
 
 def _referent(value: Any, input: SubtaskInput) -> Any:

@@ -59,8 +59,6 @@ class SubtaskInput:
     """The results behind `needs`, if it may cite them."""
     legend: str = ""
     """What the tools whose replies it is shown say of them, unless it has those tools."""
-    is_ahead_of_a_check: bool = False
-    """Whether it is a planned call that does not wait for every check above it, so that its worker may only read."""
 
     @property
     def evidence(self) -> list[SubtaskResult]:

@@ -116,8 +116,6 @@ class Node:
     """How many of its needs have not settled; once it has fanned out, of its children; for a child, of its cells."""
     flows_from: Collection[str] = ()
     """The needs whose items it takes one by one. It waits only until they have fanned out."""
-    checks_above: int = 0
-    """How many of the plan's checks are written above it."""
     holes: dict["Node", str] = field(default_factory=dict)
     """The failed items that it would take for good ones, each with the fan-out in which it has left None."""
     attempt: Attempt | None = None

@@ -22,8 +22,6 @@ class Start:
     """The subtasks whose empty replies would reach its arguments, with nobody having seen them."""
     holes_in: str | None
     """A fan-out with failed items, which it, or a line that it rests on, would take for good ones."""
-    is_ahead_of_a_check: bool
-    """Whether it is a planned call that does not wait for every check above it, as a read does not."""
 
 
 @dataclass(frozen=True)

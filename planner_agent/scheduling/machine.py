@@ -268,7 +268,6 @@ class SchedulerState:
             steps=self._rework.steps.get(node.id, []),
             empty_replies=EmptyReplies(self.graph.nodes, self._is_function, self._rework.has_seen).reaching(node),
             holes_in=next(iter((node.parent or node).holes.values()), None),
-            is_ahead_of_a_check=self.graph.is_ahead_of_a_check(node.parent or node),
         )
 
     def _finish(self, fact: Finished) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 from planner_agent.facts import Directive
 from planner_agent.plan import Subtask
 from planner_agent.plan.expressions import is_stand_in
-from planner_agent.plan.subtask import is_one_call
 from planner_agent.results import SubtaskResult
 from planner_agent.scheduling.attempts import Node
 from planner_agent.scheduling.fanout import flowing_sources
@@ -26,20 +25,16 @@ class NodeGraph:
         """All that are written, including those below the last node so far."""
         self.retired: set[str] = set()
         """The keys of the attempts that a revision has taken out of the plan."""
-        self._checks: list[str] = []  # in their written order
         self._rework = rework
 
     def clear(self, subtasks: list[Subtask]) -> None:
         """Begin afresh, for a plan with these subtasks."""
-        self.nodes, self.by_key, self.dependants, self._checks = {}, {}, defaultdict(list), []
+        self.nodes, self.by_key, self.dependants = {}, {}, defaultdict(list)
         self.subtasks = {subtask.id: subtask for subtask in subtasks}
 
     def add(self, node: Node) -> None:
         subtask = self.subtasks[node.id] = node.subtask
         self.nodes[node.id] = node
-        node.checks_above = len(self._checks)
-        if subtask.check is not None:
-            self._checks.append(subtask.id)
         if subtask.for_each is not None:
             node.flows_from = flowing_sources(subtask, self.subtasks)
         for name in node.needs:
@@ -98,13 +93,6 @@ class NodeGraph:
         """Of a fan-out whose items it takes one by one, an item rests only on its own."""
         id = other.subtask.id
         return id in self.ancestors(node.subtask.id) and self.sources(node.id).get(id, other.line) == other.line
-
-    def is_ahead_of_a_check(self, node: Node) -> bool:
-        """This goes by the edges and not by which checks have passed, so that a resumed attempt is told the same."""
-        if not (node.checks_above and is_one_call(node.subtask)):
-            return False
-        passed_by = set(self._checks[: node.checks_above]) - self.ancestors(node.id)
-        return not all(self._rework.has_seen(node, self.nodes[id]) for id in passed_by)
 
     # Attempts and their results.
 

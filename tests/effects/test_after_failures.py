@@ -136,42 +136,36 @@ def test_nor_for_a_read_unless_the_plan_asks_for_words(run, shop, suffix, calls,
     assert shop.mailed == mailed
 
 
-def test_the_worker_of_a_failed_read_makes_no_effect_ahead_of_a_check(run, shop):
-    has_tried = threading.Event()
-
-    @read_only
-    def balance() -> int:
-        """The balance."""
-        assert has_tried.wait(PATIENCE)
-        return 0
-
-    def give_up(messages):
-        has_tried.set()
-        return "FAILED: no way"
-
-    shop.objections.append(OSError("down"))
-    script = {"a": [("pay", {"amount": 1}), give_up]}
-
-    result = run(shop.agent("check(balance() > 5)\na = audit()", subtasks=script, tools=[balance]), GOAL)
-
-    assert (result["results"]["check_1"].status, shop.paid) == ("contradicted", [])
-
-
-@pytest.mark.parametrize("plan", ["c = check(echo(9) > 5)\na = audit().after(c)", "a = audit()\ncheck(echo(9) > 5)"])
-def test_it_may_act_where_no_check_is_passed_by(run, shop, plan):
+@pytest.mark.parametrize(
+    ("plan", "paid"), [("a = audit()\np = pay(1).after(a)", [1]), ("check(echo(0) > 5)\na = audit()", [])]
+)
+def test_the_worker_of_a_failed_read_neither_repeats_another_lines_effect_nor_passes_a_check(run, shop, plan, paid):
     shop.objections.append(OSError("down"))
 
-    result = run(shop.agent(plan, subtasks={"a": [("pay", {"amount": 1}), "ok"]}), GOAL)
+    run(shop.agent(plan, subtasks={"a": [("pay", {"amount": 1}), ("audit", {}), "ok"]}), GOAL)
+
+    assert shop.paid == paid
+
+
+def test_an_effect_that_such_a_read_needs_is_for_the_re_planner(run, shop):
+    shop.objections.append(OSError("unpaid"))
+    script = {"a": [("pay", {"amount": 1}), "FAILED: it needs pay(1)"]}
+    model = ScriptedModel(plan="a = audit()\nend", subtasks=script, patches=["p = pay(1)\na = audit().after(p)\nend"])
+
+    result = run(create_planner_agent(model, shop.tools), GOAL)
+
+    assert (result["status"], [(each.subtask, each.call.name) for each in result["effects"]]) == (
+        "done",
+        [("p", "pay")],
+    )
+
+
+def test_a_read_with_further_work_may_act(run, shop):
+    result = run(
+        shop.agent('a = audit().then("Pay what is due")', subtasks={"a": [("pay", {"amount": 1}), "ok"]}), GOAL
+    )
 
     assert (result["status"], shop.paid) == ("done", [1])
-
-
-def test_or_where_the_check_was_seen_to_pass_in_an_earlier_round(run, shop):
-    shop.objections.append(OSError("down"))
-    script = {"a": [("pay", {"amount": 1}), "ok"]}
-    model = ScriptedModel(plan="check(echo(9) > 5)\nend", answer=["a = audit()\nend", "answer: ok"], subtasks=script)
-
-    assert (run(create_planner_agent(model, shop.tools), GOAL)["status"], shop.paid) == ("done", [1])
 
 
 @pytest.mark.parametrize(
