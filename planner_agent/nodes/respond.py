@@ -25,7 +25,7 @@ from planner_agent.results import Problem, Revision, RunStatus
 from planner_agent.roles.direct import direct_answer
 from planner_agent.roles.follow_up import FollowUp
 from planner_agent.roles.look import Look
-from planner_agent.roles.responder import GAP, Answer, Responder, gap_in, listing, partly_seen
+from planner_agent.roles.responder import Answer, Responder, listing, may_become_a_gap, partly_seen
 from planner_agent.roles.situation import Situation
 from planner_agent.roles.template import filled_template, named_value
 from planner_agent.runtime.run import CallContext, Paused
@@ -75,11 +75,10 @@ class RespondNode:
             revised = {"plan": now.plans[-1], "revisions": list(now.revisions), "status": None}
             return revised | {"turn": turn.then("schedule", replans=now.replans)}
 
-        if answer.text and answer.text.startswith(GAP) and not stream.said:
-            gap = Problem(kind="gap", observation=answer.text.removeprefix(GAP).strip())
-            if may_replan:
-                return {"contradictions": [gap], "status": None, "turn": turn.then("replan")}
-            answer.text, answer.flaw = None, f"Missing: {gap.observation}"
+        if answer.gap is not None:
+            stream.restart()
+            gap = Problem(kind="gap", observation=answer.gap)
+            return {"contradictions": [gap], "status": None, "turn": turn.then("replan")}
         if not await run.may_end(scope):
             stream.restart()
             return _back_to_schedule(turn)
@@ -140,7 +139,7 @@ class RespondNode:
             answer = await responder.answer(
                 ctx, situation, place, follow_up.gap_rule if follow_up else gap_rule, listener
             )
-            gap = gap_in(answer.text or "")
+            gap = answer.gap
             # A reply of calls alone has left out the mark.
             if follow_up and (patch := follow_up.patch_in(gap or answer.text or "", run.limits)):
                 revision = Revision(patch=patch, problems=[])
@@ -176,9 +175,7 @@ class _Relay:
             return
         self._heard += text
         visible = split_thinking(self._heard)[1].lstrip()
-        bare = visible.lstrip("`* \n")  # a model may put it in bold or in a fence
-        may_be_a_mark = any(mark.startswith(bare[: len(mark)]) for mark in (GAP, "<think>"))
-        if not may_be_a_mark:
+        if not (may_become_a_gap(visible) or "<think>".startswith(visible)):
             self._stream.say(visible)
 
     def restart(self) -> None:

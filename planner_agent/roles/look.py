@@ -16,7 +16,7 @@ from planner_agent.roles.lines import Follower, Lines, Written
 from planner_agent.roles.news import News
 from planner_agent.roles.opening import Opening
 from planner_agent.roles.repair import Feedback
-from planner_agent.roles.responder import GAP, Answer, answer_in, notes_for, partly_seen
+from planner_agent.roles.responder import Answer, answer_in, notes_for, partly_seen
 from planner_agent.roles.role import BoundRole
 from planner_agent.roles.situation import Situation
 from planner_agent.roles.unrun import check_template, effects_meant_in
@@ -111,5 +111,4 @@ class _LinesOrAnswer(Lines[Patch | Answer]):
         """Of an answer that is not marked, only the first line, since lines of a plan may follow it."""
         if not reader.is_prose:
             return reader.answer
-        text = split_thinking(heard)[1].lstrip().partition("\n")[0]
-        return None if text.startswith(GAP) else text
+        return split_thinking(heard)[1].lstrip().partition("\n")[0]

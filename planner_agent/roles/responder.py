@@ -44,6 +44,8 @@ class Answer:
     typed: Any = None
     flaw: str | None = None
     """Why it is not all that it should be."""
+    gap: str | None = None
+    """What the responder, if it was asked, says is missing. Its reply is then no answer."""
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,7 @@ class Responder:
         call = ModelCall("responder", prompt, listener=listener, cacheable=lambda reply: bool(reply.text))
         reply = await self.role.model.ask(ctx, place, call)
         written = answer_in(reply, reply.text)
-        answer.text = written.text
+        answer.text, answer.gap = written.text, _gap_in(reply.text) if gap_rule else None
         answer.flaw = written.flaw or partly_seen(situation, self.cut_results(situation, prompt.scale))
 
 
@@ -159,10 +161,14 @@ def answer_in(reply: Reply, text: str) -> Answer:
     return Answer(text, flaw="The answer was cut off at the model's limit on output." if reply.cut else None)
 
 
-def gap_in(text: str) -> str | None:
-    """What a reply says is missing."""
+def _gap_in(text: str) -> str | None:
     found = _GAP_MARK.search(text)
     return text[found.end() :].strip("`* \n") if found else None
+
+
+def may_become_a_gap(start: str) -> bool:
+    """Whether a reply that begins so must be kept from the user for now."""
+    return GAP.startswith(start.lstrip("`* \n")[: len(GAP)])
 
 
 def notes_for(situation: Situation) -> str:

@@ -3,7 +3,8 @@
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
-from planner_agent import Limits, Role
+from planner_agent import Limits, Role, create_planner_agent
+from planner_agent.testing import ScriptedModel
 from tests.language.office import GOAL, ORDERS, outputs
 from tests.support.plans import APPROVE
 
@@ -94,6 +95,13 @@ def test_an_agent_that_can_act_leaves_it_to_the_planner(run, office):
 )
 def test_an_answer_that_only_looks_like_one_stands(run, office, answer):
     assert (run(office.agent(PLAN, answer=[answer, "Other."]), GOAL)["answer"], office.fetched) == (answer, [1])
+
+
+@pytest.mark.parametrize("plan", ["answer: GAP: 22.5", "p = echo(22.5)\nanswer = f'GAP: {p}'"])
+def test_only_the_responder_can_report_a_gap(run, office, plan):
+    result = run(create_planner_agent(ScriptedModel(plan=plan), office.tools), GOAL)
+
+    assert (result["status"], result["answer"]) == ("done", "GAP: 22.5")
 
 
 @pytest.mark.parametrize("gap", ["GAP: the owner", "**GAP:** the owner", "```\nGAP: get_order(2)\n```"])

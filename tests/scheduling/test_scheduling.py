@@ -199,8 +199,9 @@ def test_replans_are_bounded(run):
     assert "max_replans=2" in result["reason"]
 
 
-def test_a_gap_in_the_answer_leads_to_a_replan(run):
-    model = ScriptedModel(patches=[Patch(add=[task("price")])], answer=["GAP: the price", "It costs 3."])
+@pytest.mark.parametrize("gap", ["GAP: the price", "**GAP:** the price", "```\nGAP: the price\n```"])
+def test_a_gap_in_the_answer_leads_to_a_replan(run, gap):
+    model = ScriptedModel(patches=[Patch(add=[task("price")])], answer=[gap, "It costs 3."])
 
     result = run(create_planner_agent(model), plan(task("name")))
 
