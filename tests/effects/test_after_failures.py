@@ -423,3 +423,26 @@ def test_one_that_is_given_its_missing_value_does_not(run, shop, use, patch):
     result = run(shop.agent(plan, patch, subtasks={"pay_1": "FAILED: refused"}), GOAL)
 
     assert (result["results"]["t"].status, shop.mailed) == ("skipped", [])
+
+
+@pytest.mark.parametrize(
+    ("plan", "patch", "status"),
+    [
+        ('a = echo("Error: gone")\nb = echo(a)', "b = echo(2)", "done"),
+        ('a = ask("Who?", echo(1))\nb = echo(f"{a}!")', "b = echo(2)", "done"),
+        ('a = echo("Error: gone")\nb = echo(a)\nc = echo(a)', "b = echo(2)", "partial"),
+        ('a = echo("Error: gone")\nb = echo(a)\nc = echo(3)', "drop(b)", "partial"),
+        ('a = echo("Error: gone")\nb = echo(1).after(a)', "b = echo(2)", "partial"),
+        ('a = echo("Error: gone")\nb = echo(a)', "b = echo(2)\nc = echo(a)", "partial"),
+        ('a = task("Pay")\nb = echo(a)', "b = echo(2)", "partial"),
+        ("a = pay(echo(5) + 1)\nb = echo(a)", "b = echo(2)", "partial"),
+    ],
+)
+def test_only_a_look_up_that_a_patch_does_without_leaves_the_run_done(run, shop, plan, patch, status):
+    shop.before_paying.append(REFUSED)
+    model = ScriptedModel(plan=f"{plan}\nend", patches=[f"{patch}\nend"], subtasks={"a": ["FAILED: gone"]})
+
+    result = run(create_planner_agent(model, shop.tools), GOAL)
+
+    assert (result["status"], result["results"]["a"].status) == (status, "failed")
+    assert "'a'" in result["reason"]
