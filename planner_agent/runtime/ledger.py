@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 from planner_agent.concurrency.scope import Scope
 from planner_agent.results import Effect, Outcome, Step, owner_of, was_made
 from planner_agent.runtime.identity import Identities
+from planner_agent.runtime.same_item import Arguments, comparable
 from planner_agent.storage.codec import digest
 from planner_agent.storage.journal import Journal
 from planner_agent.storage.records import Intent, Key, Settlement
@@ -30,6 +32,10 @@ class Entry:
     """Its intent is being saved, after which the gate may still turn it back."""
     reused_by: "Entry | None" = None
     """The later entry for which this one stood in. That one can stand in for the next, and this one no more."""
+
+    @cached_property
+    def arguments(self) -> Arguments:
+        return comparable(self.intent.call.args)
 
     @property
     def latest(self) -> "Entry":

@@ -12,7 +12,7 @@ from planner_agent.facts import Directive
 from planner_agent.plan.names import statement_of
 from planner_agent.results import owner_of
 from planner_agent.runtime.ledger import EARLIER_RUN, KEPT, Entry, Ledger
-from planner_agent.storage.codec import digest
+from planner_agent.runtime.same_item import comparable, most_alike
 from planner_agent.storage.records import Intent
 from planner_agent.text import call_text
 
@@ -62,35 +62,19 @@ def earlier_calls(ledger: Ledger, plan: PlanView, intent: Intent) -> list[Entry]
 
 
 def _for_the_item_in_another_form(ledger: Ledger, plan: PlanView, intent: Intent) -> list[Entry]:
-    """A partly failed fan-out may be written again over other items, such as ids in place of the orders.
-
-    A call is then for the same item if it agrees in every argument that differed among the earlier calls.
-    """
-    owner, args = owner_of(intent.subtask), intent.call.args
-    gone = _lines_gone(ledger, plan, intent)
-    if not any(plan.directive(owner, line) == "listed" for line in gone):
-        return []
-    calls = (entry for line in gone for entry in ledger.of_line(line))
-    given = {entry: entry.intent.call.args for entry in calls if entry.intent.call.name == intent.call.name}
-    first = next(iter(given.values()), {})
-    varied = [name for name in first if not all(_agree(first[name], each.get(name)) for each in given.values())]
-    matches = list(given) if varied else []
-    for name in varied:
-        matches = [entry for entry in matches if _agree(given[entry].get(name), args.get(name))]
-    return [entry for entry in matches if plan.directive(owner, entry.intent.line) == "listed"]
+    """A partly failed fan-out may be written again over other items, such as ids in place of the orders."""
+    owner = owner_of(intent.subtask)
+    calls = (entry for line in _lines_gone(ledger, plan, intent) for entry in ledger.of_line(line))
+    earlier = [entry for entry in calls if entry.intent.call.name == intent.call.name]
+    alike = (earlier[n] for n in most_alike(comparable(intent.call.args), [entry.arguments for entry in earlier]))
+    worked = (entry for entry in alike if plan.directive(owner, entry.intent.line) == "listed")
+    return sorted(worked, key=lambda entry: entry.number)
 
 
 def _lines_gone(ledger: Ledger, plan: PlanView, intent: Intent) -> set[str]:
     """For an item's call: the lines of its fan-out that have made calls, and whose items the list no longer has."""
     owner = owner_of(intent.subtask)
     return ledger.lines(owner) - plan.lines(owner) if _is_item(intent) else set()
-
-
-def _agree(one: object, other: object) -> bool:
-    """An id may be written as a number or as text."""
-    if isinstance(one, str | int | None) and isinstance(other, str | int | None):
-        return str(one) == str(other)
-    return one == other if isinstance(one, float) and isinstance(other, int | float) else digest(one) == digest(other)
 
 
 def _may_have_moved(plan: PlanView, earlier: Intent, intent: Intent) -> bool:
@@ -157,7 +141,7 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool, beside:
     if (directive == "written" and not has_worked) or edited:
         return None
     if others := made or doubtful:
-        return _held(intent, others[0], "it would now be called with other arguments")
+        return _held(intent, others[0], f"it would now be called with other arguments, as {call_text(intent.call)}")
     return None
 
 
@@ -217,6 +201,8 @@ def _in_place_of_another_item(ledger: Ledger, plan: PlanView, intent: Intent) ->
     if not (plan.retired or ledger.has_inherited):
         return None
     for line in _lines_gone(ledger, plan, intent):
+        if plan.directive(owner, line) == "listed":  # a patch has written the fan-out again
+            continue
         for entry in ledger.of_line(line):
             if entry.intent.call.name == intent.call.name and entry.reused_by is None and ledger.was_made(entry):
                 return Held(

@@ -568,10 +568,20 @@ def test_a_partly_failed_fan_out_over_other_items_does_not_repeat_what_worked(ru
     assert result["status"] == "done"
 
 
-def test_a_call_that_shares_only_one_argument_with_one_that_worked_is_made(run, office):
-    office.replies["refund", 2] = "Error: closed"
-    plan, patch = "r = [refund(i, n) for i, n in [(1, 10), (2, 20)]]", "r = [refund(1, n) for n in [30]]"
+@pytest.mark.parametrize(
+    ("patches", "at_b"),
+    [
+        (["r = [refund(i, i + 0.5, 'B') for i in [1, 2, 3]]", "keep(r)"], [(2, 2.5)]),
+        (["r = [refund(i, i + 0.5, 'B') for i in [1, 2, 3]]\nkeep(r)"], [(2, 2.5)]),
+        (["r = [refund(i, 10, 'B') for i in [2, 4]]"], [(2, 10), (4, 10)]),
+        (["r = [refund(1, n, 'B') for n in [5]]", "keep(r)\nmore = refund(1, 5, 'B')"], [(1, 5)]),
+    ],
+)
+def test_nor_if_an_argument_that_varied_changes_too(run, office, patches, at_b):
+    office.replies["refund", 2] = "Error: try B"
+    plan = "r = [refund(i, n) for i, n in [(1, 10), (2, 10), (3, 30)]]"
 
-    result = run(office.agent(plan, patches=[patch]), GOAL)
+    result = run(office.agent(plan, patches=patches), GOAL)
 
-    assert (result["status"], office.refunds) == ("done", [(1, 10, "A"), (1, 30, "A")])
+    assert sorted(each[:2] for each in office.refunds if each[2] == "A") == [(1, 10), (3, 30)]
+    assert (result["status"], sorted(each[:2] for each in office.refunds if each[2] == "B")) == ("done", at_b)
