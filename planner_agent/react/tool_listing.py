@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from planner_agent import prompts
 from planner_agent.react.listing.entry import Entry, grouped
 from planner_agent.react.listing.named import NamedTypes
+from planner_agent.react.listing.notes import only_names
 from planner_agent.react.listing.repeats import share_sentences, share_shapes
 from planner_agent.react.listing.returns import return_type
 from planner_agent.react.tools import Tool
@@ -17,7 +18,8 @@ class Listing:
         types = NamedTypes()
         self._entries: dict[Tool, Entry] = {}
         for tool in tools:
-            self._entries[tool] = Entry.of(tool.alias, tool.description, tool.parameters)
+            says_nothing = only_names(tool.description, tool.alias, tool.parameters["properties"])
+            self._entries[tool] = Entry.of(tool.alias, "" if says_nothing else tool.description, tool.parameters)
             self._entries[tool].returns = return_type(tool.tool, types)
         self._types = types.definitions
         whole = "\n".join([*map(str, self._entries.values()), *self._types, *self._types.values()])

@@ -61,12 +61,14 @@ class Look:
             self.check(patch, situation, ctx.run.limits)
             return patch
 
+        knows_the_style = self.opening.acts or any(planning.STYLE in each for each in situation.said.messages)
         request = prompts.join(
             situation.steers,
             notes_for(situation),
             prompts.section(planning.NOT_RUN, situation.said.fault),
             prompts.section(planning.MISSING, gap),
             None if may_go_on else planning.ANSWER_NOW,
+            None if knows_the_style else planning.STYLE,
             self.own_instructions,
         )
         news = News(self.opening, self.registry, situation, ctx.run.limits, request)

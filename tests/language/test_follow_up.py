@@ -159,3 +159,9 @@ def test_its_call_is_approved_like_any_other_and_the_run_resumes(run, office, th
     assert office.fetched == [1]
     assert (run(agent, APPROVE, thread)["answer"], office.fetched) == ("Thirty.", [1, 2])
     assert lists_every_tool(office) == [True, False, False]
+
+
+def test_a_planner_that_only_reads_is_told_how_to_answer_when_it_first_sees_results(run, office):
+    run(office.agent("o = get_order(1)", answer=["p = get_order(2)\nend", "answer: Thirty."]), GOAL)
+
+    assert [call.prompt.count("mask card numbers") for call in office.model.calls] == [0, 1, 1]

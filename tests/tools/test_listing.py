@@ -174,6 +174,23 @@ def test_only_a_note_that_says_nothing_is_dropped(listing, name, note, kept):
     assert (f"Do it.\n  {name}: {kept}\nlast(" if kept else "Do it.\nlast(") in text
 
 
+@pytest.mark.parametrize(
+    ("description", "parameters", "is_kept"),
+    [
+        ("Get the price of the given hotels.", ["hotel"], False),
+        ("Get the price, in $.", ["hotel"], True),
+        ("호텔 가격", ["hotel"], True),
+        ("Get the price to the hotel.", ["hotel"], True),
+        ("Get the price of the room of the hotel.", ["hotel", "room"], True),
+    ],
+)
+def test_only_a_description_that_says_nothing_is_dropped(listing, description, parameters, is_kept):
+    tool = taking("get_price", **dict.fromkeys(parameters, ""))
+    tool.description = description
+
+    assert (description in listing(tool)) == is_kept
+
+
 def test_a_note_that_says_which_of_two_things_is_meant_stays(listing):
     assert "id: of the role" in listing(taking("assign_user_role", id="ID of the role", to=""))
 

@@ -62,5 +62,5 @@ def test_the_planner_is_told_the_output_schema(run):
     run(create_planner_agent(model, asyncio.run(MCPAdapter(server).list_tools())), {"goal": "g"})
 
     prompt = model.calls[0].prompt
-    assert "tree() -> Folder: The tree.\nsizes() -> list[{files: int}]: The sizes.\nuntyped(): Something." in prompt
+    assert "tree() -> Folder\nsizes() -> list[{files: int}]\nuntyped(): Something." in prompt
     assert "Folder = {name: str, inside: list[Folder]}" in prompt

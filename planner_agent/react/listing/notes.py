@@ -1,6 +1,7 @@
-"""What is worth reading in the note on a parameter or a field. In doubt, a note is kept."""
+"""What is worth reading in what is said of a tool, a parameter or a field. In doubt, it is kept."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 _ARTICLES = {"the", "a", "an"}
@@ -30,6 +31,16 @@ def without_restating(note: str, name: str, owner: str = "", description: str = 
     # "Street of the user" and "City of the user" can then share one note.
     link = _LINK.search(note)
     return note[link.start(1) :] if link and restates(note[: link.start()], name) else note
+
+
+def only_names(description: str, tool: str, parameters: Iterable[str]) -> bool:
+    """Whether a description has no word that the signature lacks, as "Get the given hotel" for `get_hotel(name)`.
+
+    With two parameters, the order of its words may say which is which.
+    """
+    names = list(parameters)
+    known = set(_words(" ".join([tool, *names]))) | _FILLERS | {"and"}
+    return len(names) < 2 and set(_words(description)) <= known - {"to"}
 
 
 def restates(note: str, name: str, owner: str = "", description: str = "") -> bool:
