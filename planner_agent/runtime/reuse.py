@@ -4,7 +4,7 @@ A subtask that has already acted can go wrong in two ways: it may repeat an effe
 whose world has changed. Where the ledger cannot tell which would be right, the call is *held* until a patch says.
 """
 
-from collections.abc import Callable, Collection, Mapping, Set
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,7 +12,7 @@ from planner_agent.facts import Directive
 from planner_agent.plan.names import statement_of
 from planner_agent.results import owner_of
 from planner_agent.runtime.ledger import EARLIER_RUN, KEPT, Entry, Ledger
-from planner_agent.runtime.same_item import comparable, most_alike
+from planner_agent.runtime.same_item import Arguments, comparable, most_like, same_as
 from planner_agent.storage.records import Intent
 from planner_agent.text import call_text
 
@@ -57,18 +57,36 @@ def earlier_calls(ledger: Ledger, plan: PlanView, intent: Intent) -> list[Entry]
     if plan.retired or ledger.has_inherited:
         others = (entry for entry in ledger.of_identity(intent.identity) if entry.intent.line != intent.line)
         entries += [entry for entry in others if _may_have_moved(plan, entry.intent, intent)]
-        entries = entries or _for_the_item_in_another_form(ledger, plan, intent)
+        entries = entries or _for_the_item_in_another_form(ledger, plan, intent, same_as)
     return [entry for entry in entries if entry.reused_by is None]
 
 
-def _for_the_item_in_another_form(ledger: Ledger, plan: PlanView, intent: Intent) -> list[Entry]:
-    """A partly failed fan-out may be written again over other items, such as ids in place of the orders."""
+def _for_the_item_in_another_form(
+    ledger: Ledger, plan: PlanView, intent: Intent, match: Callable[[Arguments, Sequence[Arguments]], list[int]]
+) -> list[Entry]:
+    """A partly failed fan-out may be written again over other items, such as ids in place of the orders.
+
+    These are the calls of its former items that have worked, and that `match` finds for this call.
+    """
     owner = owner_of(intent.subtask)
     calls = (entry for line in _lines_gone(ledger, plan, intent) for entry in ledger.of_line(line))
     earlier = [entry for entry in calls if entry.intent.call.name == intent.call.name]
-    alike = (earlier[n] for n in most_alike(comparable(intent.call.args), [entry.arguments for entry in earlier]))
-    worked = (entry for entry in alike if plan.directive(owner, entry.intent.line) == "listed")
+    found = (earlier[n] for n in match(comparable(intent.call.args), [entry.arguments for entry in earlier]))
+    worked = (entry for entry in found if plan.directive(owner, entry.intent.line) == "listed")
     return sorted(worked, key=lambda entry: entry.number)
+
+
+def _like_an_item_that_worked(ledger: Ledger, plan: PlanView, intent: Intent) -> Held | None:
+    """The likeness may be chance, as of an equal amount. So the earlier call never stands in, even with `keep`."""
+    if not plan.retired:
+        return None
+    for entry in _for_the_item_in_another_form(ledger, plan, intent, most_like):
+        if ledger.was_made(entry):
+            return Held(
+                f"It has already called {call_text(entry.intent.call)}, and {call_text(intent.call)} may be for the "
+                f"same item. keep({owner_of(intent.subtask)}) leaves it unmade. If it is needed, give it a new line."
+            )
+    return None
 
 
 def _lines_gone(ledger: Ledger, plan: PlanView, intent: Intent) -> set[str]:
@@ -109,8 +127,11 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool, beside:
     if directive == "keep" and (held := _used_up_for_another(ledger, intent)):
         return held
     earlier = earlier_calls(ledger, plan, intent)
+    if not earlier and edited:
+        return None
     if not earlier:
-        return _in_place_of_another_item(ledger, plan, intent) if directive in (None, "keep") and not edited else None
+        held = _like_an_item_that_worked(ledger, plan, intent)
+        return held or (_in_place_of_another_item(ledger, plan, intent) if directive in (None, "keep") else None)
     same_tool = [entry for entry in earlier if entry.intent.call.name == intent.call.name]
     made = [entry for entry in same_tool if ledger.was_made(entry)]
     identical = [entry for entry in made if entry.intent.identity == intent.identity]
@@ -201,8 +222,6 @@ def _in_place_of_another_item(ledger: Ledger, plan: PlanView, intent: Intent) ->
     if not (plan.retired or ledger.has_inherited):
         return None
     for line in _lines_gone(ledger, plan, intent):
-        if plan.directive(owner, line) == "listed":  # a patch has written the fan-out again
-            continue
         for entry in ledger.of_line(line):
             if entry.intent.call.name == intent.call.name and entry.reused_by is None and ledger.was_made(entry):
                 return Held(

@@ -1,4 +1,4 @@
-"""Which of a fan-out's earlier calls a new one may be for, when only their arguments are left to tell."""
+"""Which of a fan-out's earlier calls a new one is for, when only their arguments are left to tell."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,13 @@ from planner_agent.storage.codec import digest
 Arguments = frozenset[tuple[str, str]]
 
 
-def most_alike(new: Arguments, earlier: Sequence[Arguments]) -> list[int]:
+def same_as(new: Arguments, earlier: Sequence[Arguments]) -> list[int]:
+    """The places of the calls that it agrees with in every argument that differs among them."""
+    constant = earlier[0].intersection(*earlier) if earlier else frozenset()
+    return [n for n, call in enumerate(earlier) if call != constant and call - constant <= new]
+
+
+def most_like(new: Arguments, earlier: Sequence[Arguments]) -> list[int]:
     """The places of the calls that it agrees with in enough arguments to tell them from all others.
 
     After `refund(1, 10)` and `refund(2, 20)`, `refund(1, 15)` is like the first. `refund(1, 20)` is like both.
@@ -27,5 +33,7 @@ def comparable(args: Mapping[str, Any]) -> Arguments:
 
 
 def _as_text(value: Any) -> str:
-    """An id may be written as a number or as text."""
-    return str(value).removesuffix(".0") if isinstance(value, str | int | float | None) else digest(value)
+    """An id may be written as a number or as text, and in another letter case."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value).casefold() if isinstance(value, str | int | float | None) else digest(value)

@@ -569,15 +569,16 @@ def test_a_partly_failed_fan_out_over_other_items_does_not_repeat_what_worked(ru
 
 
 @pytest.mark.parametrize(
-    ("patches", "at_b"),
+    ("patches", "at_b", "not_made"),
     [
-        (["r = [refund(i, i + 0.5, 'B') for i in [1, 2, 3]]", "keep(r)"], [(2, 2.5)]),
-        (["r = [refund(i, i + 0.5, 'B') for i in [1, 2, 3]]\nkeep(r)"], [(2, 2.5)]),
-        (["r = [refund(i, 10, 'B') for i in [2, 4]]"], [(2, 10), (4, 10)]),
-        (["r = [refund(1, n, 'B') for n in [5]]", "keep(r)\nmore = refund(1, 5, 'B')"], [(1, 5)]),
+        (["r = [refund(i, i + 0.5, 'B') for i in [1, 2, 3]]", "drop(r)\ne = echo(1)"], [(2, 2.5)], ""),
+        (["r = [refund(i, i + 0.5, 'B') for i in [1, 2, 3]]", "keep(r)"], [(2, 2.5)], "id=1, amount=1.5"),
+        (["r = [refund(i, 10, 'B') for i in [2, 4]]"], [(2, 10), (4, 10)], ""),
+        (["r = [refund(i, 30, 'B') for i in [2]]", "keep(r)"], [], "id=2, amount=30"),
+        (["r = [refund(i, 30, 'B') for i in [2]]", "keep(r)\nm = refund(2, 30, 'B')"], [(2, 30)], ""),
     ],
 )
-def test_nor_if_an_argument_that_varied_changes_too(run, office, patches, at_b):
+def test_nor_if_an_argument_that_varied_changes_too(run, office, patches, at_b, not_made):
     office.replies["refund", 2] = "Error: try B"
     plan = "r = [refund(i, n) for i, n in [(1, 10), (2, 10), (3, 30)]]"
 
@@ -585,3 +586,16 @@ def test_nor_if_an_argument_that_varied_changes_too(run, office, patches, at_b):
 
     assert sorted(each[:2] for each in office.refunds if each[2] == "A") == [(1, 10), (3, 30)]
     assert (result["status"], sorted(each[:2] for each in office.refunds if each[2] == "B")) == ("done", at_b)
+    assert not_made in result["reason"]
+
+
+def test_nor_if_its_items_only_change_their_letter_case(run, office):
+    def greet(name: str):
+        """Greet."""
+        return "Error: unknown" if name == "bob" else office.mails.append(name) or "sent"
+
+    patches = ["r = [greet(n) for n in ['Ann', 'Bob']]", "keep(r)"]
+
+    run(office.agent("r = [greet(n) for n in ['ann', 'bob']]", patches=patches, tools=[greet]), GOAL)
+
+    assert office.mails == ["ann", "Bob"]
