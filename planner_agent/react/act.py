@@ -11,6 +11,7 @@ from planner_agent.concurrency.scope import Stopped
 from planner_agent.limits import MAX_CALLS_A_TURN
 from planner_agent.media import MARK, unmarked
 from planner_agent.plan.dag import unknown
+from planner_agent.plan.subtask import is_one_call
 from planner_agent.prompts.evidence import OBSERVATION_CHARS
 from planner_agent.react.approval import Reviewed, review_calls
 from planner_agent.react.input import SubtaskInput
@@ -96,7 +97,7 @@ def checked(
 def _is_planned_read(input: SubtaskInput, tools: Toolbox) -> bool:
     """Such a line waits for no check, and its worker does not know which effects the other lines have."""
     planned = tools.get(input.subtask.tool or "")
-    return input.is_one_call and planned is not None and not planned.effects
+    return is_one_call(input.subtask) and planned is not None and not planned.effects
 
 
 def _referent(value: Any, input: SubtaskInput) -> Any:

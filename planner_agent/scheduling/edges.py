@@ -7,7 +7,7 @@ import networkx as nx
 from planner_agent.facts import Revised
 from planner_agent.plan import Plan, Subtask
 from planner_agent.plan.names import is_bare_call
-from planner_agent.plan.subtask import is_one_call, read_by
+from planner_agent.plan.subtask import read_by
 from planner_agent.plan.syntax import identifier
 from planner_agent.scheduling.attempts import Node
 from planner_agent.scheduling.rework import Rework
@@ -49,8 +49,7 @@ def is_accepted(node: Node, dependants: Sequence[Node], fact: Revised) -> bool:
     if result.status == "failed":
         assert node.attempt
         was_tried = bool(result.steps) or result.output is not None
-        will_do = node.id in patch.keep or _is_bypassed(node, dependants, fact)
-        return will_do and was_tried and node.attempt.merely_failed and not node.children
+        return node.id in patch.keep and was_tried and node.attempt.merely_failed and not node.children
     named = {*patch.drop, *patch.redo, *patch.keep, *(subtask.id for subtask in patch.add)}
     if result.status != "contradicted" or not named:
         return False
@@ -60,14 +59,3 @@ def is_accepted(node: Node, dependants: Sequence[Node], fact: Revised) -> bool:
         if not resting.isdisjoint(patch.drop) or any(before.get(s.id) not in (None, digest(s)) for s in patch.add):
             return True
     return resting <= named
-
-
-def _is_bypassed(node: Node, dependants: Sequence[Node], fact: Revised) -> bool:
-    """Whether it only looked something up for later lines, and the patch has written them all without it."""
-    subtask, written = node.subtask, fact.revision.patch.add
-    acts = any(step.call and step.call.effects for step in node.result.steps)
-    if fact.is_format_1 or acts or not (subtask.ask or is_one_call(subtask)):
-        return False
-    was_used = any(node.id in (*each.subtask.reads, *each.subtask.sources) for each in dependants)
-    are_rewritten = {each.id for each in dependants} <= {each.id for each in written}
-    return was_used and are_rewritten and not any(node.id in each.needs for each in written)

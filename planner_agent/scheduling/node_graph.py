@@ -124,11 +124,16 @@ class NodeGraph:
         return {id: node.attempt.key for id, node in self.nodes.items() if node.attempt and node.attempt.finished}
 
     def worked_around(self) -> list[SubtaskResult]:
-        """The fan-outs whose failed items a patch has dealt with in another way."""
-        nodes = (node for id, node in self.nodes.items() if id in self._rework.worked_around)
+        """The fan-outs' failed items, and the failed look-ups, that a patch has dealt with in another way."""
+        nodes = (node for id, node in self.nodes.items() if id in self._rework.worked_around or self._is_bypassed(id))
         return [
             node.result for node in nodes if node.attempt and not node.attempt.usable and node.attempt.merely_failed
         ]
+
+    def _is_bypassed(self, id: str) -> bool:
+        """Whether the lines that were to use it are all still there, and nothing waits for it any more."""
+        lines = self._rework.meant_for.get(id)
+        return lines is not None and lines <= self.nodes.keys() and not self.dependants.get(id)
 
     def accepted_errors(self) -> list[SubtaskResult]:
         """The subtasks that failed, and that a patch has kept all the same."""

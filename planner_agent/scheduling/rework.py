@@ -26,6 +26,8 @@ class Rework:
         """The partly failed fan-outs that a patch has kept, so that all else goes on without the failed items."""
         self.worked_around: set[str] = set()
         """Those, and the ones that a patch has built on."""
+        self.meant_for: dict[str, set[str]] = {}
+        """By failed look-up: the lines that were to use its value when a patch came."""
         self.is_rerun = False
         self.replans_used = 0
         self._written_at: dict[str, int] = {}  # by subtask, the number of the revision
@@ -137,6 +139,12 @@ class Rework:
         built_on = {name for each in patch.add if each.id not in nodes for name in (*each.reads, *each.sources)}
         self.waived = (self.waived | (failed & set(patch.keep))) - stale
         self.worked_around = (self.worked_around | self.waived | (failed & built_on)) - stale
+        self.meant_for = {id: lines for id, lines in self.meant_for.items() if id not in stale}
+        if not fact.is_format_1:
+            for node in nodes.values():
+                for id in (*node.subtask.reads, *node.subtask.sources):
+                    if id in nodes and id not in stale and _is_failed_look_up(nodes[id]):
+                        self.meant_for.setdefault(id, set()).add(node.id)
 
         if not fact.is_format_1 and fact.revision.problems:  # a further round says nothing of calls made before
             for subtask in patch.add:
@@ -174,6 +182,13 @@ def _leaves(node: Node) -> list[Node]:
 
 def _is(node: Node, status: str) -> bool:
     return node.attempt is not None and node.attempt.status == status
+
+
+def _is_failed_look_up(node: Node) -> bool:
+    if node.children or not (_is(node, "failed") and (node.subtask.ask or is_one_call(node.subtask))):
+        return False
+    steps = node.result.steps
+    return bool(node.subtask.ask or steps) and not any(step.call and step.call.effects for step in steps)
 
 
 def _has_started(node: Node) -> bool:

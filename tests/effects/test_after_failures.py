@@ -5,7 +5,7 @@ import threading
 import pytest
 from langchain_core.tools import StructuredTool
 
-from planner_agent import Patch, Plan, create_planner_agent, read_only
+from planner_agent import Patch, Plan, create_planner_agent, read_only, rerun
 from planner_agent.testing import ScriptedModel
 from tests.effects.shop import GOAL, PATIENCE, REJECT, guarded
 from tests.support.plans import APPROVE
@@ -446,3 +446,22 @@ def test_only_a_look_up_that_a_patch_does_without_leaves_the_run_done(run, shop,
 
     assert (result["status"], result["results"]["a"].status) == (status, "failed")
     assert "'a'" in result["reason"]
+
+
+@pytest.mark.parametrize("second", ["b = mail(a)", "b = mail('x').after(a)", "drop(b)"])
+def test_to_go_round_a_failed_look_up_is_not_to_accept_it(run, shop, second):
+    patches = ['b = echo("Error: gone too")\nend', f"{second}\nend"]
+    model = ScriptedModel(plan='a = echo("Error: gone")\nb = mail(a)\nend', patches=patches)
+
+    assert (run(create_planner_agent(model, shop.tools), GOAL)["status"], shop.mailed) == ("failed", [])
+
+
+def test_a_new_thought_does_not_let_a_reads_worker_act(run, shop):
+    shop.objections.append(OSError("down"))
+    agent = shop.agent("a = audit()", subtasks={"a": ["FAILED: down"]})
+    first = run(agent, GOAL)
+
+    again = shop.agent("a = audit()", subtasks={"a": [("pay", {"amount": 1})] * 3})
+    steps = rerun(again, first, thought=("a", -1, "Try again."))["results"]["a"].steps
+
+    assert shop.paid == [] and any("only reads" in str(step.observation) for step in steps)
