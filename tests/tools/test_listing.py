@@ -159,6 +159,8 @@ def test_parameters_are_short(listing):
         ("orderIds", "Order IDs (optional)", None),
         ("order", "The ID of the order.", "ID of the order"),
         ("order", "The order to cancel from.", "to cancel from"),
+        ("name_or_id", "Name of the buyer", "Name of the buyer"),
+        ("date", "Dates of travel", "Dates of travel"),
         ("fee", "Fee, %", "Fee, %"),
         ("fee", "수수료", "수수료"),
         ("fee", "Fee\n in cents. Defaults to 5.", "Fee in cents"),
@@ -177,7 +179,8 @@ def test_only_a_note_that_says_nothing_is_dropped(listing, name, note, kept):
 @pytest.mark.parametrize(
     ("description", "parameters", "is_kept"),
     [
-        ("Get the price of the given hotels.", ["hotel"], False),
+        ("Get the price of the given hotel.", ["hotel"], False),
+        ("Get the prices of the hotel.", ["hotel"], True),
         ("Get the price, in $.", ["hotel"], True),
         ("호텔 가격", ["hotel"], True),
         ("Get the price to the hotel.", ["hotel"], True),

@@ -30,7 +30,10 @@ def without_restating(note: str, name: str, owner: str = "", description: str = 
         return rest
     # "Street of the user" and "City of the user" can then share one note.
     link = _LINK.search(note)
-    return note[link.start(1) :] if link and restates(note[: link.start()], name) else note
+    own = set(_as_written(name))
+    if link and "or" not in own and set(_as_written(note[: link.start()])) <= own | _ARTICLES:
+        return note[link.start(1) :]
+    return note
 
 
 def only_names(description: str, tool: str, parameters: Iterable[str]) -> bool:
@@ -39,8 +42,8 @@ def only_names(description: str, tool: str, parameters: Iterable[str]) -> bool:
     With two parameters, the order of its words may say which is which.
     """
     names = list(parameters)
-    known = set(_words(" ".join([tool, *names]))) | _FILLERS | {"and"}
-    return len(names) < 2 and set(_words(description)) <= known - {"to"}
+    known = set(_as_written(" ".join([tool, *names]))) | _FILLERS | {"and"}
+    return len(names) < 2 and set(_as_written(description)) <= known - {"to"}
 
 
 def restates(note: str, name: str, owner: str = "", description: str = "") -> bool:
@@ -62,6 +65,10 @@ def restates(note: str, name: str, owner: str = "", description: str = "") -> bo
 
 
 def _words(text: str) -> list[str]:
-    """In lower case and the singular. A sign such as % counts as a word."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", text).lower()
-    return [re.sub(r"(?<=\w\w)s$", "", word) for word in re.findall(r"\w+|[^\w\s.`]", spaced)]
+    """In the singular."""
+    return [re.sub(r"(?<=\w\w)s$", "", word) for word in _as_written(text)]
+
+
+def _as_written(text: str) -> list[str]:
+    """Its words in lower case. A sign such as % counts as a word."""
+    return re.findall(r"\w+|[^\w\s.`]", re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", text).lower())
