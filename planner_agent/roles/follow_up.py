@@ -1,7 +1,7 @@
 """The responder's own second try at a look-up that found too little.
 
 Handing that to the planner would take one more model call, and two prompts that list every tool and result.
-It is only for an agent that cannot act, since a call that raises is taken over by a worker with all the tools.
+It is only for an agent that cannot act, since in any other, what is found may call for an effect.
 """
 
 from dataclasses import dataclass
