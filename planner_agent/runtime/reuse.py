@@ -4,7 +4,7 @@ A subtask that has already acted can go wrong in two ways: it may repeat an effe
 whose world has changed. Where the ledger cannot tell which would be right, the call is *held* until a patch says.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Mapping, Set
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,7 +12,7 @@ from planner_agent.facts import Directive
 from planner_agent.plan.names import statement_of
 from planner_agent.results import owner_of
 from planner_agent.runtime.ledger import EARLIER_RUN, KEPT, Entry, Ledger
-from planner_agent.runtime.same_item import Arguments, comparable, most_like, same_as
+from planner_agent.runtime.same_item import comparable, most_like, same_as
 from planner_agent.storage.records import Intent
 from planner_agent.text import call_text
 
@@ -57,36 +57,44 @@ def earlier_calls(ledger: Ledger, plan: PlanView, intent: Intent) -> list[Entry]
     if plan.retired or ledger.has_inherited:
         others = (entry for entry in ledger.of_identity(intent.identity) if entry.intent.line != intent.line)
         entries += [entry for entry in others if _may_have_moved(plan, entry.intent, intent)]
-        entries = entries or _for_the_item_in_another_form(ledger, plan, intent, same_as)
+        entries = entries or _for_the_item_in_another_form(ledger, plan, intent)
     return [entry for entry in entries if entry.reused_by is None]
 
 
-def _for_the_item_in_another_form(
-    ledger: Ledger, plan: PlanView, intent: Intent, match: Callable[[Arguments, Sequence[Arguments]], list[int]]
-) -> list[Entry]:
-    """A partly failed fan-out may be written again over other items, such as ids in place of the orders.
-
-    These are the calls of its former items that have worked, and that `match` finds for this call.
-    """
-    owner = owner_of(intent.subtask)
-    calls = (entry for line in _lines_gone(ledger, plan, intent) for entry in ledger.of_line(line))
-    earlier = [entry for entry in calls if entry.intent.call.name == intent.call.name]
-    found = (earlier[n] for n in match(comparable(intent.call.args), [entry.arguments for entry in earlier]))
-    worked = (entry for entry in found if plan.directive(owner, entry.intent.line) == "listed")
-    return sorted(worked, key=lambda entry: entry.number)
+def _for_the_item_in_another_form(ledger: Ledger, plan: PlanView, intent: Intent) -> list[Entry]:
+    """A partly failed fan-out may be written again over other items, such as ids in place of the orders."""
+    earlier = _calls_of_items(ledger, _lines_gone(ledger, plan, intent), intent.call.name)
+    same = (earlier[n] for n in same_as(comparable(intent.call.args), [entry.arguments for entry in earlier]))
+    return sorted((entry for entry in same if _has_worked(plan, entry, intent)), key=lambda entry: entry.number)
 
 
 def _like_an_item_that_worked(ledger: Ledger, plan: PlanView, intent: Intent) -> Held | None:
     """The likeness may be chance, as of an equal amount. So the earlier call never stands in, even with `keep`."""
-    if not plan.retired:
+    owner = owner_of(intent.subtask)
+    if not (plan.retired and (gone := _lines_gone(ledger, plan, intent))):
         return None
-    for entry in _for_the_item_in_another_form(ledger, plan, intent, most_like):
-        if ledger.was_made(entry):
+    earlier = _calls_of_items(ledger, ledger.lines(owner) - {intent.line}, intent.call.name)
+    for entry in (earlier[n] for n in most_like(comparable(intent.call.args), [each.arguments for each in earlier])):
+        if entry.intent.line in gone and _has_worked(plan, entry, intent) and ledger.was_made(entry):
             return Held(
                 f"It has already called {call_text(entry.intent.call)}, and {call_text(intent.call)} may be for the "
-                f"same item. keep({owner_of(intent.subtask)}) leaves it unmade. If it is needed, give it a new line."
+                f"same item. keep({owner}) leaves it unmade. If it is needed, give it a new line."
             )
     return None
+
+
+def _calls_of_items(ledger: Ledger, lines: Set[str], tool: str) -> list[Entry]:
+    """An item that was tried several times is known by the calls that were made, or else by its last."""
+    calls = []
+    for line in lines:
+        tried = [entry for entry in ledger.of_line(line) if entry.intent.call.name == tool]
+        calls += tried if len(tried) < 2 else list(filter(ledger.was_made, tried)) or tried[-1:]
+    return calls
+
+
+def _has_worked(plan: PlanView, earlier: Entry, intent: Intent) -> bool:
+    """Whether its item was done when a patch wrote the partly failed fan-out again."""
+    return plan.directive(owner_of(intent.subtask), earlier.intent.line) == "listed"
 
 
 def _lines_gone(ledger: Ledger, plan: PlanView, intent: Intent) -> set[str]:
@@ -127,11 +135,11 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool, beside:
     if directive == "keep" and (held := _used_up_for_another(ledger, intent)):
         return held
     earlier = earlier_calls(ledger, plan, intent)
-    if not earlier and edited:
-        return None
+    is_new = not (edited or any(map(ledger.was_made, earlier)))
+    if is_new and (held := _like_an_item_that_worked(ledger, plan, intent)):
+        return held
     if not earlier:
-        held = _like_an_item_that_worked(ledger, plan, intent)
-        return held or (_in_place_of_another_item(ledger, plan, intent) if directive in (None, "keep") else None)
+        return _in_place_of_another_item(ledger, plan, intent) if directive in (None, "keep") and not edited else None
     same_tool = [entry for entry in earlier if entry.intent.call.name == intent.call.name]
     made = [entry for entry in same_tool if ledger.was_made(entry)]
     identical = [entry for entry in made if entry.intent.identity == intent.identity]
@@ -158,7 +166,7 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool, beside:
             return _held(intent, doubtful[0], "that call is in doubt")
         if any(entry.intent.call.args.get("task") == intent.call.args["task"] for entry in made):
             return _held(intent, made[0], "it would now work on other inputs")
-    has_worked = any(plan.directive(owner_of(intent.subtask), entry.intent.line) == "listed" for entry in made)
+    has_worked = any(_has_worked(plan, entry, intent) for entry in made)
     if (directive == "written" and not has_worked) or edited:
         return None
     if others := made or doubtful:

@@ -29,11 +29,17 @@ def most_like(new: Arguments, earlier: Sequence[Arguments]) -> list[int]:
 
 
 def comparable(args: Mapping[str, Any]) -> Arguments:
-    return frozenset((name, _as_text(value)) for name, value in args.items())
+    """Each argument counts twice, so that a text in another letter case is alike, but not the same."""
+    fields = dict(args)
+    for name, value in args.items():
+        if isinstance(value, dict):  # a record may hold the id
+            fields |= {f"{name}.{key}": inner for key, inner in value.items()}
+    texts = {name: _as_text(value) for name, value in fields.items()}
+    return frozenset([*texts.items(), *((f"{name}, in any case", text.casefold()) for name, text in texts.items())])
 
 
 def _as_text(value: Any) -> str:
-    """An id may be written as a number or as text, and in another letter case."""
+    """An id may be written as a number or as text."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return str(value).casefold() if isinstance(value, str | int | float | None) else digest(value)
+    return str(value) if isinstance(value, str | int | float | None) else digest(value)

@@ -485,7 +485,7 @@ class SchedulerState:
         shown = fact.exchange.shown
         seen = [node for id, node in self.graph.nodes.items() if node.attempt and node.attempt.key == shown.get(id)]
         self._rework.note_written([*patch.keep, *(subtask.id for subtask in patch.add)], seen, self.replans)
-        self._rework.revise(fact, self.graph.nodes, plan)
+        self._rework.revise(fact, self.graph.nodes, self.plans[-1], plan)
         self._attempts.judge(fact, self.graph.by_key.values(), self.graph.dependants, drafted)
         for id in patch.drop:
             result = self.graph.nodes[id].result

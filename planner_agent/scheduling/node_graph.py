@@ -131,7 +131,7 @@ class NodeGraph:
         ]
 
     def _is_bypassed(self, id: str) -> bool:
-        """Whether the lines that were to use it are all still there, and nothing waits for it any more."""
+        """Whether the lines that rested on it are all still there, and nothing waits for it any more."""
         lines = self._rework.meant_for.get(id)
         return lines is not None and lines <= self.nodes.keys() and not self.dependants.get(id)
 

@@ -1,10 +1,11 @@
 """What patches and `rerun` have said about work that has run before."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 from planner_agent.facts import Directive, Planned, Revised
 from planner_agent.plan import Plan, Subtask
+from planner_agent.plan.names import statement_of
 from planner_agent.plan.subtask import is_one_call
 from planner_agent.results import Problem, Step, SubtaskResult, is_steer, owner_of
 from planner_agent.scheduling.attempts import Attempt, Node
@@ -27,7 +28,7 @@ class Rework:
         self.worked_around: set[str] = set()
         """Those, and the ones that a patch has built on."""
         self.meant_for: dict[str, set[str]] = {}
-        """By failed look-up: the lines that were to use its value when a patch came."""
+        """By failed look-up whose value was to be used: the lines that rested on it when a patch came."""
         self.is_rerun = False
         self.replans_used = 0
         self._written_at: dict[str, int] = {}  # by subtask, the number of the revision
@@ -107,8 +108,8 @@ class Rework:
         ids = [problem.subtask or "" for problem in problems]
         return bool(ids) and all(id not in self._replanned_items.get(owner_of(id), {id}) for id in ids)
 
-    def revise(self, fact: Revised, nodes: Mapping[str, Node], new: Plan) -> None:
-        """`nodes` are those of the plan before the patch."""
+    def revise(self, fact: Revised, nodes: Mapping[str, Node], old: Plan, new: Plan) -> None:
+        """`nodes` are those of the `old` plan."""
         self._count(fact)
         patch = fact.revision.patch
         written = {subtask.id for subtask in patch.add}
@@ -139,12 +140,8 @@ class Rework:
         built_on = {name for each in patch.add if each.id not in nodes for name in (*each.reads, *each.sources)}
         self.waived = (self.waived | (failed & set(patch.keep))) - stale
         self.worked_around = (self.worked_around | self.waived | (failed & built_on)) - stale
-        self.meant_for = {id: lines for id, lines in self.meant_for.items() if id not in stale}
         if not fact.is_format_1:
-            for node in nodes.values():
-                for id in (*node.subtask.reads, *node.subtask.sources):
-                    if id in nodes and id not in stale and _is_failed_look_up(nodes[id]):
-                        self.meant_for.setdefault(id, set()).add(node.id)
+            self._note_failed_look_ups(nodes, old, stale)
 
         if not fact.is_format_1 and fact.revision.problems:  # a further round says nothing of calls made before
             for subtask in patch.add:
@@ -155,6 +152,13 @@ class Rework:
             self.carried |= {
                 each.line: each.attempt for each in _leaves(nodes[id]) if each.attempt and _is(each, "done")
             }
+
+    def _note_failed_look_ups(self, nodes: Mapping[str, Node], old: Plan, stale: Set[str]) -> None:
+        used = {id for subtask in old.subtasks for id in (*subtask.reads, *subtask.sources)}
+        for id in used & nodes.keys():
+            if _is_failed_look_up(nodes[id]):
+                self.meant_for.setdefault(id, set()).update(map(statement_of, old.descendants(id)))
+        self.meant_for = {id: lines for id, lines in self.meant_for.items() if id not in stale}
 
     def _count(self, fact: Revised) -> None:
         problems = fact.revision.problems

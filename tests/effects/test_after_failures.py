@@ -434,6 +434,8 @@ def test_one_that_is_given_its_missing_value_does_not(run, shop, use, patch):
         ('a = echo("Error: gone")\nb = echo(a)\nc = echo(3)', "drop(b)", "partial"),
         ('a = echo("Error: gone")\nb = echo(1).after(a)', "b = echo(2)", "partial"),
         ('a = echo("Error: gone")\nb = echo(a)', "b = echo(2)\nc = echo(a)", "partial"),
+        ('a = echo("Error: gone")\nb = mail(echo(a))', "b = mail('x')", "done"),
+        ('a = echo("Error: gone")\nb = echo(a)\nc = mail(b)', "b = echo(2)\ndrop(c)", "partial"),
         ('a = task("Pay")\nb = echo(a)', "b = echo(2)", "partial"),
         ("a = pay(echo(5) + 1)\nb = echo(a)", "b = echo(2)", "partial"),
     ],

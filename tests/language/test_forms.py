@@ -589,13 +589,41 @@ def test_nor_if_an_argument_that_varied_changes_too(run, office, patches, at_b, 
     assert not_made in result["reason"]
 
 
-def test_nor_if_its_items_only_change_their_letter_case(run, office):
-    def greet(name: str):
+@pytest.mark.parametrize(
+    ("lines", "greeted"),
+    [
+        (["n for n in ['ann', 'bob']", "n, 'B' for n in ['Ann', 'Bob']"], ["Bob", "ann"]),
+        (["n for n in ['Bob', 'bob']", "n, 'B' for n, _ in [('bob', 1)]"], ["Bob", "bob"]),
+        (
+            ["n, v for n, v in [('ann', 'A'), ('bob', 'A')]", "n, v for n, v in [('ann', 'B'), ('bob', 'B')]"],
+            ["ann", "bob"],
+        ),
+        (
+            ["{'to': n} for n in ['ann', 'bob']", "{'to': n, 'x': x}, 'B' for n, x in [('ann', 1), ('bob', 2)]"],
+            ["ann", "bob"],
+        ),
+        (
+            [
+                "n for n in ['ann', 'bob', 'cy']",
+                "n, 'B' for n in ['ann', 'bob', 'cy']",
+                "n, v for n, v in zip(['bob', 'cy'], 'CC')",
+            ],
+            ["ann", "bob", "cy"],
+        ),
+    ],
+    ids=["another case", "ids that differ in case", "changed items", "an id in a record", "a second try that worked"],
+)
+def test_however_its_items_are_rewritten_each_is_acted_on_once(run, office, lines, greeted):
+    def greet(whom: str | dict, via: str = "A"):
         """Greet."""
-        return "Error: unknown" if name == "bob" else office.mails.append(name) or "sent"
+        name = whom["to"] if isinstance(whom, dict) else whom
+        if (name, via) in [("bob", "A"), ("cy", "A"), ("cy", "B")]:
+            return "Error: unknown"
+        office.mails.append(name)
+        return "sent"
 
-    patches = ["r = [greet(n) for n in ['Ann', 'Bob']]", "keep(r)"]
+    plan, *patches = (f"r = [greet({line.replace(' for ', ') for ', 1)}]" for line in lines)
 
-    run(office.agent("r = [greet(n) for n in ['ann', 'bob']]", patches=patches, tools=[greet]), GOAL)
+    run(office.agent(plan, patches=[*patches, "keep(r)"], tools=[greet]), GOAL)
 
-    assert office.mails == ["ann", "Bob"]
+    assert sorted(office.mails) == greeted
