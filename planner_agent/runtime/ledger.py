@@ -35,7 +35,7 @@ class Entry:
 
     @cached_property
     def arguments(self) -> Arguments:
-        return comparable(self.intent.call.args)
+        return comparable(self.intent)
 
     @property
     def latest(self) -> "Entry":

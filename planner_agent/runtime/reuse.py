@@ -12,7 +12,7 @@ from planner_agent.facts import Directive
 from planner_agent.plan.names import statement_of
 from planner_agent.results import owner_of
 from planner_agent.runtime.ledger import EARLIER_RUN, KEPT, Entry, Ledger
-from planner_agent.runtime.same_item import comparable, most_like, same_as
+from planner_agent.runtime.same_item import alike, comparable, same_as
 from planner_agent.storage.records import Intent
 from planner_agent.text import call_text
 
@@ -33,6 +33,9 @@ class PlanView(Protocol):
 
     def lines(self, subtask: str) -> Set[str]:
         """Those of a fan-out's present items."""
+
+    def first_lines(self, subtask: str) -> Set[str]:
+        """Those of its items when a patch first wrote it again."""
 
     def ancestors(self, subtask: str) -> Collection[str]: ...
 
@@ -63,19 +66,24 @@ def earlier_calls(ledger: Ledger, plan: PlanView, intent: Intent) -> list[Entry]
 
 def _for_the_item_in_another_form(ledger: Ledger, plan: PlanView, intent: Intent) -> list[Entry]:
     """A partly failed fan-out may be written again over other items, such as ids in place of the orders."""
-    earlier = _calls_of_items(ledger, _lines_gone(ledger, plan, intent), intent.call.name)
-    same = (earlier[n] for n in same_as(comparable(intent.call.args), [entry.arguments for entry in earlier]))
+    earlier = [entry for line in _lines_gone(ledger, plan, intent) for entry in _of_its_tool(ledger, line, intent)]
+    same = (earlier[n] for n in same_as(comparable(intent), [entry.arguments for entry in earlier]))
     return sorted((entry for entry in same if _has_worked(plan, entry, intent)), key=lambda entry: entry.number)
 
 
 def _like_an_item_that_worked(ledger: Ledger, plan: PlanView, intent: Intent) -> Held | None:
     """The likeness may be chance, as of an equal amount. So the earlier call never stands in, even with `keep`."""
     owner = owner_of(intent.subtask)
-    if not (plan.retired and (gone := _lines_gone(ledger, plan, intent))):
+    first_lines = plan.first_lines(owner)
+    gone = _lines_gone(ledger, plan, intent) if first_lines else set()
+    if intent.line in first_lines:  # the others of that list are surely other items
+        gone -= first_lines
+    if not gone:
         return None
-    earlier = _calls_of_items(ledger, ledger.lines(owner) - {intent.line}, intent.call.name)
-    for entry in (earlier[n] for n in most_like(comparable(intent.call.args), [each.arguments for each in earlier])):
-        if entry.intent.line in gone and _has_worked(plan, entry, intent) and ledger.was_made(entry):
+    earlier = [entry for line in sorted(gone) for entry in _of_its_tool(ledger, line, intent)]
+    first = [entry.arguments for line in first_lines for entry in _of_its_tool(ledger, line, intent)[:1]]
+    for entry in (earlier[n] for n in alike(comparable(intent), [each.arguments for each in earlier], first)):
+        if _has_worked(plan, entry, intent) and ledger.was_made(entry):
             return Held(
                 f"It has already called {call_text(entry.intent.call)}, and {call_text(intent.call)} may be for the "
                 f"same item. keep({owner}) leaves it unmade. If it is needed, give it a new line."
@@ -83,13 +91,8 @@ def _like_an_item_that_worked(ledger: Ledger, plan: PlanView, intent: Intent) ->
     return None
 
 
-def _calls_of_items(ledger: Ledger, lines: Set[str], tool: str) -> list[Entry]:
-    """An item that was tried several times is known by the calls that were made, or else by its last."""
-    calls = []
-    for line in lines:
-        tried = [entry for entry in ledger.of_line(line) if entry.intent.call.name == tool]
-        calls += tried if len(tried) < 2 else list(filter(ledger.was_made, tried)) or tried[-1:]
-    return calls
+def _of_its_tool(ledger: Ledger, line: str, intent: Intent) -> list[Entry]:
+    return [entry for entry in ledger.of_line(line) if entry.intent.call.name == intent.call.name]
 
 
 def _has_worked(plan: PlanView, earlier: Entry, intent: Intent) -> bool:
@@ -160,7 +163,7 @@ def decide(ledger: Ledger, plan: PlanView, intent: Intent, edited: bool, beside:
         fresh = (entry for entry in identical if not _is_outdated(ledger, plan, entry, intent, beside))
         return next(fresh, None) or _held(intent, identical[0], "an effect that it depends on has been made since")
     doubtful = [entry for entry in same_tool if ledger.standing(entry) == "in_doubt" and not entry.intent.waived]
-    if _is_a_whole_worker(intent):
+    if intent.is_a_whole_worker:
         # Its task is only words, so to reword it says nothing of a doubt, and to copy it out nothing of new inputs.
         if doubtful:
             return _held(intent, doubtful[0], "that call is in doubt")
@@ -285,11 +288,6 @@ def _changed_the_world(ledger: Ledger, entry: Entry) -> bool:
 
 def _may_have_acted(ledger: Ledger, entry: Entry) -> bool:
     return ledger.standing(entry) in ("running", "in_doubt") or ledger.was_made(entry)
-
-
-def _is_a_whole_worker(intent: Intent) -> bool:
-    """Whether the call stands for a function or a foreign graph. See `workers/foreign.py`."""
-    return intent.call.args.keys() - {"item"} == {"subtask", "task"}
 
 
 def _is_item(intent: Intent) -> bool:

@@ -51,6 +51,9 @@ class NodeGraph:
     def lines(self, subtask: str) -> set[str]:
         return self.nodes[subtask].lines if subtask in self.nodes else set()
 
+    def first_lines(self, subtask: str) -> set[str]:
+        return self._rework.first_lines.get(subtask, set())
+
     def directive(self, subtask: str, line: str) -> Directive | None:
         return self._rework.directive(subtask, line)
 

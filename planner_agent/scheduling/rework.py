@@ -29,6 +29,8 @@ class Rework:
         """Those, and the ones that a patch has built on."""
         self.meant_for: dict[str, set[str]] = {}
         """By failed look-up whose value was to be used: the lines that rested on it when a patch came."""
+        self.first_lines: dict[str, set[str]] = {}
+        """By fan-out: the lines of its items when a patch first wrote it again."""
         self.is_rerun = False
         self.replans_used = 0
         self._written_at: dict[str, int] = {}  # by subtask, the number of the revision
@@ -145,7 +147,10 @@ class Rework:
 
         if not fact.is_format_1 and fact.revision.problems:  # a further round says nothing of calls made before
             for subtask in patch.add:
-                self._directives |= _asked_for_by(subtask, nodes.get(subtask.id))
+                before = nodes.get(subtask.id)
+                self._directives |= _asked_for_by(subtask, before)
+                if before and before.children:
+                    self.first_lines.setdefault(subtask.id, set(before.lines))
         self._directives |= dict.fromkeys(patch.redo, "redo")
         self._directives |= dict.fromkeys(nodes.keys() & patch.keep, "keep")
         for id in keep & nodes.keys():

@@ -50,6 +50,11 @@ class Intent:
     instead_of: list[str] | None = None
     """For a nested agent's call that is a fallback: the identities of the failed calls whose place it takes."""
 
+    @property
+    def is_a_whole_worker(self) -> bool:
+        """Whether the call stands for a function or a foreign graph. See `workers/foreign.py`."""
+        return self.call.args.keys() - {"item"} == {"subtask", "task"}
+
 
 @dataclass(frozen=True)
 class Acted:

@@ -574,8 +574,8 @@ def test_a_partly_failed_fan_out_over_other_items_does_not_repeat_what_worked(ru
         (["r = [refund(i, i + 0.5, 'B') for i in [1, 2, 3]]", "drop(r)\ne = echo(1)"], [(2, 2.5)], ""),
         (["r = [refund(i, i + 0.5, 'B') for i in [1, 2, 3]]", "keep(r)"], [(2, 2.5)], "id=1, amount=1.5"),
         (["r = [refund(i, 10, 'B') for i in [2, 4]]"], [(2, 10), (4, 10)], ""),
-        (["r = [refund(i, 30, 'B') for i in [2]]", "keep(r)"], [], "id=2, amount=30"),
-        (["r = [refund(i, 30, 'B') for i in [2]]", "keep(r)\nm = refund(2, 30, 'B')"], [(2, 30)], ""),
+        (["r = [refund(i, 30, 'B') for i in [2]]"], [(2, 30)], ""),
+        (["r = [refund(i, 5, 'B') for i in [1]]", "keep(r)\nm = refund(1, 5, 'B')"], [(1, 5)], ""),
     ],
 )
 def test_nor_if_an_argument_that_varied_changes_too(run, office, patches, at_b, not_made):
