@@ -67,6 +67,8 @@ def earlier_calls(ledger: Ledger, plan: PlanView, intent: Intent) -> list[Entry]
 def _for_the_item_in_another_form(ledger: Ledger, plan: PlanView, intent: Intent) -> list[Entry]:
     """A partly failed fan-out may be written again over other items, such as ids in place of the orders."""
     earlier = [entry for line in _lines_gone(ledger, plan, intent) for entry in _of_its_tool(ledger, line, intent)]
+    if not earlier:
+        return []
     same = (earlier[n] for n in same_as(comparable(intent), [entry.arguments for entry in earlier]))
     return sorted((entry for entry in same if _has_worked(plan, entry, intent)), key=lambda entry: entry.number)
 

@@ -12,7 +12,7 @@ Arguments = frozenset[tuple[str, str]]
 
 def same_as(new: Arguments, earlier: Sequence[Arguments]) -> list[int]:
     """The places of the calls that it agrees with in every argument that differs among them."""
-    constant = earlier[0].intersection(*earlier) if earlier else frozenset()
+    constant = frozenset.intersection(*earlier)
     return [n for n, call in enumerate(earlier) if call != constant and call - constant <= new]
 
 
